@@ -6,20 +6,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from f3l.data.file import File as File
-    from f3l.data.queries import Query as Query
-    from f3l.data.queries import Store as Store
-    from f3l.data.queries import StoreError as StoreError
-    from f3l.data.redis.store import RedisStore as RedisStore
-    from f3l.data.store import MemoryStore as MemoryStore
+    from f3l.base.errors import CompileError as CompileError
+    from f3l.base.errors import ConfigError as ConfigError
+    from f3l.base.errors import Diagnostic as Diagnostic
+    from f3l.base.errors import Error as Error
+    from f3l.base.errors import InputError as InputError
+    from f3l.base.errors import NotReady as NotReady
     from f3l.graph.build import Build as Build
-    from f3l.graph.build import Diagnostic as Diagnostic
     from f3l.graph.config import FeatureConfig as FeatureConfig
-    from f3l.graph.errors import CompileError as CompileError
-    from f3l.graph.errors import ConfigError as ConfigError
-    from f3l.graph.errors import Error as Error
-    from f3l.graph.errors import InputError as InputError
-    from f3l.graph.errors import NotReady as NotReady
     from f3l.language.compiler import compile as compile
     from f3l.language.compiler import compile_text as compile_text
     from f3l.release.records import RegistryError as RegistryError
@@ -31,31 +25,37 @@ if TYPE_CHECKING:
     from f3l.runtime.engine import Engine as Engine
     from f3l.runtime.exhaustion import OutOfMemory as OutOfMemory
     from f3l.runtime.result import Result as Result
+    from f3l.stores.memory.store import MemoryStore as MemoryStore
+    from f3l.stores.protocol import Query as Query
+    from f3l.stores.protocol import Store as Store
+    from f3l.stores.protocol import StoreError as StoreError
+    from f3l.stores.redis.store import RedisStore as RedisStore
+    from f3l.tables.file import File as File
 
 __version__ = "0.1.0"
 
 # The public names, and no others. Each module loads on first use, so `import f3l` is quick.
 _HOMES = {
     "Build": "graph.build",
-    "CompileError": "graph.errors",
-    "ConfigError": "graph.errors",
-    "Diagnostic": "graph.build",
+    "CompileError": "base.errors",
+    "ConfigError": "base.errors",
+    "Diagnostic": "base.errors",
     "Engine": "runtime.engine",
-    "Error": "graph.errors",
+    "Error": "base.errors",
     "FeatureConfig": "graph.config",
-    "File": "data.file",
-    "InputError": "graph.errors",
-    "MemoryStore": "data.store",
-    "NotReady": "graph.errors",
+    "File": "tables.file",
+    "InputError": "base.errors",
+    "MemoryStore": "stores.memory.store",
+    "NotReady": "base.errors",
     "OutOfMemory": "runtime.exhaustion",
-    "Query": "data.queries",
-    "RedisStore": "data.redis.store",
+    "Query": "stores.protocol",
+    "RedisStore": "stores.redis.store",
     "Registry": "release.registry",
     "RegistryError": "release.records",
     "Result": "runtime.result",
     "Sample": "release.sample",
-    "Store": "data.queries",
-    "StoreError": "data.queries",
+    "Store": "stores.protocol",
+    "StoreError": "stores.protocol",
     "blast_radius": "report.blast",
     "compile": "language.compiler",
     "compile_text": "language.compiler",

@@ -7,11 +7,11 @@ from typing import Annotated
 
 import typer
 
+from f3l.base.errors import NotReady
+from f3l.base.words import counted
 from f3l.cli import diagnostics, engines, options, running, terminal
 from f3l.cli.status import FAILED, WrongCall
-from f3l.data.file import File
-from f3l.graph.errors import NotReady
-from f3l.graph.phrases import counted
+from f3l.tables.file import File
 
 _OTHER_FORMATS = {".arrow", ".csv", ".feather", ".gz", ".json", ".jsonl", ".tsv", ".txt", ".xlsx"}
 
@@ -46,7 +46,7 @@ def backfill(
       f3l backfill features/ --events ads=ads.parquet --spine labels.parquet --at ts -o train.parquet
       f3l backfill --model ranker --events ads=log/ --spine labels.csv --at ts -o train.parquet
     """
-    from f3l.runtime.streaming import write_backfill
+    from f3l.runtime.backfill.to_parquet import write_backfill
 
     files = options.Files(dates, decimal, separator, encoding)
     rows = files.open(spine, "--spine")
@@ -55,7 +55,7 @@ def backfill(
     tables = files.events(events, engine._sources)
     try:
         with running.interrupted_by_sigterm(), running.progress() as show:
-            written = write_backfill(engine._served, rows, at, tables, output, not lenient, on_progress=show)
+            written = write_backfill(engine._catalog, rows, at, tables, output, not lenient, on_progress=show)
     except NotReady as error:
         diagnostics.report_not_ready(error.errors)
         terminal.note("Nothing was written. --no-strict goes on without what failed.")

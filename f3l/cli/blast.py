@@ -7,11 +7,9 @@ from typing import Annotated
 import typer
 
 import f3l
+from f3l.base.words import counted, printable, show, suggest
 from f3l.cli import engines, options, terminal
 from f3l.cli.status import WrongCall
-from f3l.data.mismatch import show, suggest
-from f3l.graph.errors import printable
-from f3l.graph.phrases import counted
 
 
 def blast(

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from f3l.base.words import show, suggest
 from f3l.cli import options, terminal
 from f3l.cli.status import WrongCall
-from f3l.data.mismatch import Mismatch, show, suggest
+from f3l.tables.mismatch import Mismatch
 
 if TYPE_CHECKING:
     import numpy as np
@@ -23,7 +24,7 @@ def arguments(
     events: list[str] | None,
 ) -> dict[str, Any]:
     """The arguments of `Engine.extract`. What is given in vain, or left out, gets a warning."""
-    from f3l.data.values import Text
+    from f3l.tables.convert.values import Text
 
     fields = options.pairs(request, "--request", "FIELD=VALUE")
     call: dict[str, Any] = {
@@ -33,7 +34,7 @@ def arguments(
     }
     _warn_of_unread(fields, engine)
     call["events"] = files.events(events, engine._sources)
-    if engine._served.host.store is None:
+    if engine._catalog.host.store is None:
         for name in sorted(set(engine._sources) - set(call["events"])):
             terminal.warn(f"features read the source {show(name)}: add --events {name}=FILE")
     return call
@@ -42,7 +43,7 @@ def arguments(
 def _time(text: str, files: options.Files) -> np.datetime64:
     import numpy as np
 
-    from f3l.data.values import Text, from_text
+    from f3l.tables.convert.values import Text, from_text
 
     try:
         nanoseconds = from_text(Text(text, files.dates), "time", "--at")[0].value

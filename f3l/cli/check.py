@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 import f3l
+from f3l.base.words import counted
 from f3l.cli import diagnostics, options, terminal
 from f3l.cli.status import FAILED, blaming_the_call
-from f3l.graph.phrases import counted
 
 _FIELDS = ("feature", "file", "line", "column", "message")
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
+from f3l.base.words import listed
 from f3l.cli import terminal
-from f3l.graph.phrases import listed
 
 if TYPE_CHECKING:
-    from f3l.graph.build import Diagnostic
+    from f3l.base.errors import Diagnostic
 
 
 def report_errors(diagnostics: Iterable[Diagnostic]) -> None:

@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 import f3l
+from f3l.base.errors import CompileError
+from f3l.base.words import counted
 from f3l.cli import calls, engines, options, terminal
 from f3l.cli.status import FAILED, WrongCall, blaming_the_call
-from f3l.graph.errors import CompileError
-from f3l.graph.phrases import counted
 
 
 def explain(
@@ -57,7 +57,7 @@ def explain(
     if errors:
         terminal.warn(f"left out: what has {counted(len(errors), 'error')}, which `f3l check` lists")
     with blaming_the_call():
-        engine._served.position(name)
+        engine._catalog.position(name)
     call = {}
     if events or request or at is not None or candidates is not None:
         call = calls.arguments(engine, files, request, at, candidates, events)

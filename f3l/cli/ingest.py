@@ -8,12 +8,11 @@ from typing import Annotated
 
 import typer
 
+from f3l.base.errors import InputError
+from f3l.base.words import counted, show
 from f3l.cli import engines, options, terminal
 from f3l.cli.status import WrongCall
-from f3l.data.mismatch import show
-from f3l.data.retention import checked
-from f3l.graph.errors import InputError
-from f3l.graph.phrases import counted
+from f3l.stores.retention import checked
 
 
 def ingest(
@@ -58,7 +57,7 @@ def ingest(
     if not (files or spans or defines):
         raise WrongCall("there is nothing to do: give --events, --retention, PATH or --registry")
     opened = engines.open_store(store)
-    configs = engines.load(path, registry=registry)._served.configs.values() if defines else ()
+    configs = engines.load(path, registry=registry)._catalog.configs.values() if defines else ()
     opened.define(configs, retention=spans)
     is_static = {source: opened._writer(source).definition.at is None for source in files}
     added = {}
@@ -89,7 +88,7 @@ def erase(
     Example:
       f3l erase ads --key user_id=42 --store redis://localhost
     """
-    from f3l.data.values import Text
+    from f3l.tables.convert.values import Text
 
     values = {name: Text(text) for name, text in options.pairs(key, "--key", "COLUMN=VALUE").items()}
     count = engines.open_store(store).erase(source, values)

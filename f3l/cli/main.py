@@ -16,6 +16,7 @@ from typing import Annotated
 import typer
 
 import f3l
+from f3l.base.errors import CompileError, Error
 from f3l.cli import (
     backfill,
     blast,
@@ -31,7 +32,6 @@ from f3l.cli import (
 )
 from f3l.cli.registry import model, operations, release, views
 from f3l.cli.status import FAILED, INTERRUPTED, WRONG_CALL, WrongCall
-from f3l.graph.errors import CompileError, Error
 
 # Without Rich markup, `list[int]` in a help text or in a user's argument stays as it is.
 app = typer.Typer(

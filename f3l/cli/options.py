@@ -14,11 +14,11 @@ from typing import Annotated
 
 import typer
 
+from f3l.base.errors import InputError
+from f3l.base.words import show, suggest
 from f3l.cli import terminal
 from f3l.cli.status import WrongCall
-from f3l.data.file import File
-from f3l.data.mismatch import show, suggest
-from f3l.graph.errors import InputError
+from f3l.tables.file import File
 
 Path = Annotated[str, typer.Argument(metavar="PATH", help="A .f3 file, or a folder of them.")]
 PathOrRegistry = Annotated[

@@ -44,10 +44,10 @@ def profile(
     files = options.Files(dates, decimal, separator, encoding)
     engine = engines.load(path, features, functions, registry, model, store)
     call = calls.arguments(engine, files, request, at, candidates, events)
-    tables, served = call.pop("events"), engine._served
+    tables, catalog = call.pop("events"), engine._catalog
     if store is None:
-        engine = f3l.Engine([], store=f3l.MemoryStore(tables), functions=served.host.functions)
-        engine._serve(served.configs.values(), served.features, served.unavailable)
+        engine = f3l.Engine([], store=f3l.MemoryStore(tables), functions=catalog.host.functions)
+        engine._serve(catalog.configs.values(), catalog.features, catalog.unavailable)
     elif tables:
         call["events"] = tables
     measured = f3l.profile(engine, **call, repeat=repeat)

@@ -9,9 +9,9 @@ from typing import Annotated
 
 import typer
 
+from f3l.base.words import counted
 from f3l.cli import diagnostics, engines, options, terminal
 from f3l.cli.status import FAILED, WrongCall
-from f3l.graph.phrases import counted
 
 _DOCTYPE = b"<!doctype html"
 
@@ -40,9 +40,9 @@ def report(
     title = os.path.basename(opened._db.address.label if opened else os.path.abspath(path or ""))
     _write(target, page.render(engine, title if model is None else f"{title}: {model}", errors))
     diagnostics.report_errors(errors)
-    terminal.out(f"Wrote {counted(len(engine._served.configs), 'feature')} to {output}.")
-    if errors or engine._served.unavailable:
-        diagnostics.report_not_ready({name: own.cause for name, own in engine._served.unavailable.items()})
+    terminal.out(f"Wrote {counted(len(engine._catalog.configs), 'feature')} to {output}.")
+    if errors or engine._catalog.unavailable:
+        diagnostics.report_not_ready({name: own.cause for name, own in engine._catalog.unavailable.items()})
         raise typer.Exit(FAILED)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from f3l.graph.errors import Error, InputError
+from f3l.base.errors import Error, InputError
 
 FAILED = 1  # something was rejected, failed or is not ready
 WRONG_CALL = 2

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from f3l.graph.errors import printable
+from f3l.base.words import printable
 
 
 def out(text: str = "") -> None:

@@ -8,9 +8,10 @@ from typing import Any, NoReturn
 
 import msgspec
 
+from f3l.base.errors import ConfigError, GraphError
+from f3l.base.limits import MAX_CONFIG_BYTES, MAX_NODES
+from f3l.base.words import printable
 from f3l.graph import types
-from f3l.graph.errors import ConfigError, GraphError, printable
-from f3l.graph.limits import MAX_CONFIG_BYTES, MAX_NODES
 from f3l.graph.node import Node, in_dependency_order, make
 from f3l.graph.ops import OPS
 
@@ -142,6 +143,19 @@ class FeatureConfig:
 
     def __repr__(self) -> str:
         return f"<FeatureConfig {self.name!r}: {self.type}, {self._size} nodes, ID {self.id[:8]}>"
+
+
+def output_of(config: FeatureConfig) -> Node:
+    return config._output
+
+
+def annotations_of(config: FeatureConfig) -> Annotations:
+    return config._annotations
+
+
+def size_of(config: FeatureConfig) -> int:
+    """Its number of nodes."""
+    return config._size
 
 
 def make_config(name: str, nodes: list[Node], annotations: Annotations) -> FeatureConfig:

@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
+from f3l.base.errors import GraphError
 from f3l.graph import identity, types
-from f3l.graph.errors import GraphError
 from f3l.graph.ops import OPS, Op
 from f3l.graph.params import is_literal
 from f3l.graph.signatures import fits, resolve

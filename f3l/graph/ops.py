@@ -12,8 +12,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from f3l.base.limits import INT_MIN
 from f3l.graph import params as p
-from f3l.graph.limits import INT_MIN
 
 Kind = Literal["input", "operator", "function", "step", "aggregate"]
 

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from f3l.base.limits import INT_MAX, INT_MIN, MAX_K
 from f3l.graph import types
-from f3l.graph.limits import INT_MAX, INT_MIN, MAX_K
 
 REQUIRED: Any = object()
 

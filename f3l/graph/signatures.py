@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+from f3l.base.errors import GraphError
 from f3l.graph import types
-from f3l.graph.errors import GraphError
 from f3l.graph.ops import OPS
 from f3l.graph.types import BOOL, FLOAT, INT, NULL, SCALARS
 

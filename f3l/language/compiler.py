@@ -6,8 +6,8 @@ import gc
 import os
 from collections.abc import Iterator
 
+from f3l.base.errors import InputError
 from f3l.graph.build import Build
-from f3l.graph.errors import InputError
 from f3l.language.definitions import Definition, Definitions
 from f3l.language.diagnostics import Problem, Speller
 from f3l.language.evaluator import Evaluator

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from f3l.graph.limits import MAX_NESTING
+from f3l.base.limits import MAX_NESTING
 from f3l.language import literals
 from f3l.language.diagnostics import Problem, quoted
 from f3l.language.lexer import END, RESERVED, Passage, Place, name_of

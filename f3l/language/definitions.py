@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from f3l.graph.limits import MAX_FAMILY, MAX_NESTING
+from f3l.base.limits import MAX_FAMILY, MAX_NESTING
 from f3l.language.diagnostics import Problem, quoted, suggestion
 from f3l.language.files import SourceFile
 from f3l.language.lexer import PLACEHOLDER

@@ -6,8 +6,8 @@ import difflib
 import unicodedata
 from collections.abc import Collection
 
-from f3l.graph.build import Diagnostic
-from f3l.graph.errors import printable
+from f3l.base.errors import Diagnostic
+from f3l.base.words import printable
 from f3l.language.lexer import Place
 
 _LONGEST_NAME = 80

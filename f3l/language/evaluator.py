@@ -6,9 +6,9 @@ from collections.abc import Generator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from f3l.base.errors import GraphError
+from f3l.base.limits import MAX_EXPANSION_STEPS, MAX_NODES
 from f3l.graph.config import Annotations, FeatureConfig, make_config, sorted_tags
-from f3l.graph.errors import GraphError
-from f3l.graph.limits import MAX_EXPANSION_STEPS, MAX_NODES
 from f3l.graph.node import Node, in_dependency_order
 from f3l.language import notes
 from f3l.language.definitions import Definition

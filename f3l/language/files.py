@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from f3l.graph.errors import InputError
-from f3l.graph.limits import MAX_SOURCE_BYTES
+from f3l.base.errors import InputError
+from f3l.base.limits import MAX_SOURCE_BYTES
 
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
 _MARKS = {

@@ -7,7 +7,7 @@ import math
 import re
 from fractions import Fraction
 
-from f3l.graph.limits import INT_MAX, INT_MIN
+from f3l.base.limits import INT_MAX, INT_MIN
 from f3l.language.diagnostics import quoted
 from f3l.language.syntax import Duration, Scalar
 

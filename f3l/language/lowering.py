@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from f3l.base.errors import GraphError
 from f3l.graph import types
-from f3l.graph.errors import GraphError
 from f3l.graph.node import Node
 from f3l.graph.ops import Op
 from f3l.language.definitions import Definition

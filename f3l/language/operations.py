@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from f3l.base.errors import GraphError
+from f3l.base.limits import INT_MAX, INT_MIN, MAX_NODES
 from f3l.graph import types
-from f3l.graph.errors import GraphError
-from f3l.graph.limits import INT_MAX, INT_MIN, MAX_NODES
 from f3l.graph.node import Node, literal, make
 from f3l.graph.ops import OPS, Op
 from f3l.graph.params import REQUIRED, Param

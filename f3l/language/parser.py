@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import re
 
-from f3l.graph.errors import printable
-from f3l.graph.limits import MAX_SOURCE_BYTES
+from f3l.base.limits import MAX_SOURCE_BYTES
+from f3l.base.words import printable
 from f3l.language import expressions, inputs
 from f3l.language.cursor import Cursor
 from f3l.language.diagnostics import Problem, quoted, suggestion

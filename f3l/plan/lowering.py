@@ -8,11 +8,11 @@ from f3l._engine.core import type_of
 from f3l.graph import types
 from f3l.graph.node import Node
 from f3l.plan.assembler import Assembler
-from f3l.plan.chains import Chain, Varying, extend, match_of, unite
 from f3l.plan.inputs import Read
-from f3l.plan.measures import NEEDS_NOW
 from f3l.plan.scalars import lower_scalar
-from f3l.plan.scan import Lanes, Lowered, Scan
+from f3l.plan.scan.chains import Chain, Varying, extend, match_of, unite
+from f3l.plan.scan.scan import Lanes, Lowered, Scan
+from f3l.plan.scan.statistics import NEEDS_NOW
 from f3l.plan.schedule import assign
 from f3l.plan.values import ALWAYS_READY, FLOAT, INT, ROWS, SLOTS, Builder, Frame, Value
 

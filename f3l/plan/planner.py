@@ -14,10 +14,10 @@ from f3l._engine.core import type_of
 from f3l.graph import types
 from f3l.graph.node import Node, in_dependency_order
 from f3l.plan.assembler import Assembler, Emitted
-from f3l.plan.fusion import Fusion
 from f3l.plan.inputs import Extern, Field, Read
 from f3l.plan.lowering import Lowering
-from f3l.plan.passes import emit_scan
+from f3l.plan.scan.emit import emit_scan
+from f3l.plan.scan.fusion import Fusion
 from f3l.plan.schedule import emit_values
 from f3l.plan.values import AFTER_SCANS, ALWAYS_READY, ROWS, SLOTS, Value
 

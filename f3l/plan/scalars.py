@@ -12,11 +12,11 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from f3l._engine.core import type_of
+from f3l.base.limits import INT_MAX, INT_MIN
 from f3l.graph import types
-from f3l.graph.limits import INT_MAX, INT_MIN
 from f3l.graph.node import Node
 from f3l.graph.signatures import resolve
-from f3l.plan import tables
+from f3l.plan import constants
 from f3l.plan.values import ALWAYS_READY, EVENTS, FLOAT, MOST_COUNT, MOST_EXACT, SLOTS, TEXT, Builder, Value
 
 _INTS = types.list_of(types.INT)
@@ -176,12 +176,12 @@ def _hash(call: Call) -> Value:
 
 
 def _calendar(call: Call) -> Value:
-    zone = [call.builder.constant(_INTS, table) for table in tables.zone_offsets(call.node.param("tz"))]
+    zone = [call.builder.constant(_INTS, table) for table in constants.zone_offsets(call.node.param("tz"))]
     return call.apply(call.node.op, *call.converted(), *zone, bound=31)
 
 
 def _lower(call: Call) -> Value:
-    capitals, lowered = tables.capitals()
+    capitals, lowered = constants.capitals()
     constant = call.builder.constant
     return call.apply("lower", *call.converted(), constant(_INTS, capitals), constant("list[str]", lowered))
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import sqlalchemy as sa
 
-from f3l.graph.errors import InputError
+from f3l.base.errors import InputError
 
 _FORMS = "a registry is a file's path, or postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
 _POSTGRES = ("postgresql", "postgres", "postgresql+psycopg")

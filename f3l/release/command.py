@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 
-from f3l.data.mismatch import show
+from f3l.base.words import show
 
 MOST_OUTPUT = 16 << 10  # bytes kept, from the end
 

@@ -19,11 +19,11 @@ import msgspec
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from f3l.data.mismatch import first_line
+from f3l.base.forks import no_fork
+from f3l.base.words import first_line
 from f3l.release import schema
 from f3l.release.address import Address
 from f3l.release.records import NoRegistry, RegistryError
-from f3l.runtime.forking import no_fork
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ import difflib
 from collections import Counter
 
 from f3l.graph import notation
-from f3l.graph.config import FeatureConfig
+from f3l.graph.config import FeatureConfig, annotations_of, output_of
 from f3l.graph.node import in_dependency_order
 from f3l.release import footprint
 
@@ -22,7 +22,7 @@ def between(old: FeatureConfig | None, new: FeatureConfig | None) -> list[str]:
 
 def listing(config: FeatureConfig) -> list[str]:
     """A long part that others read gets a line of its own, so the text stays linear in the nodes."""
-    nodes, notes = in_dependency_order([config._output]), config._annotations
+    nodes, notes = in_dependency_order([output_of(config)]), annotations_of(config)
     tags = dict(notes.tagged_inputs)
     lines = [
         f"{read.path}: {read.type}"

@@ -5,12 +5,11 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 
-from f3l.data.mismatch import show
+from f3l.base.errors import ConfigError
+from f3l.base.words import counted, show
 from f3l.graph.config import FeatureConfig
-from f3l.graph.errors import ConfigError
-from f3l.graph.phrases import counted
 from f3l.release import database, footprint, model_tests, replay
-from f3l.release.cases import Case
+from f3l.release.change import Case
 from f3l.release.database import Database
 from f3l.release.footprint import NODE, PASS, Input
 from f3l.release.records import FAILED, LIVE, NEEDS_APPROVAL, PASSED, WARNING, Check, state_after

@@ -11,7 +11,8 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from f3l.release import cases, database, history, schema, versions
+from f3l.release import database, history, schema, versions
+from f3l.release.change import gather
 from f3l.release.history import Journal
 from f3l.release.records import QUEUED, WAITING, Outcome, reason_from
 
@@ -50,7 +51,7 @@ def discard_samples(connection: sa.Connection) -> None:
 
 def sort_into_lanes(connection: sa.Connection, names: Iterable[str]) -> None:
     """Note which of the features' jobs need a model's test, now that models have changed."""
-    found = cases.gather(connection, list(versions.pointed_at(connection, schema.jobs, names).values()))
+    found = gather(connection, list(versions.pointed_at(connection, schema.jobs, names).values()))
     for tested in (True, False):
         update(connection, [case.feature for case in found if bool(case.tests) is tested], tested=tested)
 

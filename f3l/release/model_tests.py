@@ -10,18 +10,18 @@ from collections.abc import Mapping
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from f3l.data.canonical import arrow_type
-from f3l.data.mismatch import show
+from f3l.base.errors import ConfigError
+from f3l.base.words import show
 from f3l.graph import types
 from f3l.graph.config import FeatureConfig
-from f3l.graph.errors import ConfigError
 from f3l.release import command, database, models, replay, versions
-from f3l.release.cases import Case
+from f3l.release.change import Case
 from f3l.release.database import Database
 from f3l.release.models import Reader
 from f3l.release.records import FAILED, NEEDS_APPROVAL, NOT_CHECKED, NOT_NEEDED, PASSED, Check
 from f3l.release.sample import Sample
 from f3l.release.versions import Version
+from f3l.tables.convert.canonical import arrow_type
 
 GATE = "model test"
 

@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 import msgspec
 import sqlalchemy as sa
 
-from f3l.data.mismatch import show
+from f3l.base.errors import ConfigError, InputError
+from f3l.base.words import show
 from f3l.graph.config import FeatureConfig
-from f3l.graph.errors import ConfigError, InputError
 from f3l.release import database, diff, footprint, jobs, models, rollback, schema, submission, versions
 from f3l.release.queue import Queue
 from f3l.release.records import QUEUED

@@ -15,9 +15,9 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from f3l.data.mismatch import show
-from f3l.release import cases, database, history, jobs, models, schema, versions
-from f3l.release.cases import Case
+from f3l.base.words import show
+from f3l.release import database, history, jobs, models, schema, versions
+from f3l.release.change import Case, gather, read_policy
 from f3l.release.database import Database
 from f3l.release.history import Journal
 from f3l.release.records import (
@@ -74,7 +74,7 @@ class Queue:
             now = self.clock()
             _free_lapsed(connection, now)
             free = _free_jobs(connection, functions)
-            aged = now - cases.read_policy(connection).ageing
+            aged = now - read_policy(connection).ageing
             tested = _next_tested(connection, free, aged) if may_test else None
             quick = connection.execute(free.where(_job.tested == sa.false()).limit(most)).all()
             if tested is not None and (tested.since <= aged or not quick):
@@ -108,7 +108,7 @@ class Queue:
             rows = connection.execute(sa.select(schema.jobs).where(_job.lease == lease.token))
             mine = {job.feature: job for job in rows}
             judged = [case for case in lease.cases if case.feature in mine and case.feature in verdicts]
-            current = cases.gather(connection, [case.change for case in judged])
+            current = gather(connection, [case.change for case in judged])
             standing = [now for then, now in zip(judged, current, strict=True) if then.basis == now.basis]
             checks = {
                 case.feature: _with_approvals(verdicts[case.feature], mine[case.feature].approved)
@@ -133,7 +133,7 @@ class Queue:
             asked = {check.detail for check in checks if check.result == NEEDS_APPROVAL}
             approved = database.to_json(sorted(asked | jobs.decode_names(job.approved)))
             journal.add(name, job.version, history.APPROVED, reason, job.release)
-            [case] = cases.gather(connection, [versions.pointed_at(connection, schema.jobs, [name])[name]])
+            [case] = gather(connection, [versions.pointed_at(connection, schema.jobs, [name])[name]])
             if case.basis == job.basis:
                 verdicts = {name: _with_approvals(checks, approved)}
                 return _conclude(connection, journal, job.release, [case], verdicts)[name]
@@ -227,9 +227,7 @@ def _lease(connection: sa.Connection, found: Sequence[Any], now: float) -> Lease
     names = [job.feature for job in found if job.release == first.release]
     jobs.update(connection, names, lease=token, lease_ends=now + LEASE_SECONDS)
     changes = versions.pointed_at(connection, schema.jobs, names)
-    return Lease(
-        token, first.release, cases.gather(connection, [changes[name] for name in names]), first.tested
-    )
+    return Lease(token, first.release, gather(connection, [changes[name] for name in names]), first.tested)
 
 
 def _with_approvals(checks: tuple[Check, ...], approved: str) -> tuple[Check, ...]:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import msgspec
 
-from f3l.graph.errors import Error
+from f3l.base.errors import Error
 
 # An outcome's states. The first four are also events in the history.
 LIVE = "live"

@@ -10,30 +10,30 @@ from typing import Any, Self
 
 import msgspec
 
-from f3l.data.mismatch import show
+from f3l.base.errors import ConfigError, InputError
+from f3l.base.words import show
 from f3l.graph.build import Build
 from f3l.graph.config import FeatureConfig
-from f3l.graph.errors import ConfigError, InputError
 from f3l.release import (
     address,
-    cases,
     database,
     history,
     jobs,
+    listing,
     models,
-    releasing,
+    release_call,
     rollback,
     schema,
-    serving,
     versions,
 )
+from f3l.release.change import read_policy
 from f3l.release.database import Database
 from f3l.release.queue import Queue
 from f3l.release.records import QUEUED, Entry, Model, Outcome, Policy
 from f3l.release.sample import Functions, Sample, as_sample
 from f3l.release.submission import Release
 from f3l.release.worker import Worker
-from f3l.runtime.following import Listed, Snapshot, load_stored
+from f3l.runtime.follower import Listed, Snapshot, load_stored
 
 _log = logging.getLogger("f3l.registry")
 
@@ -48,7 +48,7 @@ class Registry:
     def __init__(self, location: str | os.PathLike[str], *, create: bool = True) -> None:
         self._db = Database(address.parse(location), create)
         self._queue = Queue(self._db)
-        self._progress: releasing.Progress = lambda stage, done, total: None
+        self._progress: release_call.Progress = lambda stage, done, total: None
 
     def __repr__(self) -> str:
         return f"<Registry {self._db.address.label}>"
@@ -81,7 +81,7 @@ class Registry:
         """
         chosen = None if only is None else _names(only, "only")
         release = Release(_reason(reason), set(_names(force, "force")))
-        return releasing.run(
+        return release_call.run(
             self._queue,
             build,
             chosen,
@@ -181,7 +181,7 @@ class Registry:
 
     def remove_model(self, name: str) -> None:
         with self._queue.writing() as (connection, journal):
-            serving.check_model(connection, name)
+            listing.check_model(connection, name)
             features = [feature for feature, _ in models.served(connection, name)]
             models.remove(connection, name)
             jobs.sort_into_lanes(connection, features)
@@ -195,12 +195,12 @@ class Registry:
 
     def policy(self) -> Policy:
         with self._db.read() as connection:
-            return cases.read_policy(connection)
+            return read_policy(connection)
 
     def set_policy(self, **settings: Any) -> Policy:
         """Change some of `approve`, `refuse`, `max_nodes`, `max_passes`, `max_moved` and `ageing`."""
         with self._queue.writing() as (connection, journal):
-            before = cases.read_policy(connection)
+            before = read_policy(connection)
             try:
                 policy = msgspec.convert(msgspec.structs.asdict(before) | settings, Policy)
             except msgspec.ValidationError as error:
@@ -219,7 +219,7 @@ class Registry:
         self, model: str | None, features: Sequence[str] | None, known: Mapping[Listed, object]
     ) -> Snapshot:
         with self._db.read() as connection:
-            return serving.snapshot(connection, model, features, known)
+            return listing.snapshot(connection, model, features, known)
 
 
 def _names(given: Iterable[str], role: str) -> list[str]:

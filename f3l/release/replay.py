@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from f3l.base.errors import ConfigError, Error
 from f3l.graph import types
-from f3l.graph.config import Annotations, FeatureConfig, make_config
-from f3l.graph.errors import ConfigError, Error
+from f3l.graph.config import Annotations, FeatureConfig, annotations_of, make_config, output_of
 from f3l.graph.node import in_dependency_order
 from f3l.release import database
-from f3l.release.cases import Case
+from f3l.release.change import Case
 from f3l.release.records import FAILED, NOT_CHECKED, PASSED, Check
 from f3l.release.sample import Sample
 from f3l.runtime.engine import Engine
@@ -64,7 +64,7 @@ def compute(configs: Sequence[FeatureConfig], sample: Sample) -> dict[str, Value
         return {name: errors.get(name) or table[name].combine_chunks() for name in engine.features}
 
     # Named by ID, so that two versions of a feature fit one plan, and none is taken for a spine column.
-    outputs = {config.id: config._output for config in configs}
+    outputs = {config.id: output_of(config) for config in configs}
     renamed = [make_config(id_, in_dependency_order([node]), Annotations()) for id_, node in outputs.items()]
     return isolating(backfill, renamed)
 
@@ -87,7 +87,7 @@ def isolating(
 def _judge(case: Case, config: FeatureConfig, values: Values, old: Values) -> Check:
     if isinstance(values, str):
         return Check("replay", FAILED, database.clean(f"not ready: {values}"))
-    rows, notes = len(values), config._annotations
+    rows, notes = len(values), annotations_of(config)
     nulls = values.null_count / rows
     if notes.range is not None and (outside := _outside(values, *notes.range)):
         return Check("replay", FAILED, outside)

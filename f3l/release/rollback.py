@@ -8,9 +8,10 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from f3l.data.mismatch import show, suggest
-from f3l.graph.errors import ConfigError, InputError
-from f3l.release import cases, database, footprint, history, jobs, models, schema, versions
+from f3l.base.errors import ConfigError, InputError
+from f3l.base.words import show, suggest
+from f3l.release import database, footprint, history, jobs, models, schema, versions
+from f3l.release.change import read_policy
 from f3l.release.history import Journal
 from f3l.release.models import Reader
 from f3l.release.records import LIVE, REJECTED, UNCHANGED, WITHDRAWN, Outcome, RegistryError
@@ -106,7 +107,7 @@ def _move(
     old = versions.pointed_at(connection, schema.live, targets)
     new = versions.numbered(connection, [(name, number) for name, number in targets.items() if number])
     readers = models.readers(connection, targets)
-    refused_tags = cases.read_policy(connection).refuse
+    refused_tags = read_policy(connection).refuse
     known_tags = versions.known_tags(connection, refused_tags)
 
     def refused_reads(version: Version | None) -> set[versions.Tagged]:

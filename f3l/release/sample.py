@@ -9,12 +9,13 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from f3l.data.columns import Column, Table
-from f3l.data.mismatch import Mismatch, show
-from f3l.data.tables import as_table
+from f3l.base.errors import InputError
+from f3l.base.words import show
 from f3l.graph import types
-from f3l.graph.errors import InputError
 from f3l.release.footprint import Input
+from f3l.tables.intake import as_table
+from f3l.tables.mismatch import Mismatch
+from f3l.tables.table import Column, Table
 
 Functions = Mapping[str, Callable[..., Any]]
 Part = tuple[str, bytes | None]  # a row of the samples table: its header and its data

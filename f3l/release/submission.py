@@ -9,11 +9,11 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from f3l.data.mismatch import show
+from f3l.base.errors import ConfigError
+from f3l.base.words import show
 from f3l.graph.config import FeatureConfig
-from f3l.graph.errors import ConfigError
-from f3l.release import cases, database, history, jobs, schema, versions
-from f3l.release.cases import Case
+from f3l.release import database, history, jobs, schema, versions
+from f3l.release.change import Case, gather
 from f3l.release.history import Journal
 from f3l.release.records import (
     FAILED,
@@ -161,7 +161,7 @@ def submit(
 
     existing = jobs.get(connection, [change.feature for change in found.changes])
     to_queue = []
-    for case in cases.gather(connection, found.changes):
+    for case in gather(connection, found.changes):
         job = existing.get(case.feature)
         if job is not None and _is_in_hand(connection, job, case, release, journal.now):
             outcomes[case.feature] = jobs.outcome(job, case.models)

@@ -8,11 +8,11 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from f3l.graph.config import FeatureConfig
+from f3l.graph.config import FeatureConfig, annotations_of, output_of
 from f3l.graph.node import in_dependency_order
 from f3l.release import database, footprint, schema
 from f3l.release.footprint import Footprint
-from f3l.runtime.following import load_stored
+from f3l.runtime.follower import load_stored
 
 Tagged = tuple[str, str]  # an input's path, and one of its tags
 
@@ -52,7 +52,7 @@ class Version(msgspec.Struct, frozen=True, gc=False):
 
 
 def notes_of(config: FeatureConfig) -> str:
-    notes = config._annotations
+    notes = annotations_of(config)
     if (notes.owner, notes.range, notes.max_null, notes.tagged_inputs) == (None, None, None, ()):
         return "{}"
     bounds = notes.range and (notes.range[0] + 0.0, notes.range[1] + 0.0)
@@ -63,7 +63,7 @@ def notes_of(config: FeatureConfig) -> str:
 
 def draft(config: FeatureConfig) -> Version:
     """The config as it will be stored, but for its number."""
-    output = config._output
+    output = output_of(config)
     measured = footprint.measure(in_dependency_order([output]))
     text = config.to_json().encode()
     return Version(

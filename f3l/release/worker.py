@@ -11,7 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import sqlalchemy as sa
 
-from f3l.graph.errors import InputError
+from f3l.base.errors import InputError
 from f3l.release import database, gates, sample, schema
 from f3l.release.command import Stopped
 from f3l.release.queue import BATCH, LEASE_SECONDS, Lease, Queue

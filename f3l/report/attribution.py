@@ -10,7 +10,7 @@ from f3l.plan.assembler import Assembler, Emitted
 from f3l.plan.lowering import Lowering
 from f3l.plan.values import ALWAYS_READY
 from f3l.report.sharing import sharing_of
-from f3l.runtime.served import Served
+from f3l.runtime.catalog import Catalog
 
 _SCAN_OPENERS = ("new_results", "bind")  # a scan's loop may begin before its bind
 _AGGREGATING = ("series", "matched", "snapshot")
@@ -18,10 +18,10 @@ _SCAN_CLOSERS = (*_AGGREGATING, "next_lane")
 
 
 class Attribution:
-    def __init__(self, served: Served) -> None:
-        self._served = served
-        self._plan = plan = served.serving.plan
-        users = sharing_of(served).users
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._plan = plan = catalog.online.plan
+        users = sharing_of(catalog).users
         self._users: dict[int, list[str]] = defaultdict(list)  # by node number
         for id_, numbers in _computed_as(plan.nodes):
             for number in numbers:
@@ -48,7 +48,7 @@ class Attribution:
         return set[str]().union(*[self._users[number] for number in set(numbers) - {ALWAYS_READY}])
 
     def _in_order(self, names: Iterable[str]) -> tuple[str, ...]:
-        return tuple(sorted(names, key=self._served.positions.__getitem__))
+        return tuple(sorted(names, key=self._catalog.positions.__getitem__))
 
 
 def _stretches(ops: Sequence[Emitted]) -> Iterator[Sequence[Emitted]]:

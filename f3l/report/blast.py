@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from functools import cache, reduce
 from operator import or_
 
-from f3l.graph.config import FeatureConfig
-from f3l.graph.errors import printable
+from f3l.base.words import counted, listed, printable
+from f3l.graph.config import FeatureConfig, output_of
 from f3l.graph.node import Node, in_dependency_order
-from f3l.graph.phrases import counted, listed
 from f3l.report.released import Consumer, consumers_of
-from f3l.report.sharing import served_by
+from f3l.report.sharing import catalog_of
 from f3l.report.wording import table
 from f3l.runtime.engine import Engine
 
@@ -71,12 +70,12 @@ def blast_radius(engine: Engine) -> BlastRadius:
 
     An engine from a registry also gets the models, each judged on the versions that it is served.
     """
-    return radii_of(served_by(engine).configs, consumers_of(engine))
+    return radii_of(catalog_of(engine).configs, consumers_of(engine))
 
 
 def radii_of(configs: Mapping[str, FeatureConfig], consumers: Mapping[str, Consumer]) -> BlastRadius:
     everything = [*configs.values(), *(config for model in consumers.values() for config in model.configs)]
-    inputs, fatal, read = _spread(in_dependency_order([config._output for config in everything]))
+    inputs, fatal, read = _spread(in_dependency_order([output_of(config) for config in everything]))
     features: list[list[str]] = [[] for _ in inputs]
     shielded: list[list[str]] = [[] for _ in inputs]
     models: list[list[str]] = [[] for _ in inputs]

@@ -6,9 +6,9 @@ import os
 from collections.abc import Mapping, Sized
 from typing import Any, NamedTuple
 
-from f3l.data.tables import as_table
+from f3l.runtime.catalog import Catalog
 from f3l.runtime.events import checked_tables
-from f3l.runtime.served import Served
+from f3l.tables.intake import as_table
 
 
 class Call(NamedTuple):
@@ -20,11 +20,11 @@ class Call(NamedTuple):
     candidates: Any
 
 
-def repeatable(served: Served, call: Call) -> Call:
+def repeatable(catalog: Catalog, call: Call) -> Call:
     """A file or a stream is read once, here. Any other table keeps its form, and so its cost."""
     events, candidates = call.events, call.candidates
     if events is not None:
-        sources = checked_tables(events).keys() & {read.source for read in served.serving.plan.reads}
+        sources = checked_tables(events).keys() & {read.source for read in catalog.online.plan.reads}
         events = {source: _in_memory(events[source], f"source {source}") for source in sorted(sources)}
     if candidates is not None:
         candidates = _in_memory(candidates, "candidates")

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from f3l.base.errors import NotReady
+from f3l.base.words import counted, listed, printable
 from f3l.graph import types
-from f3l.graph.config import FeatureConfig
-from f3l.graph.errors import NotReady, printable
+from f3l.graph.config import FeatureConfig, annotations_of, output_of
 from f3l.graph.node import Node, in_dependency_order
 from f3l.graph.notation import duration
-from f3l.graph.phrases import counted, listed
 from f3l.release.footprint import Input
 from f3l.report import reasons
 from f3l.report.calls import Call, repeatable
 from f3l.report.probe import Probe, is_selection
-from f3l.report.sharing import Cost, served_by, sharing_of
+from f3l.report.sharing import Cost, catalog_of, sharing_of
 from f3l.report.wording import SHORT_ID, labels_of, table, written
 from f3l.runtime.engine import Engine
 
@@ -76,17 +76,17 @@ def explain(
     candidates: Any = None,
 ) -> Explanation:
     """A feature's place in the engine's plan. Given any of `extract`'s arguments, also each node's value."""
-    served = served_by(engine)
-    served.position(name)
-    if name in served.unavailable:
-        raise NotReady({name: served.unavailable[name].cause})
-    config, sharing = served.configs[name], sharing_of(served)
-    nodes = in_dependency_order([config._output])
+    catalog = catalog_of(engine)
+    catalog.position(name)
+    if name in catalog.unavailable:
+        raise NotReady({name: catalog.unavailable[name].cause})
+    config, sharing = catalog.configs[name], sharing_of(catalog)
+    nodes = in_dependency_order([output_of(config)])
     labels = labels_of(nodes)
     probe = None
     if any(given is not None for given in (request, at, events, candidates)):
         call = Call({} if request is None else request, at, events, candidates)
-        probe = Probe(nodes, served, repeatable(served, call))
+        probe = Probe(nodes, catalog, repeatable(catalog, call))
     explained = {
         node.id: ExplainedNode(
             node.id,
@@ -99,16 +99,16 @@ def explain(
         )
         for node in nodes
     }
-    tags, cost = dict(config._annotations.tagged_inputs), sharing.cost(name)
+    tags, cost = dict(annotations_of(config).tagged_inputs), sharing.cost(name)
     reads = sharing.footprints[name].inputs
     inputs = {read.path: tags.get(read.path, ()) for read in reads}
     why = reasons.why(name, nodes, probe, labels) if probe else None
     parts = [
         _heading(config),
-        _tree(config._output, explained, has_values=probe is not None),
+        _tree(output_of(config), explained, has_values=probe is not None),
         _horizons(nodes, probe.horizons if probe else {}),
         _inputs(reads, inputs),
-        [_cost(cost, len(served.configs) - 1)],
+        [_cost(cost, len(catalog.configs) - 1)],
         [why] if why else [],
     ]
     text = "\n\n".join("\n".join(lines) for lines in parts if lines)
@@ -118,7 +118,7 @@ def explain(
 
 
 def _heading(config: FeatureConfig) -> list[str]:
-    scope = "candidate" if config._output.per_candidate else "request"
+    scope = "candidate" if output_of(config).per_candidate else "request"
     lines = [f"{config.name}: {config.type}, one value a {scope}", *config.description.splitlines()]
     if config.owner is not None:
         lines.append(f"Owner: {config.owner}")

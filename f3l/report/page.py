@@ -11,16 +11,17 @@ from importlib import resources
 from string import Template
 from typing import Any
 
-from f3l.graph.build import Diagnostic
-from f3l.graph.errors import printable
+from f3l.base.errors import Diagnostic
+from f3l.base.words import printable
+from f3l.graph.config import annotations_of, output_of
 from f3l.graph.node import in_dependency_order
 from f3l.release.records import Entry
 from f3l.report import released
 from f3l.report.blast import radii_of
-from f3l.report.sharing import served_by, sharing_of
+from f3l.report.sharing import catalog_of, sharing_of
 from f3l.report.wording import labels_of
+from f3l.runtime.catalog import Catalog
 from f3l.runtime.engine import Engine
-from f3l.runtime.served import Served
 
 _SCRIPTS = ("dom.js", "catalog.js", "graph.js", "details.js", "list.js", "main.js")
 _ID_DIGITS = 12  # a search by ID finds one node among millions
@@ -60,13 +61,13 @@ def _digest(text: str) -> str:
 
 def _data(engine: Engine, title: str, errors: Sequence[Diagnostic]) -> dict[str, Any]:
     """What assets/catalog.js reads. A feature, a node and most texts are referred to by number."""
-    served, texts = served_by(engine), _Texts()
-    sharing, consumers = sharing_of(served), released.consumers_of(engine)
+    catalog, texts = catalog_of(engine), _Texts()
+    sharing, consumers = sharing_of(catalog), released.consumers_of(engine)
     registry, versions = released.registry_of(engine), released.versions_of(engine)
-    nodes = in_dependency_order([config._output for config in served.configs.values()])
+    nodes = in_dependency_order([output_of(config) for config in catalog.configs.values()])
     labels = labels_of(nodes)
     node_numbers = {node.id: number for number, node in enumerate(nodes)}
-    feature_numbers = {name: number for number, name in enumerate(served.configs)}
+    feature_numbers = {name: number for number, name in enumerate(catalog.configs)}
     histories: dict[str | None, list[Entry]] = {}
     for entry in registry.history() if registry else ():
         histories.setdefault(entry.feature, []).append(entry)
@@ -78,32 +79,32 @@ def _data(engine: Engine, title: str, errors: Sequence[Diagnostic]) -> dict[str,
         [
             printable(name),
             node_numbers[config.id],
-            config._output.per_candidate,
+            output_of(config).per_candidate,
             texts[config.description],
             texts[printable(config.owner or "")],
             [texts[printable(tag)] for tag in sorted(config.tags)],
-            config._annotations.range,
-            config._annotations.max_null,
+            annotations_of(config).range,
+            annotations_of(config).max_null,
             *sharing.cost(name),
             versions.get(name),
             len(histories.get(name, ())),
             [_entry(entry, texts) for entry in histories.get(name, [])[-_MOST_ENTRIES:]],
         ]
-        for name, config in served.configs.items()
+        for name, config in catalog.configs.items()
     ]
-    tags = _tags(served)
+    tags = _tags(catalog)
     return {
         "title": printable(title),
         "made": _minute(datetime.now(UTC)),
         "hasRegistry": registry is not None,
         "plan": {
-            "unmerged": served.stats.nodes_unmerged,
-            "ops": served.stats.ops,
+            "unmerged": catalog.stats.nodes_unmerged,
+            "ops": catalog.stats.ops,
             "passes": len(sharing.passes),
         },
         "leftOut": [
             *map(str, errors),
-            *(printable(f"{name}: {feature.cause}") for name, feature in served.unavailable.items()),
+            *(printable(f"{name}: {feature.cause}") for name, feature in catalog.unavailable.items()),
         ],
         "features": features,
         "nodes": [
@@ -126,7 +127,7 @@ def _data(engine: Engine, title: str, errors: Sequence[Diagnostic]) -> dict[str,
                 "shielded": numbered(radius.shielded),
                 "models": [list(consumers).index(model) for model in radius.models],
             }
-            for name, radius in radii_of(served.configs, consumers).items()
+            for name, radius in radii_of(catalog.configs, consumers).items()
         ],
         "models": [
             {"name": printable(name), "features": numbered(model.features), "pinned": model.pinned}
@@ -136,10 +137,10 @@ def _data(engine: Engine, title: str, errors: Sequence[Diagnostic]) -> dict[str,
     }
 
 
-def _tags(served: Served) -> Mapping[str, set[str]]:
+def _tags(catalog: Catalog) -> Mapping[str, set[str]]:
     tags: dict[str, set[str]] = {}
-    for config in served.configs.values():
-        for path, own in config._annotations.tagged_inputs:
+    for config in catalog.configs.values():
+        for path, own in annotations_of(config).tagged_inputs:
             tags.setdefault(path, set()).update(map(printable, own))
     return tags
 

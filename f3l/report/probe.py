@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from f3l.base.limits import INT_MAX
 from f3l.graph import types
 from f3l.graph.config import Annotations, make_config
-from f3l.graph.limits import INT_MAX
 from f3l.graph.node import Node, make
 from f3l.graph.ops import OPS
 from f3l.report.calls import Call
+from f3l.runtime.catalog import Catalog
 from f3l.runtime.request import answer
-from f3l.runtime.served import Served
 
 
 def is_selection(node: Node) -> bool:
@@ -31,12 +31,12 @@ class Probe:
     `horizons` has that age, in nanoseconds, by the source's ID.
     """
 
-    def __init__(self, nodes: list[Node], served: Served, call: Call) -> None:
-        self._nodes, self._served, self._call = nodes, served, call
+    def __init__(self, nodes: list[Node], catalog: Catalog, call: Call) -> None:
+        self._nodes, self._catalog, self._call = nodes, catalog, call
         self._sources = {node.id: node for node in nodes if node.op == "source"}
         self._aggregates = [node for node in nodes if OPS[node.op].kind == "aggregate"]
         self._run(self._horizons(self._aggregates))
-        if served.serving.fetching is not None:
+        if catalog.online.fetching is not None:
             # Where the store refused only a source's longer windows, the others' steps still have counts.
             shorter = self._horizons(node for node in self._aggregates if self.cause(node) is None)
             if refused := {id_: age for id_, age in shorter.items() if self.cause(self._sources[id_])}:
@@ -62,7 +62,7 @@ class Probe:
         return value[candidate] if output.per_candidate and value is not None else value
 
     def _horizons(self, aggregates: Iterable[Node]) -> dict[str, int]:
-        if self._served.serving.fetching is None:
+        if self._catalog.online.fetching is None:
             return {}
         horizons: dict[str, int] = {}
         for aggregate in aggregates:
@@ -81,7 +81,7 @@ class Probe:
         wanted = {node.id: node for node in (*self._outputs.values(), *self._taken.values())}
         # No config here is stored, so each is given only its output.
         configs = [make_config(id_, [node], Annotations()) for id_, node in wanted.items()]
-        result = answer(Served(configs, None, self._served.host, {}), *self._call)
+        result = answer(Catalog(configs, None, self._catalog.host, {}), *self._call)
         self._values, self._errors = result.to_dict(), result.errors
 
     def _output_for(self, node: Node) -> Node:

@@ -13,12 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from f3l.data.mismatch import show
-from f3l.graph.errors import InputError, printable
-from f3l.graph.phrases import counted, listed
+from f3l.base.errors import InputError
+from f3l.base.words import counted, listed, printable, show
 from f3l.report.attribution import Attribution
 from f3l.report.calls import Call, repeatable
-from f3l.report.sharing import served_by
+from f3l.report.sharing import catalog_of
 from f3l.report.wording import table
 from f3l.runtime.engine import Engine
 from f3l.runtime.request import answer
@@ -98,23 +97,23 @@ def profile(
     repeat: int = 50,
 ) -> Profile:
     """Times one request `repeat` times as a whole, and as often op by op. The engine is left as it is."""
-    served = served_by(engine)
+    catalog = catalog_of(engine)
     if type(repeat) is not int or not 1 <= repeat <= _MOST_REPEATS:
         raise InputError(f"repeat is a whole number from 1 to {_MOST_REPEATS:,}, not {show(repeat)}")
-    plan = served.serving.plan
-    call = repeatable(served, Call(request, at, events, candidates))
+    plan = catalog.online.plan
+    call = repeatable(catalog, Call(request, at, events, candidates))
 
     spent = Counter[str]()
-    timed = copy.copy(served)
-    timed.host = served.host._replace(
-        functions={key: _timed(function, key, spent) for key, function in served.host.functions.items()}
+    timed = copy.copy(catalog)
+    timed.host = catalog.host._replace(
+        functions={key: _timed(function, key, spent) for key, function in catalog.host.functions.items()}
     )
     offsets, timings = np.array([op.offset for op in plan.ops], np.intp), np.zeros(plan.words, np.int64)
-    errors = answer(served, *call).errors  # which also warms the buffers
+    errors = answer(catalog, *call).errors  # which also warms the buffers
     wholes, op_times, extern_times = [], [], []
     for _ in range(repeat):
         started = time.perf_counter_ns()
-        answer(served, *call)
+        answer(catalog, *call)
         wholes.append(time.perf_counter_ns() - started)
         answer(timed, *call, timings)
         op_times.append(timings[offsets])
@@ -122,7 +121,7 @@ def profile(
         timings[offsets] = 0
         spent.clear()
 
-    owners = Attribution(served)
+    owners = Attribution(catalog)
     ops = [
         OpTime(f"{op.op} {op.detail}".strip() if op.op != "bind" else op.op, source, median / 1e9, features)
         for (op, source, features), median in zip(

@@ -6,12 +6,11 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from f3l.base.words import counted, listed, printable
 from f3l.graph import types
-from f3l.graph.errors import printable
 from f3l.graph.node import Node
 from f3l.graph.notation import duration
 from f3l.graph.ops import OPS
-from f3l.graph.phrases import counted, listed
 from f3l.report.probe import Probe
 from f3l.report.wording import SHORT_ID, written
 

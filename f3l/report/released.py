@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 from typing import NamedTuple
 
+from f3l.base.errors import ConfigError
 from f3l.graph.config import FeatureConfig
-from f3l.graph.errors import ConfigError
 from f3l.release.registry import Registry
 from f3l.runtime.engine import Engine
-from f3l.runtime.following import load_stored
+from f3l.runtime.follower import load_stored
 
 
 class Consumer(NamedTuple):

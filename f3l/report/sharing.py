@@ -6,11 +6,12 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from f3l.graph.errors import InputError
+from f3l.base.errors import InputError
+from f3l.graph.config import output_of
 from f3l.graph.node import in_dependency_order
 from f3l.release import footprint
+from f3l.runtime.catalog import Catalog
 from f3l.runtime.engine import Engine
-from f3l.runtime.served import Served
 
 
 class Cost(NamedTuple):
@@ -26,10 +27,10 @@ class Cost(NamedTuple):
 
 
 class Sharing:
-    def __init__(self, served: Served) -> None:
+    def __init__(self, catalog: Catalog) -> None:
         self.footprints = {
-            name: footprint.measure(in_dependency_order([config._output]))
-            for name, config in served.configs.items()
+            name: footprint.measure(in_dependency_order([output_of(config)]))
+            for name, config in catalog.configs.items()
         }
         self.users: dict[str, list[str]] = defaultdict(list)  # by node ID, in output order
         for name, own in self.footprints.items():
@@ -47,18 +48,18 @@ class Sharing:
         )
 
 
-_known: WeakKeyDictionary[Served, Sharing] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Catalog, Sharing] = WeakKeyDictionary()
 
 
-def sharing_of(served: Served) -> Sharing:
+def sharing_of(catalog: Catalog) -> Sharing:
     """Worked out once for each plan."""
-    if served not in _known:
-        _known[served] = Sharing(served)
-    return _known[served]
+    if catalog not in _known:
+        _known[catalog] = Sharing(catalog)
+    return _known[catalog]
 
 
-def served_by(engine: Engine) -> Served:
+def catalog_of(engine: Engine) -> Catalog:
     """The engine's plan at this moment. A caller keeps to it, since a refresh may swap it."""
     if not isinstance(engine, Engine):
         raise InputError(f"engine must be an f3l.Engine, not {type(engine).__name__}")
-    return engine._served
+    return engine._catalog

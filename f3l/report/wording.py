@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
+from f3l.base.words import printable
 from f3l.graph import notation
-from f3l.graph.errors import printable
 from f3l.graph.node import Node
 from f3l.graph.ops import OPS
 

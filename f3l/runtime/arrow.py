@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from f3l.data import canonical
 from f3l.graph import types
+from f3l.tables.convert import canonical
 
 _MOST_SMALL_OFFSET = 2**31 - 1
 

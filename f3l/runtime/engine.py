@@ -10,23 +10,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from f3l.data.queries import Store
-from f3l.data.store import MemoryStore
+from f3l.base.errors import CompileError, InputError, NotReady
+from f3l.base.words import counted
 from f3l.graph.config import FeatureConfig
-from f3l.graph.errors import CompileError, InputError, NotReady
-from f3l.graph.phrases import counted
-from f3l.plan.fusion import Fusion
 from f3l.plan.inputs import Field
 from f3l.plan.planner import Plan, Tuning
+from f3l.plan.scan.fusion import Fusion
 from f3l.runtime import externs
+from f3l.runtime.catalog import Catalog, Host, Stats, Unavailable, names_of
 from f3l.runtime.exhaustion import out_of_memory
 from f3l.runtime.externs import Functions
 from f3l.runtime.request import answer
 from f3l.runtime.result import Result
-from f3l.runtime.served import Host, Served, Stats, Unavailable, names_of
+from f3l.stores.memory.store import MemoryStore
+from f3l.stores.protocol import Store
 
 if TYPE_CHECKING:
-    from f3l.runtime.following import Follower
+    from f3l.runtime.follower import Follower
     from f3l.runtime.metrics import Monitor
 
 
@@ -56,7 +56,7 @@ class Engine:
                 f"store must be a store, such as f3l.MemoryStore(tables), not {type(store).__name__}"
             )
         host = Host(store, externs.checked(functions), self._tuning)
-        self._served = Served(configs, features, host, {}, refuse_untimed=True)
+        self._catalog = Catalog(configs, features, host, {}, refuse_untimed=True)
         if metrics is not None:
             from f3l.runtime.metrics import Monitor
 
@@ -99,7 +99,7 @@ class Engine:
         metrics: str | None = None,
     ) -> Engine:
         """Serves the live configs, or one model's. With `watch`, it refreshes every so many seconds."""
-        from f3l.runtime.following import Follower
+        from f3l.runtime.follower import Follower
 
         engine = cls([], store=store, functions=functions, metrics=metrics)
         engine._follower = Follower(
@@ -116,17 +116,17 @@ class Engine:
     @property
     def features(self) -> list[str]:
         """The names, in output order."""
-        return list(self._served.features)
+        return list(self._catalog.features)
 
     @property
     def numeric_features(self) -> list[str]:
         """Those of the `bool`, `int` and `float` features: the columns of `Result.to_numpy`."""
-        served = self._served
-        return [served.features[at] for at in served.numeric]
+        catalog = self._catalog
+        return [catalog.features[at] for at in catalog.numeric]
 
     @property
     def stats(self) -> Stats:
-        return self._served.stats
+        return self._catalog.stats
 
     def extract(
         self,
@@ -144,9 +144,9 @@ class Engine:
         """
         try:
             if self._monitor is None:
-                result = answer(self._served, request, at, events, candidates)
+                result = answer(self._catalog, request, at, events, candidates)
             else:
-                result = self._monitor.answer(self._served, request, at, events, candidates)
+                result = self._monitor.answer(self._catalog, request, at, events, candidates)
         except MemoryError as error:
             raise out_of_memory("request", error) from None
         if strict and (errors := result.errors):
@@ -157,17 +157,17 @@ class Engine:
         self, spine: Any, *, at: str, events: Mapping[str, Any] | None = None, strict: bool = True
     ) -> Result:
         """For each row of the spine, what `extract` gives for its fields at the time in column `at`."""
-        from f3l.runtime.backfill import Backfill
+        from f3l.runtime.backfill.run import Backfill
 
         try:
-            return Backfill(self._served, events, strict).run(spine, at)
+            return Backfill(self._catalog, events, strict).run(spine, at)
         except MemoryError as error:
             raise out_of_memory("backfill", error) from None
 
     def __repr__(self) -> str:
-        served = self._served
-        stats = served.stats
-        features = counted(len(served.features), "feature")
+        catalog = self._catalog
+        stats = catalog.stats
+        features = counted(len(catalog.features), "feature")
         merged = f"{counted(stats.nodes_unmerged, 'node')} merged into {stats.nodes:,}"
         return f"<Engine: {features}, {merged}, run as {counted(stats.ops, 'op')}>"
 
@@ -186,15 +186,15 @@ class Engine:
         features: Iterable[str] | None = None,
         unavailable: Mapping[str, Unavailable] | None = None,
     ) -> None:
-        self._served = Served(configs, features, self._served.host, unavailable or {})
+        self._catalog = Catalog(configs, features, self._catalog.host, unavailable or {})
 
     @property
     def _plan(self) -> Plan:
-        return self._served.serving.plan
+        return self._catalog.online.plan
 
     @property
     def _inputs(self) -> list[Field]:
-        return self._served.serving.fields
+        return self._catalog.online.fields
 
     @property
     def _sources(self) -> list[str]:

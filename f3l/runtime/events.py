@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from f3l._engine import core
-from f3l.data.mismatch import show
-from f3l.data.reader import Reader
-from f3l.data.store import MemoryStore, Snapshot, bind_snapshot
-from f3l.data.views import Bound, Layout, Wanted, bind_table
-from f3l.graph.errors import InputError
+from f3l.base.errors import InputError
+from f3l.base.words import show
 from f3l.plan.inputs import Read
+from f3l.stores.memory.store import MemoryStore, Snapshot, bind_snapshot
+from f3l.stores.views import Bound, Layout, Wanted, bind_table
+from f3l.tables.reader import Reader
 
 
 class Events(NamedTuple):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from f3l.data.mismatch import first_line
-from f3l.graph.errors import Error
+from f3l.base.errors import Error
+from f3l.base.words import first_line
 
 
 class OutOfMemory(Error, MemoryError):

@@ -11,12 +11,13 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from f3l._engine import core
-from f3l.data.mismatch import Mismatch, first_line
-from f3l.data.reader import Reader
-from f3l.data.tables import as_table
+from f3l.base.errors import InputError
+from f3l.base.words import first_line, printable
 from f3l.graph import types
-from f3l.graph.errors import InputError, printable
 from f3l.plan.inputs import Extern
+from f3l.tables.intake import as_table
+from f3l.tables.mismatch import Mismatch
+from f3l.tables.reader import Reader
 
 Functions = Mapping[str, Callable[..., Any]]
 

@@ -9,21 +9,21 @@ from datetime import timedelta
 from typing import Any
 
 from f3l._engine import core
-from f3l.data.mismatch import first_line, show
-from f3l.data.queries import Query, Store, StoreError
-from f3l.data.reader import Reader
-from f3l.data.retention import GRACE, nanoseconds, written
-from f3l.data.store import MemoryStore
-from f3l.data.views import Bound, bind_table
+from f3l.base.errors import InputError
+from f3l.base.limits import INT_MIN
+from f3l.base.words import first_line, show
 from f3l.graph import types
-from f3l.graph.errors import InputError
-from f3l.graph.limits import INT_MIN
-from f3l.plan.chains import ENDLESS
 from f3l.plan.inputs import Read
 from f3l.plan.planner import Plan
+from f3l.plan.scan.chains import ENDLESS
 from f3l.runtime import logs
 from f3l.runtime.events import Events, Sources, checked_tables
 from f3l.runtime.reach import ages_of_aggregates
+from f3l.stores.memory.store import MemoryStore
+from f3l.stores.protocol import Query, Store, StoreError
+from f3l.stores.retention import GRACE, nanoseconds, written
+from f3l.stores.views import Bound, bind_table
+from f3l.tables.reader import Reader
 
 
 class Fetching(Sources):

@@ -7,7 +7,7 @@ import time
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
-from f3l.graph.errors import printable
+from f3l.base.words import printable
 from f3l.graph.node import Node
 from f3l.plan.planner import Plan
 

@@ -19,13 +19,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from f3l.data.mismatch import show
-from f3l.graph.errors import Error, InputError, printable
-from f3l.runtime.forking import no_fork
+from f3l.base.errors import Error, InputError
+from f3l.base.forks import no_fork
+from f3l.base.words import printable, show
+from f3l.runtime.catalog import Catalog
 from f3l.runtime.logs import Culprit, culprit_of
 from f3l.runtime.request import answer
 from f3l.runtime.result import Result
-from f3l.runtime.served import Served
 
 if TYPE_CHECKING:
     from f3l.runtime.engine import Engine
@@ -88,7 +88,7 @@ class Monitor:
 
     def answer(
         self,
-        served: Served,
+        catalog: Catalog,
         request: Mapping[str, Any],
         at: object,
         events: Mapping[str, Any] | None,
@@ -96,12 +96,12 @@ class Monitor:
     ) -> Result:
         started = perf_counter()
         try:
-            result = answer(served, request, at, events, candidates)
+            result = answer(catalog, request, at, events, candidates)
         except Exception:
             self._families.errors.labels(self._name).inc()
             raise
         if result._causes:
-            self._failures.append((result._run.fallbacks_taken, _tally(served, result)))
+            self._failures.append((result._run.fallbacks_taken, _tally(catalog, result)))
         self._seconds.append(perf_counter() - started)
         return result
 
@@ -142,17 +142,17 @@ class Monitor:
 
 
 _Tally = tuple[tuple[Culprit, int], ...]  # how many features each failed input cost
-_tallies: weakref.WeakKeyDictionary[Served, dict[tuple[int, ...], _Tally]] = weakref.WeakKeyDictionary()
+_tallies: weakref.WeakKeyDictionary[Catalog, dict[tuple[int, ...], _Tally]] = weakref.WeakKeyDictionary()
 
 
-def _tally(served: Served, result: Result) -> _Tally:
+def _tally(catalog: Catalog, result: Result) -> _Tally:
     """The same failures cost the same features, and counting those takes longer than a request."""
-    known = _tallies.get(served)
+    known = _tallies.get(catalog)
     if known is None or len(known) >= _MOST_TALLIES:
-        known = _tallies[served] = {}
+        known = _tallies[catalog] = {}
     failed = tuple(result._causes)
     if (tally := known.get(failed)) is None:
-        nodes = served.serving.plan.nodes
+        nodes = catalog.online.plan.nodes
         culprits: Counter[Culprit] = Counter()
         for node, features in Counter(node for _, node in result._run.unready()).items():
             culprits[culprit_of(nodes[node - 1])] += features

@@ -11,17 +11,18 @@ import numpy as np
 import numpy.typing as npt
 
 from f3l._engine import core
-from f3l.data.instants import EPOCH
-from f3l.data.mismatch import Mismatch, show
-from f3l.data.reader import Reader
-from f3l.data.values import field_column, request_time
-from f3l.graph.errors import InputError
-from f3l.graph.limits import INT_MAX
+from f3l.base.errors import InputError
+from f3l.base.limits import INT_MAX
+from f3l.base.words import show
 from f3l.plan.inputs import Field
+from f3l.runtime.catalog import Catalog
 from f3l.runtime.logs import log_failures
 from f3l.runtime.result import Result
-from f3l.runtime.served import Served
 from f3l.runtime.walk import walk
+from f3l.tables.convert.instants import EPOCH
+from f3l.tables.convert.values import field_column, request_time
+from f3l.tables.mismatch import Mismatch
+from f3l.tables.reader import Reader
 
 _ABSENT = object()
 _NANOSECONDS = np.dtype("datetime64[ns]")
@@ -29,7 +30,7 @@ _MICROSECOND = timedelta(microseconds=1)
 
 
 def answer(
-    served: Served,
+    catalog: Catalog,
     request: Mapping[str, Any],
     at: object,
     events: Mapping[str, Any] | None,
@@ -38,7 +39,7 @@ def answer(
 ) -> Result:
     if type(request) is not dict and not isinstance(request, Mapping):
         raise InputError(f"a request must be a dict of field name to value, not {type(request).__name__}")
-    loaded = served.serving
+    loaded = catalog.online
     reader = None if candidates is None else Reader(candidates, "candidates")
     now = _nanoseconds(at)
     run = loaded.plan.program.start(now, 0 if reader is None else reader.rows)
@@ -62,10 +63,10 @@ def answer(
         views, failures = loaded.sources.with_tables(events, run.memory)
     run.attach(views)
     causes |= failures
-    walk(run, loaded.plan, served.host.functions, causes, timings)
+    walk(run, loaded.plan, catalog.host.functions, causes, timings)
     if causes:
         log_failures(loaded.plan, causes)
-    return Result(served, run, causes, 1 if reader is None else reader.rows)
+    return Result(catalog, run, causes, 1 if reader is None else reader.rows)
 
 
 def _nanoseconds(at: object) -> int:

@@ -11,13 +11,12 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from f3l._engine import core
-from f3l.data.mismatch import show
+from f3l.base.errors import InputError, NotReady
+from f3l.base.words import counted, show
 from f3l.graph import types
-from f3l.graph.errors import InputError, NotReady
-from f3l.graph.phrases import counted
 from f3l.runtime.arrow import to_array
+from f3l.runtime.catalog import Catalog, names_of
 from f3l.runtime.exhaustion import out_of_memory
-from f3l.runtime.served import Served, names_of
 from f3l.runtime.walk import Causes
 
 Floats = npt.NDArray[np.floating[Any]]
@@ -37,10 +36,10 @@ class Sparse:
 class Result:
     """The features of one request, or of a backfill's rows. It never changes."""
 
-    __slots__ = ("_causes", "_rows", "_run", "_served")
+    __slots__ = ("_catalog", "_causes", "_rows", "_run")
 
-    def __init__(self, served: Served, run: core.Run, causes: Causes, rows: int) -> None:
-        self._served = served
+    def __init__(self, catalog: Catalog, run: core.Run, causes: Causes, rows: int) -> None:
+        self._catalog = catalog
         self._run = run
         self._causes = causes
         self._rows = rows
@@ -48,19 +47,19 @@ class Result:
     @property
     def features(self) -> list[str]:
         """The names, in output order."""
-        return list(self._served.features)
+        return list(self._catalog.features)
 
     @property
     def errors(self) -> dict[str, str]:
         """The root cause for each feature that is not ready."""
-        return {self._served.features[at]: self._causes[node] for at, node in self._run.unready()}
+        return {self._catalog.features[at]: self._causes[node] for at, node in self._run.unready()}
 
     def ready(self, name: str) -> bool:
-        return self._cause(self._served.position(name)) is None
+        return self._cause(self._catalog.position(name)) is None
 
     def __getitem__(self, name: str) -> Any:
         """The exact value, or a list of them for a per-candidate feature. Raises `NotReady`."""
-        at = self._served.position(name)
+        at = self._catalog.position(name)
         if (cause := self._cause(at)) is not None:
             raise NotReady({name: cause})
         try:
@@ -69,7 +68,7 @@ class Result:
             raise out_of_memory("result", error) from None
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and name in self._served.positions
+        return isinstance(name, str) and name in self._catalog.positions
 
     def __iter__(self) -> NoReturn:
         raise TypeError("a Result is not iterable: use result.features or result.to_dict()")
@@ -79,7 +78,7 @@ class Result:
         try:
             return {
                 name: self._value(at)
-                for at, name in enumerate(self._served.features)
+                for at, name in enumerate(self._catalog.features)
                 if self._cause(at) is None
             }
         except MemoryError as error:
@@ -106,7 +105,7 @@ class Result:
     def to_numpy(self, dtype: npt.DTypeLike = np.float32) -> Floats:
         """All numeric features, a row for each candidate. Null and not ready are NaN."""
         vector, matrix = self.dense(dtype)
-        once, each = self._served.per_candidate
+        once, each = self._catalog.per_candidate
         row = np.full(len(once) + len(each), np.nan, vector.dtype)
         row[once] = vector
         try:
@@ -119,23 +118,23 @@ class Result:
 
     def sparse(self, features: Iterable[str] | None = None) -> Sparse:
         """The `list[int]` features, or the named ones, where an `int` feature is a list of one."""
-        served = self._served
+        catalog = self._catalog
         if features is None:
-            positions = served.id_lists
+            positions = catalog.id_lists
         else:
-            positions = [served.position(name) for name in names_of(features)]
+            positions = [catalog.position(name) for name in names_of(features)]
             for at in positions:
-                if (type_ := served.outputs[at].type) not in (types.INT, _IDS):
+                if (type_ := catalog.outputs[at].type) not in (types.INT, _IDS):
                     raise InputError(
-                        f"sparse takes int and {_IDS} features, and {show(served.features[at])} is {type_}"
+                        f"sparse takes int and {_IDS} features, and {show(catalog.features[at])} is {type_}"
                     )
         try:
-            return Sparse([served.features[at] for at in positions], *self._ids(positions))
+            return Sparse([catalog.features[at] for at in positions], *self._ids(positions))
         except MemoryError as error:
             raise out_of_memory("result", error) from None
 
     def __repr__(self) -> str:
-        sizes = f"{counted(len(self._served.features), 'feature')}, {counted(self._rows, 'row')}"
+        sizes = f"{counted(len(self._catalog.features), 'feature')}, {counted(self._rows, 'row')}"
         return f"<Result: {sizes}, {len(self.errors):,} not ready>"
 
     @property
@@ -143,19 +142,19 @@ class Result:
         return self._run.memory.nbytes
 
     def _cause(self, at: int) -> str | None:
-        node = self._run.cause(self._served.serving.plan.outputs[at])
+        node = self._run.cause(self._catalog.online.plan.outputs[at])
         return None if node is None else self._causes[node]
 
     def _value(self, at: int) -> Any:
-        return self._run.value(self._served.serving.plan.outputs[at])
+        return self._run.value(self._catalog.online.plan.outputs[at])
 
     def _to_arrow(self) -> pa.Table:
-        places = self._served.serving.plan.outputs
+        places = self._catalog.online.plan.outputs
         columns = [to_array(self._run.export(place, self._rows), place.type.name) for place in places]
         return pa.Table.from_arrays(columns, self.features)
 
     def _ids(self, positions: list[int]) -> tuple[npt.NDArray[np.int64], npt.NDArray[np.int32]]:
-        places = self._served.serving.plan.outputs
+        places = self._catalog.online.plan.outputs
         return self._run.sparse([places[at] for at in positions], self._rows)
 
 

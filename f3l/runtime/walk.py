@@ -6,11 +6,11 @@ import numpy as np
 import numpy.typing as npt
 
 from f3l._engine import core
-from f3l.data.mismatch import Mismatch
-from f3l.graph.errors import printable
+from f3l.base.words import printable
 from f3l.plan.planner import Plan
 from f3l.runtime import externs
 from f3l.runtime.externs import Functions
+from f3l.tables.mismatch import Mismatch
 
 Causes = dict[int, str]  # of the nodes that failed by themselves
 

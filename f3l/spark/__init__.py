@@ -6,7 +6,7 @@ import importlib.util
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from f3l.graph.errors import Error
+from f3l.base.errors import Error
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame

@@ -9,10 +9,10 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 from pyspark.sql import types as sql_types
 
-from f3l.data.tables import Table, as_table
+from f3l.base.errors import InputError
 from f3l.graph import types
-from f3l.graph.errors import InputError
 from f3l.spark.tasks import ROW, Check, Want, misfits
+from f3l.tables.intake import Table, as_table
 
 CAUSES = "what string, cause string"
 

@@ -10,17 +10,18 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 from pyspark.sql.types import AtomicType, LongType, StructField, StructType
 
-from f3l.data.mismatch import Mismatch, show, suggest
+from f3l.base.errors import InputError, NotReady
+from f3l.base.words import show, suggest
 from f3l.graph import types
-from f3l.graph.errors import InputError, NotReady
 from f3l.graph.node import Node, in_dependency_order
-from f3l.runtime.backfill import Backfill
+from f3l.runtime.backfill.run import Backfill
+from f3l.runtime.backfill.spine import column_of, time_type
+from f3l.runtime.catalog import Catalog
 from f3l.runtime.engine import Engine
-from f3l.runtime.served import Served
-from f3l.runtime.spine import column_of, time_type
 from f3l.spark.cut import Stage, cut
 from f3l.spark.frames import CAUSES, Frame, gather, hashable, types_of
 from f3l.spark.tasks import ROW, TIEBREAK, Aggregate, Finish, Program, Want
+from f3l.tables.mismatch import Mismatch
 
 _BUCKET = "bucket"
 _BUCKETS_A_PARTITION = 4  # Spark hashes buckets to partitions, and one each would leave many empty
@@ -44,11 +45,11 @@ class Job:
                 raise InputError(
                     f"{name} must be a dict of source name to {items}, not {type(given).__name__}"
                 )
-        own = engine._served
-        self._served = Served(
+        own = engine._catalog
+        self._catalog = Catalog(
             own.configs.values(), own.features, own.host._replace(store=None), own.unavailable
         )
-        self._loaded = self._served.backfilling
+        self._loaded = self._catalog.backfilling
         self._spine = Frame(spine, "the spine")
         self._events = {name: Frame(frame, f"source {name}") for name, frame in events.items()}
         self._ties = {source: self._tie_column(source, name) for source, name in tiebreak.items()}
@@ -73,19 +74,19 @@ class Job:
         self._spine.number_rows()
         self._check_inputs()
         self._errors()
-        served, spine = self._served, self._spine
-        stages, remainder = cut(served.outputs, self._failed)
-        joined, fields = spine.data, self._fields(served.outputs)
+        catalog, spine = self._catalog, self._spine
+        stages, remainder = cut(catalog.outputs, self._failed)
+        joined, fields = spine.data, self._fields(catalog.outputs)
         for stage in stages:
             # The hint keeps Spark from broadcasting a side, which it does through the driver.
             joined = joined.join(self._aggregate(stage).hint("merge"), ROW, "left")
             fields |= {f"request.{node.id}": f"a{node.id}" for node in stage.aggregates}
 
         failed = {remainder[id_].id: cause for id_, cause in self._failed.items()}
-        program = self._program([remainder[node.id] for node in served.outputs], failed)
-        named = {name: f"f{number}" for number, name in enumerate(served.features)}
+        program = self._program([remainder[node.id] for node in catalog.outputs], failed)
+        named = {name: f"f{number}" for number, name in enumerate(catalog.features)}
         schema, arrow = self._schemas(
-            {own: node.type for own, node in zip(named.values(), served.outputs, strict=True)}
+            {own: node.type for own, node in zip(named.values(), catalog.outputs, strict=True)}
         )
         kept = {
             own: field
@@ -107,7 +108,7 @@ class Job:
     def _errors(self) -> dict[str, str]:
         """What a backfill of no rows says, given the failures so far. It raises what this one must."""
         events = {name: frame.empty for name, frame in self._events.items()}
-        backfill = Backfill(self._served, events, self._strict)
+        backfill = Backfill(self._catalog, events, self._strict)
         backfill.fail(self._failed)
         result = backfill.run(self._spine.empty, self._at)
         result.to_arrow()  # which refuses a column that the spine has twice
@@ -188,7 +189,7 @@ class Job:
     def _program(self, outputs: Sequence[Node], failed: Mapping[str, str]) -> Program:
         at = (self._spine.names[self._at], time_type(self._at, self._loaded))
         called = {extern.key for extern in self._loaded.plan.externs}
-        functions = {key: function for key, function in self._served.host.functions.items() if key in called}
+        functions = {key: function for key, function in self._catalog.host.functions.items() if key in called}
         return Program(outputs, at, failed, functions)
 
     def _schemas(self, columns: Mapping[str, str]) -> tuple[list[StructField], pa.Schema]:
@@ -198,7 +199,7 @@ class Job:
 
     def _named(self, names: Mapping[str, str]) -> list[Column]:
         """The columns under the caller's names, and each feature with its ID and why it is not ready."""
-        notes = {name: {"f3l.id": config.id} for name, config in self._served.configs.items()}
+        notes = {name: {"f3l.id": config.id} for name, config in self._catalog.configs.items()}
         if errors := self._errors():
             warnings.warn(str(NotReady(errors)), stacklevel=4)
         for name, cause in errors.items():

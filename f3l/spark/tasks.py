@@ -10,15 +10,15 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from f3l.data.memory import ArrowColumn
-from f3l.data.mismatch import show
-from f3l.data.tables import Mismatch, Table
+from f3l.base.errors import Error
+from f3l.base.words import show
 from f3l.graph.config import Annotations, FeatureConfig, make_config
-from f3l.graph.errors import Error
 from f3l.graph.node import Node, in_dependency_order
-from f3l.runtime.backfill import Backfill
+from f3l.runtime.backfill.run import Backfill
 from f3l.runtime.engine import Engine
 from f3l.runtime.externs import Functions
+from f3l.tables.in_memory import ArrowColumn
+from f3l.tables.intake import Mismatch, Table
 
 ROW, TIEBREAK = "row", "tiebreak"  # Spark columns; the caller's own have numbered names there
 _AT = "at"
@@ -101,7 +101,7 @@ class Program:
         column, type_ = self._at
         times = table_of(spine, {_AT: column}, "the spine").read(_AT, type_)
         given = {_AT: times} | {name: spine.column(own) for name, own in fields.items()}
-        backfill = Backfill(self._engine()._served, events, strict=False, threads=1)
+        backfill = Backfill(self._engine()._catalog, events, strict=False, threads=1)
         backfill.fail(self.failed)
         rows = backfill.run(table_of(pa.table(given), {name: name for name in given}, "the spine"), _AT)
         new = {id_: cause for id_, cause in backfill.failures().items() if id_ not in self.failed}

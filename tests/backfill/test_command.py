@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import f3l
-from f3l.runtime import streaming
+from f3l.runtime.backfill import to_parquet
 from tests.backfill.spines import assert_same
 
 FEATURES = """
@@ -44,7 +44,7 @@ def backfill(run):
 
 @pytest.fixture
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(streaming, "_MOST_BYTES", 4096)
+    monkeypatch.setattr(to_parquet, "_MOST_BYTES", 4096)
 
 
 def long_spine(**more):
@@ -91,8 +91,8 @@ def test_pieces_make_no_difference(backfill, small_pieces, spine):
 
 
 def test_long_lists_make_pieces_shorter(backfill, write, monkeypatch):
-    monkeypatch.setattr(streaming, "_MOST_BYTES", 1 << 16)
-    monkeypatch.setattr(streaming, "_TRIAL_ROWS", 4)
+    monkeypatch.setattr(to_parquet, "_MOST_BYTES", 1 << 16)
+    monkeypatch.setattr(to_parquet, "_TRIAL_ROWS", 4)
     write("ads.f3", f"feature wide = {list(range(1000))}")
     pq.write_table(long_spine(), "long.parquet")
     assert backfill(spine="long.parquet").status == 0
@@ -182,7 +182,7 @@ def test_a_models_features_come_in_its_order(run):
 MISHAPS = """
 import os, resource, signal
 from f3l.runtime import streaming
-streaming._MOST_BYTES = 4096
+to_parquet._MOST_BYTES = 4096
 signal.signal(signal.SIGINT, signal.default_int_handler)
 def mishap(boosts):
     if 70 in boosts:
@@ -217,9 +217,9 @@ def test_a_stop_leaves_the_earlier_file_and_nothing_else(write, mishap, status, 
 
 
 def test_progress_counts_up_to_all_rows(small_pieces):
-    served, seen = f3l.Engine.from_source("ads.f3")._served, []
+    served, seen = f3l.Engine.from_source("ads.f3")._catalog, []
     events = {"ads": "ads.csv"}
-    streaming.write_backfill(
+    to_parquet.write_backfill(
         served, long_spine(), "ts", events, "out.parquet", True, lambda *it: seen.append(it)
     )
     assert len(seen) > 5 and seen == sorted(set(seen)) and seen[-1] == ("Backfill", 200, 200)

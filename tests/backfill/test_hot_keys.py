@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import f3l
-from f3l.runtime.backfill import Backfill
+from f3l.runtime.backfill.run import Backfill
 from tests.backfill.spines import assert_same, exact
 from tests.plain.bridge import compiled, same
 
@@ -160,7 +160,7 @@ def test_up_to_4096_events_rows_equal_extract(engine, log, spine, rows):
 
 
 def test_a_long_window_depends_on_no_other_row(engine, spine, rows):
-    backfill = Backfill(engine._served, None, True, threads=2, chunk_rows=1)
+    backfill = Backfill(engine._catalog, None, True, threads=2, chunk_rows=1)
     assert_same(backfill.run(spine, "ts").to_arrow(), rows)
     for row in (8, 13, 17):
         assert_same(backfill.run(spine[row : row + 1], "ts").to_arrow(), rows[row : row + 1])
@@ -173,5 +173,5 @@ def test_nor_on_other_features_or_keys_or_how_the_events_came(engine, log, spine
     for more in (others, table[9001:12_000], table[12_000:]):
         store.append("log", more)
     for name in ("window_sum_wild", "offset_var_offset"):
-        alone = f3l.Engine(engine._served.configs.values(), features=[name], store=store)
+        alone = f3l.Engine(engine._catalog.configs.values(), features=[name], store=store)
         assert_same(alone.backfill(spine, at="ts").to_arrow().select([name]), rows.select([name]))

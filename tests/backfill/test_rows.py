@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import f3l
-from f3l.runtime.backfill import Backfill
+from f3l.runtime.backfill.run import Backfill
 from tests.backfill.spines import assert_same, events_of, spine_for
 from tests.generate.trials import trials
 from tests.plain.bridge import compiled
@@ -35,7 +35,7 @@ def test_chunks_threads_and_other_rows_make_no_difference(trial, rng):
     engine = f3l.Engine(trial.configs, functions=trial.inputs.functions)
     expected = engine.backfill(spine, at="when", events=events).to_arrow()
     for threads, chunk_rows in [(1, 1), (3, 2), (2, 7)]:
-        backfill = Backfill(engine._served, events, True, threads=threads, chunk_rows=chunk_rows)
+        backfill = Backfill(engine._catalog, events, True, threads=threads, chunk_rows=chunk_rows)
         for rows in (list(range(40)), rng.choices(range(40), k=9), [rng.randrange(40)]):
             assert_same(backfill.run(spine.take(rows), "when").to_arrow(), expected.take(rows))
 
@@ -72,7 +72,7 @@ def test_an_extern_that_fails_for_one_row_fails_for_all(threads, bad):
         return users
 
     text = "feature a = check(request.user)\nfeature b = fallback(a, -1)\nfeature c = request.user"
-    served = engine_of(text, check)._served
+    served = engine_of(text, check)._catalog
     spine = {"user": np.arange(300), "ts": np.full(300, np.datetime64("2026-01-01", "s"))}
     result = Backfill(served, {}, False, threads=threads, chunk_rows=16).run(spine, "ts")
     assert result.errors == {"a": "extern check@1 raised ValueError: no such user"}
@@ -150,7 +150,7 @@ def test_ctrl_c_drops_the_remaining_chunks_and_leaves_no_thread(threads):
             handled.wait(10)
         return users
 
-    served = engine_of("feature a = check(request.user)", check)._served
+    served = engine_of("feature a = check(request.user)", check)._catalog
     times = np.datetime64("2026-01-01", "s") - np.arange(5000)
     before = signal.signal(signal.SIGINT, interrupt)
     try:
@@ -168,6 +168,6 @@ def test_ctrl_c_drops_the_remaining_chunks_and_leaves_no_thread(threads):
     ("aggregate", "done"), [("count()", [3000]), ("decayed_count(1h)", [1024, 2048, 3000])]
 )
 def test_a_hot_key_is_split_only_where_each_row_costs_a_pass(aggregate, done):
-    served, seen = engine_of(f"feature a = log.{aggregate}")._served, []
+    served, seen = engine_of(f"feature a = log.{aggregate}")._catalog, []
     Backfill(served, LOG, True, threads=1).run({"user": [1] * 3000, "ts": [T] * 3000}, "ts", seen.append)
     assert seen == done

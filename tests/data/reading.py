@@ -6,8 +6,8 @@ import pyarrow as pa
 import pytest
 
 import f3l
-from f3l.data.canonical import TIME, arrow_type
-from f3l.data.tables import Mismatch, as_table
+from f3l.tables.convert.canonical import TIME, arrow_type
+from f3l.tables.intake import Mismatch, as_table
 
 
 def ns(*parts, extra=0):

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from f3l.data.canonical import STR
-from f3l.data.mismatch import Unfit
-from f3l.data.tables import as_table
-from f3l.data.text.cells import from_cells
-from f3l.data.text.spelling import Spelling
+from f3l.tables.convert.canonical import STR
+from f3l.tables.intake import as_table
+from f3l.tables.mismatch import Unfit
+from f3l.tables.text.cells import from_cells
+from f3l.tables.text.spelling import Spelling
 from tests.data.reading import ns, refusal, values
 
 DAY = ns(2026, 11, 23)

@@ -11,8 +11,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import f3l
-from f3l.data.files import grid
-from f3l.data.tables import as_table, count_rows, iter_tables
+from f3l.tables.files.csv import grid
+from f3l.tables.intake import as_table, count_rows, iter_tables
 from tests.data.reading import malformed, ns, refusal, values
 
 HEADER = "user_id,ts,price,note\n"

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import f3l
-from f3l.data.tables import as_table, count_rows, iter_tables
+from f3l.tables.intake import as_table, count_rows, iter_tables
 from tests.data.reading import malformed, ns, refusal, values
 
 TABLE = pa.table({"X": [2**62 + 1, None, 3], "s": ["007", "é", None], "l": [[1], [], None]})

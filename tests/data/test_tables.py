@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from f3l.data.tables import Mismatch, as_table, count_rows, iter_tables
+from f3l.tables.intake import Mismatch, as_table, count_rows, iter_tables
 from tests.data.reading import malformed, ns, refusal, values
 
 NOON = ns(2026, 11, 3, 12)

@@ -15,14 +15,14 @@ import f3l.spark
 from f3l.cli.main import app
 from f3l.release import records
 from f3l.report import blast, explanation, profiling
-from f3l.runtime import result, served
+from f3l.runtime import catalog, result
 from tests.docs.pages import ROOT
 
 GOLDEN = ROOT / "tests" / "golden" / "public.txt"
 CONSTRUCTED = ["Engine", "File", "MemoryStore", "RedisStore", "Registry", "Sample"]
 # Calls give these. Their attributes are public, and their names and constructors are not.
 GIVEN = {
-    "engine.stats": served.Stats,
+    "engine.stats": catalog.Stats,
     "result.sparse()": result.Sparse,
     "an outcome": records.Outcome,
     "a check": records.Check,

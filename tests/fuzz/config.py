@@ -5,8 +5,8 @@ import json
 import atheris
 
 with atheris.instrument_imports(include=["f3l"]):
+    from f3l.base.errors import ConfigError
     from f3l.graph import config as stored_form
-    from f3l.graph.errors import ConfigError
     from f3l.graph.ops import OPS
 
 import f3l

@@ -2,9 +2,9 @@
 
 import atheris
 
-with atheris.instrument_imports(include=["f3l.data"]):
-    from f3l.data import reader, tables  # noqa: F401
-    from f3l.data.redis import definition, events  # noqa: F401
+with atheris.instrument_imports(include=["f3l.stores", "f3l.tables"]):
+    from f3l.stores.redis import definition, format1  # noqa: F401
+    from f3l.tables import intake, reader  # noqa: F401
 
 from tests.fuzz.run import fuzz
 from tests.stores.stored import check_any, golden_parts

@@ -5,8 +5,8 @@ import math
 import re
 from functools import cache
 
+from f3l.base.errors import GraphError
 from f3l.graph import types
-from f3l.graph.errors import GraphError
 from f3l.graph.ops import OPS
 from f3l.graph.signatures import resolve
 from tests.generate.schema import EXTERNS, SOURCES, TYPES, WINDOWS, draw, names_of

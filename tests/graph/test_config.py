@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import f3l
-from f3l.graph.limits import MAX_CONFIG_BYTES
+from f3l.base.limits import MAX_CONFIG_BYTES
 from tests.graph.sealing import sealed
 from tests.scale import seeds
 

@@ -3,7 +3,7 @@
 import pytest
 
 import f3l
-from f3l.graph.limits import MAX_CONFIG_BYTES, MAX_SOURCE_BYTES
+from f3l.base.limits import MAX_CONFIG_BYTES, MAX_SOURCE_BYTES
 from tests.language.support import compile_files, configs, messages
 
 NODES = "a feature may have at most 10,000 nodes"

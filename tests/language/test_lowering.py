@@ -3,7 +3,7 @@
 import pytest
 
 import f3l
-from f3l.graph.limits import INT_MIN
+from f3l.base.limits import INT_MIN
 from f3l.graph.node import literal, make
 from tests.language.support import configs, id_of
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import f3l
+from f3l.base.errors import GraphError
+from f3l.base.limits import INT_MAX, INT_MIN, MAX_K
 from f3l.graph import types
 from f3l.graph.config import Annotations, make_config
-from f3l.graph.errors import GraphError
-from f3l.graph.limits import INT_MAX, INT_MIN, MAX_K
 from f3l.graph.node import in_dependency_order, literal, make
 from f3l.graph.ops import OPS
 from f3l.plan import lowering
@@ -72,7 +72,7 @@ def check(trial, odd, tuning):
     expected = values_of(extract(f3l.Engine._tuned(healthy, **same), inputs), names)
     engine = f3l.Engine._tuned([], store=store_of(inputs, as_arrow), **same)
     engine._serve(healthy + odd)  # as from a registry
-    assert engine._served.unavailable == {}
+    assert engine._catalog.unavailable == {}
     for stored in (True, False):
         result = extract(engine, inputs, stored=stored, form=as_arrow)
         trial.check(values_of(result, names), expected, "beside odd configs")

@@ -11,7 +11,7 @@ import pytest
 
 import f3l
 from f3l.runtime import logs, metrics
-from f3l.runtime.served import Unavailable
+from f3l.runtime.catalog import Unavailable
 from tests.stores.conftest import configs, event, served
 
 client = pytest.importorskip("prometheus_client", reason="the metrics extra is not installed")
@@ -86,7 +86,7 @@ def test_features_are_counted_by_the_input_that_failed_and_no_value_is_a_label(n
     served(engine, ads=["secret"])
     served(engine, user="secret", events=GOOD)
     served(engine, events={"ads": {"user": [1]}})
-    engine._served.host.functions["f@3"] = len
+    engine._catalog.host.functions["f@3"] = len
     served(engine, events=GOOD)
     found = samples(engine, name)
     assert not_ready(found) == {

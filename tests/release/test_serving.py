@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import f3l
-from f3l.runtime import following
+from f3l.runtime import follower
 from tests.release.support import (
     EVENTS,
     NOW,
@@ -68,10 +68,8 @@ def test_a_model_gets_its_order_and_its_pins_served_and_backfilled(registry):
 
 def test_only_what_is_wanted_and_changed_is_read(registry, monkeypatch):
     registry.release(build(**{f"f{days}": count(days) for days in range(1, 30)}))
-    loaded, load = [], following.load_stored
-    monkeypatch.setattr(
-        following, "load_stored", lambda name, *rest: loaded.append(name) or load(name, *rest)
-    )
+    loaded, load = [], follower.load_stored
+    monkeypatch.setattr(follower, "load_stored", lambda name, *rest: loaded.append(name) or load(name, *rest))
     few, everything = serve(registry, features=["f9", "f1"]), serve(registry)
     assert (list(few.features), loaded[:2], len(loaded)) == (["f9", "f1"], ["f1", "f9"], 2 + 29)
     with statements(registry) as seen:

@@ -71,7 +71,7 @@ def test_an_extern_is_timed_and_the_engine_keeps_its_own_function():
     (op,) = [op for op in profile.ops if "extern" in op.op]
     assert (op.op, op.features) == ("extern slow@1", ("a", "b"))
     assert op.seconds >= 0.004 and profile.seconds >= 0.004
-    assert engine._served.host.functions == {"slow@1": slow}
+    assert engine._catalog.host.functions == {"slow@1": slow}
 
 
 def test_streams_serve_every_repeat():

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 import f3l
-from f3l.plan import classes
 from f3l.plan.assembler import LANES
-from f3l.plan.banks import Banks
-from f3l.plan.measures import Measure
+from f3l.plan.scan import classes
+from f3l.plan.scan.banks import Banks
+from f3l.plan.scan.statistics import Measure
 from f3l.plan.values import EVENTS, FLOAT, INT, Value
-from f3l.runtime import backfill
+from f3l.runtime.backfill import run as backfill
 from tests.plain.bridge import compiled
 
 HEADER = """

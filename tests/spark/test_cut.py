@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import f3l
-from f3l.runtime.backfill import Backfill
+from f3l.runtime.backfill.run import Backfill
 from f3l.spark.cut import cut
 from f3l.spark.tasks import Program
 from tests.backfill.spines import assert_same, events_of, spine_for, with_times
@@ -23,7 +23,7 @@ def test_the_parts_equal_the_whole(trial, rng):
     if rng.random() < 0.5:  # so that some inputs fail
         spine = spine.drop_columns(rng.sample(spine.column_names[1:], 2))
         del events[rng.choice(sorted(events))]
-    served = f3l.Engine(trial.configs, functions=functions)._served
+    served = f3l.Engine(trial.configs, functions=functions)._catalog
     whole = Backfill(served, events, strict=False)
     expected, failed = whole.run(spine, "when").to_arrow().select(served.features), whole.failures()
 

@@ -116,7 +116,7 @@ def test_several_sources_and_keys(session, data):
         functions={"double@1": lambda x: 2 * x},
     )
     got = agree(session, engine, *data)
-    assert got.schema["share"].metadata == {"f3l.id": engine._served.configs["share"].id}
+    assert got.schema["share"].metadata == {"f3l.id": engine._catalog.configs["share"].id}
     assert "Broadcast" not in got._jdf.queryExecution().executedPlan().toString()
 
 

@@ -10,8 +10,8 @@ import pyarrow.parquet
 import pytest
 
 import f3l
-from f3l.data import chunks
-from f3l.data.views import Arranged
+from f3l.stores.memory import chunks
+from f3l.stores.views import Arranged
 from tests.stores.conftest import configs, event, served
 
 SECRET = "a note that is long enough to lie outside a view"

@@ -8,7 +8,7 @@ from datetime import timedelta
 import pytest
 
 import f3l
-from f3l.data.redis import link, writing
+from f3l.stores.redis import connection, writer
 from tests.plain.bridge import compiled
 from tests.stores.conftest import BOTH_KEYS, configs, event, served
 
@@ -29,14 +29,14 @@ def engine(store):
 
 def on_round_trips(monkeypatch, act):
     """Calls `act(commands, replies)` after each."""
-    real = link.Session.try_each
+    real = connection.Session.try_each
 
     def try_each(session, commands):
         replies = real(session, commands)
         act(commands, replies)
         return replies
 
-    monkeypatch.setattr(link.Session, "try_each", try_each)
+    monkeypatch.setattr(connection.Session, "try_each", try_each)
 
 
 def lose_answer(monkeypatch, nth):
@@ -142,7 +142,7 @@ def test_an_index_that_was_cut_short_serves_nobody_until_it_is_finished(space, m
 
 
 def test_an_index_that_the_events_do_not_fit_leaves_no_trace(space, store):
-    store.append("ads", [event(user=1) | {"note": "a"}] * writing.PIECE)
+    store.append("ads", [event(user=1) | {"note": "a"}] * writer.PIECE)
     store.append("ads", [event(user=1)])
     with pytest.raises(f3l.InputError, match='no index by "note" can be built'):
         store.define(configs("request { note: str }\nfeature n = ads.by(note = request.note).count()"))

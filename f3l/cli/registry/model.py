@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from f3l.base.words import listed
 from f3l.cli import options, terminal
 from f3l.cli.registry import shared
 from f3l.cli.status import WrongCall
-from f3l.graph.phrases import listed
 
 if TYPE_CHECKING:
     from f3l.release.records import Model

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
+from f3l.base.errors import InputError
 from f3l.cli import options, terminal
 from f3l.cli.registry import shared
 from f3l.cli.status import WrongCall
-from f3l.graph.errors import InputError
 
 
 def rollback(

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import f3l
+from f3l.base.words import show
 from f3l.cli import diagnostics, engines, options, running, terminal
 from f3l.cli.registry import shared
 from f3l.cli.status import FAILED, WrongCall
-from f3l.data.mismatch import show
 
 if TYPE_CHECKING:
     from f3l.release.registry import Registry

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import f3l
+from f3l.base.words import counted, listed
 from f3l.cli import terminal
 from f3l.cli.status import FAILED, blaming_the_call
-from f3l.graph.phrases import counted, listed
 
 if TYPE_CHECKING:
     from f3l.release.records import Outcome

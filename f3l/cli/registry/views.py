@@ -8,11 +8,10 @@ from typing import Annotated
 import typer
 
 import f3l
+from f3l.base.words import counted, printable
 from f3l.cli import diagnostics, options, terminal
 from f3l.cli.registry import shared
 from f3l.cli.status import FAILED
-from f3l.graph.errors import printable
-from f3l.graph.phrases import counted
 
 
 def status(registry: shared.Location = None, as_json: options.Json = False) -> None:

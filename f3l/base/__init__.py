@@ -1,0 +1,1 @@
+"""What every layer shares: errors, limits, wording, durations and forks."""

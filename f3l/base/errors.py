@@ -1,0 +1,72 @@
+"""The errors that f3l raises."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from f3l.base.words import printable
+
+_MOST_LISTED = 5
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """One error. `feature` is None where it costs no feature. `line` and `column` count from 1.
+
+    `str` gives it as a compiler prints it, with the source line and a caret.
+    """
+
+    feature: str | None
+    file: str
+    line: int
+    column: int
+    message: str
+    _excerpt: str = field(default="", repr=False, compare=False)
+
+    def __str__(self) -> str:
+        subject = "" if self.feature is None else f"feature '{self.feature}': "
+        heading = printable(f"{self.file}:{self.line}:{self.column}: error: {subject}{self.message}")
+        return f"{heading}\n{self._excerpt}" if self._excerpt else heading
+
+
+class Error(Exception):
+    """The base of every f3l error."""
+
+
+class InputError(Error):
+    """A call, a table or a file is malformed."""
+
+
+class ConfigError(Error):
+    """A stored config is damaged, or comes from a newer release."""
+
+
+class CompileError(Error):
+    """A wanted feature does not compile. `diagnostics` has every error of the build."""
+
+    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics = list(diagnostics)
+        super().__init__(self.diagnostics)
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self.diagnostics))
+
+
+class NotReady(Error):
+    """A feature has no value because an input failed. `errors` maps features to root causes."""
+
+    def __init__(self, errors: Mapping[str, str]) -> None:
+        self.errors = dict(errors)
+        super().__init__(self.errors)
+
+    def __str__(self) -> str:
+        listed = list(self.errors.items())[:_MOST_LISTED]
+        lines = [f"{name} is not ready: {cause}" for name, cause in listed]
+        if len(self.errors) > len(listed):
+            lines.append(f"and {len(self.errors) - len(listed):,} more")
+        return "\n".join(lines)
+
+
+class GraphError(Exception):
+    """A node breaks a rule. Callers add the place: a diagnostic's line, or a config's node."""

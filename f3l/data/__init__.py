@@ -1,1 +1,0 @@
-"""Tables, file readers and event stores."""

@@ -1,0 +1,1 @@
+"""Scans: all that a plan asks of one key's events."""

@@ -1,0 +1,170 @@
+"""Emits a scan: its loop, its bind, and a pass over the events for each filter that is not fused."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from f3l.plan.scan.fusion import Fusion, emit_fused
+from f3l.plan.scan.registers import Registers
+from f3l.plan.scan.scan import Lanes, Request, Scan, Term
+from f3l.plan.scan.statistics import Measure
+from f3l.plan.schedule import assign, emit_values, indices
+from f3l.plan.values import ALWAYS_READY, FLOAT, INT, MOST_COUNT, SLOTS, Value
+
+
+def emit_scan(scan: Scan, fusion: Fusion) -> None:
+    registers = Registers(scan)
+    scan.read.reach = max(scan.read.reach, registers.ages[-1])
+    if scan.is_sweep:
+        _emit_sweep(scan, registers)
+    elif scan.frame is SLOTS:
+        _emit_bind(scan, registers, scan.now)
+        _emit_aggregates(scan, registers, fusion)
+    else:
+        _emit_lanes(scan, registers, fusion)
+
+
+def _emit_bind(scan: Scan, registers: Registers, earliest: Value) -> None:
+    assembler, columns = registers.assembler, list(scan.columns.values())
+    assembler.emit(
+        "bind",
+        scan.read.source,
+        [scan.times.node],
+        view=scan.read.number,
+        keys=indices(scan.keys),
+        key_kinds=[key.kind for key in scan.keys],
+        now=scan.now.index,
+        earliest=earliest.index,
+        reach=registers.age_slots()[-1],
+        columns=list(scan.columns),
+        kinds=[column.kind for column in columns],
+        targets=assign(assembler, columns),
+        times=assign(assembler, [scan.times]).start,
+    )
+
+
+def _emit_results(scan: Scan, registers: Registers, results: list[Value]) -> range:
+    targets = assign(registers.assembler, results)
+    kinds = [result.kind for result in results]
+    registers.assembler.emit("new_results", frame=scan.frame.number, kinds=kinds, targets=targets)
+    return targets
+
+
+def _emit_lanes(scan: Scan, registers: Registers, fusion: Fusion) -> None:
+    assembler = registers.assembler
+    results = dict(sorted(scan.results.items(), key=lambda pair: pair[0].kind == FLOAT))
+    targets = _emit_results(scan, registers, list(results.values()))
+    binds_once = {*scan.loaded.values()}.isdisjoint([*scan.keys, scan.now])
+    if binds_once:
+        _emit_bind(scan, registers, scan.now)
+    loaded = assign(assembler, list(scan.loaded.values()))
+    begin = assembler.emit(
+        "begin_lanes", frame=scan.frame.number, sources=indices(scan.loaded), loaded=loaded, end=0
+    )
+    if not binds_once:
+        _emit_bind(scan, registers, scan.now)
+    _emit_aggregates(scan, registers, fusion)
+    assembler.emit(
+        "next_lane",
+        results=indices(results),
+        nullable=sum(result.kind != FLOAT for result in results),
+        may_point=any(result.kind not in (FLOAT, INT) for result in results),
+        targets=targets,
+    )
+    assembler.end_loop(begin, "begin_lanes")
+
+
+def _emit_aggregates(scan: Scan, registers: Registers, fusion: Fusion) -> None:
+    assembler = registers.assembler
+    assembler.emit("find_edges", now=scan.now.index, ages=registers.age_slots())
+    emit_values(assembler, scan.builder.pending)
+    registers.bitmaps(term for term in scan.terms.values() if term.latest)
+    selections: dict[tuple[tuple[Term, ...], int], list[Request]] = {}
+    for request in emit_fused(scan, registers, fusion):
+        selections.setdefault((request.terms, request.near), []).append(request)
+    for requests in selections.values():
+        _emit_selection(scan, registers, requests)
+
+
+def _needs_list(measure: Measure, lanes: Lanes | None = None) -> bool:
+    return measure.statistic != "COUNT" or measure.groups is not None or lanes is not None
+
+
+def _nodes(scan: Scan, requests: Iterable[Request]) -> list[int]:
+    return [scan.requests[request].node for request in requests]
+
+
+def _emit_selection(scan: Scan, registers: Registers, requests: list[Request]) -> None:
+    """One filter's nested windows. Each measure takes them all in one pass, a map one at a time."""
+    assembler = registers.assembler
+    requests.sort(
+        key=lambda request: (request.far, request.measure.groups.index if request.measure.groups else -1)
+    )
+    window_of = {far: window for window, far in enumerate(sorted({request.far for request in requests}))}
+    listed = [
+        window_of[request.far] + 1 for request in requests if _needs_list(request.measure, request.lanes)
+    ]
+    assembler.emit(
+        "select",
+        "",
+        _nodes(scan, requests),
+        terms=registers.bitmaps(requests[0].terms),
+        near=registers.edges[requests[0].near],
+        fars=[registers.edges[far] for far in window_of],
+        listed=max(listed, default=0),
+    )
+    series: dict[tuple[Measure, Lanes | None, int], list[Request]] = {}
+    for request in requests:
+        apart = request.far if request.measure.groups else 0  # so that maps of one window share its partition
+        series.setdefault((request.measure, request.lanes, apart), []).append(request)
+    for (measure, lanes, _), nested in series.items():
+        assembler.emit(
+            "matched" if lanes else "series",
+            measure.statistic.lower(),
+            _nodes(scan, nested),
+            measure=registers.measure(measure),
+            windows=[window_of[request.far] for request in nested],
+            lanes=lanes and registers.lanes(lanes),
+            targets=assign(assembler, [scan.requests[request] for request in nested]),
+        )
+
+
+def _emit_sweep(scan: Scan, registers: Registers) -> None:
+    assembler = registers.assembler
+    _emit_results(scan, registers, list(scan.requests.values()))
+    scan.keys = [Value(key.kind, SLOTS, ALWAYS_READY) for key in scan.keys]  # a field may be a key twice
+    earliest = Value(INT, SLOTS, ALWAYS_READY)
+    loaded = assign(assembler, [*scan.keys, scan.now, earliest])
+    begin = assembler.emit(
+        "begin_keys", keys=indices(scan.key_rows), now=scan.now_rows.index, loaded=loaded, end=0
+    )
+    _emit_bind(scan, registers, earliest)
+    assembler.emit("find_row_edges", ages=registers.age_slots())
+    emit_values(assembler, scan.builder.pending)
+    selections: dict[tuple[Term, ...], dict[tuple[int, int, int], list[Request]]] = {}
+    for request in scan.requests:
+        window = (request.near, request.far, min(request.limit or int(MOST_COUNT), int(MOST_COUNT)))
+        selections.setdefault(request.terms, {}).setdefault(window, []).append(request)
+    for terms, windows in selections.items():
+        served = [request for requests in windows.values() for request in requests]
+        listed = any(_needs_list(request.measure) for request in served)
+        assembler.emit(
+            "select",
+            "",
+            _nodes(scan, served),
+            terms=registers.bitmaps(terms),
+            near=0,
+            fars=[1],
+            listed=listed,
+        )
+        for (near, far, limit), requests in windows.items():
+            edges = {"near": registers.edges[near], "far": registers.edges[far]}
+            assembler.emit(
+                "find_ranges", "", _nodes(scan, requests), limit=registers.int_slot(limit), **edges
+            )
+            for request in requests:
+                measure, result = request.measure, scan.requests[request]
+                fields = {"measure": registers.measure(measure), "target": result.index}
+                assembler.emit("sweep", measure.statistic.lower(), [result.node], **fields)
+    assembler.emit("next_key")
+    assembler.end_loop(begin, "begin_keys")

@@ -1,0 +1,118 @@
+"""A scan's own registers. Each is emitted when it is first asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from f3l._engine import core
+from f3l.graph import types
+from f3l.plan.scan.classes import Classifier, classify
+from f3l.plan.scan.scan import Lanes, Scan, Term
+from f3l.plan.scan.statistics import Measure
+from f3l.plan.schedule import indices
+from f3l.plan.values import Value
+
+_IDS_IN_ORDER = {"DISTINCT": False, "LAST_K_DISTINCT": False, "MODE": True, "TOP_K": True}
+
+
+class Registers:
+    def __init__(self, scan: Scan) -> None:
+        self.assembler = scan.builder.assembler
+        self._builder = scan.builder
+        self._counts = dict.fromkeys(("ClassesId", "BitmapId", "IdsId", "MeasureId"), 0)
+        self._ids: dict[Value | Lanes, int] = {}
+        self._in_order = {request.measure.groups for request in scan.requests}
+        self._in_order |= {
+            each.measure.values for each in scan.requests if _IDS_IN_ORDER.get(each.measure.statistic)
+        }
+
+        windows = [(request.near, request.far) for request in scan.requests]
+        windows += [term.latest[0][1:] for term in scan.terms.values() if term.latest]
+        self.ages = sorted({0, *(age for window in windows for age in window)})
+        self.edges = {age: edge for edge, age in enumerate(self.ages)}
+        self.assembler.need("EdgeId", len(self.ages))
+        _find_memberships(scan.terms.values())
+
+    def age_slots(self) -> list[int]:
+        """An age is unsigned, and a constant is not."""
+        return [self.int_slot(age - 2**64 if age >= 2**63 else age) for age in self.ages]
+
+    def int_slot(self, number: int) -> int:
+        return self._builder.constant(types.INT, number).index
+
+    def parameter(self, measure: Measure) -> int:
+        return measure.parameter.index if measure.parameter else self.int_slot(0)
+
+    def classes(self, classifier: Classifier) -> int:
+        if classifier.register < 0:
+            classifier.emit(self.assembler, self._next("ClassesId"))
+        return classifier.register
+
+    def bitmaps(self, terms: Iterable[Term]) -> list[int]:
+        """The terms of a `latest` must have been asked for before it."""
+        return [term.register if term.register >= 0 else self._emit_bitmap(term) for term in terms]
+
+    def ids(self, vector: Value) -> int:
+        if vector not in self._ids:
+            self._ids[vector] = target = self._next("IdsId")
+            self.assembler.emit(
+                "identify", source=vector.index, in_order=vector in self._in_order, target=target
+            )
+        return self._ids[vector]
+
+    def lanes(self, lanes: Lanes) -> int:
+        if lanes not in self._ids:
+            self._ids[lanes] = target = self._next("IdsId")
+            self.assembler.emit("match", frame=lanes.frame.number, keys=indices(lanes.keys), target=target)
+        return self._ids[lanes]
+
+    def measure(self, measure: Measure) -> int:
+        if measure.register < 0:
+            values = [measure.values] if measure.values else []
+            measure.register = self._next("MeasureId")
+            self.assembler.emit(
+                "measure",
+                statistic=core.STATISTICS[measure.statistic],
+                kind=measure.kind,
+                values=indices(values),
+                ids=[self.ids(vector) for vector in values if measure.statistic in _IDS_IN_ORDER],
+                groups=[self.ids(measure.groups)] if measure.groups else [],
+                parameter=self.parameter(measure),
+                is_whole=measure.is_whole,
+                target=measure.register,
+            )
+        return measure.register
+
+    def _emit_bitmap(self, term: Term) -> int:
+        term.register = target = self._next("BitmapId")
+        if term.latest:
+            (terms, near, far), limit = term.latest
+            edges = {"near": self.edges[near], "far": self.edges[far]}
+            self.assembler.emit(
+                "latest", terms=self.bitmaps(terms), limit=self.int_slot(limit), target=target, **edges
+            )
+        elif term.membership:
+            classifier, passing = term.membership
+            failing = sorted({*range(len(classifier.places))} - {*passing})
+            negated = len(failing) < len(passing)
+            source = self.classes(classifier)
+            self.assembler.emit(
+                "mark", source=source, classes=failing if negated else passing, negated=negated, target=target
+            )
+        return target
+
+    def _next(self, role: str) -> int:
+        self._counts[role] += 1
+        self.assembler.need(role, self._counts[role])
+        return self._counts[role] - 1
+
+
+def _find_memberships(terms: Iterable[Term]) -> None:
+    by_vector: dict[Value, list[Term]] = {}
+    for term in terms:
+        if term.tested:
+            by_vector.setdefault(term.tested[0], []).append(term)
+    for vector, tested in by_vector.items():
+        memberships = classify(vector, [term.tested[1] for term in tested if term.tested])
+        for term, membership in zip(tested, memberships, strict=True):
+            term.membership = membership

@@ -1,0 +1,180 @@
+"""A scan: all that the plan asks of one key's events. This collects it, and `passes` emits it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from f3l._engine.core import type_of
+from f3l.graph import types
+from f3l.graph.node import Node
+from f3l.plan.inputs import Read
+from f3l.plan.scalars import lower_scalar
+from f3l.plan.scan.chains import Chain, Latest
+from f3l.plan.scan.classes import IS_TRUE, Membership, Test, test_of
+from f3l.plan.scan.statistics import Measure, measure_of
+from f3l.plan.values import AFTER_SCANS, EVENTS, FLOAT, INT, ROWS, SLOTS, Builder, Frame, Value
+
+
+class Lowered(NamedTuple):
+    """The request's own scope, and what it has made of each node so far, by ID."""
+
+    builder: Builder
+    numbers: dict[str, int]
+    values: dict[str, Value]
+    now: Value
+
+
+class Term(msgspec.Struct, eq=False):
+    """A condition on each event: a test of a vector, or being among the latest of some others."""
+
+    number: int
+    tested: tuple[Value, Test] | None = None
+    latest: tuple[Filter, int] | None = None
+    membership: Membership | None = None  # the test, once the vector's classes are known
+    register: int = -1
+
+
+class Filter(NamedTuple):
+    terms: tuple[Term, ...]
+    near: int
+    far: int
+
+
+class Lanes(NamedTuple):
+    """Vectors of events that must equal a frame's keys."""
+
+    frame: Frame
+    keys: tuple[Value, ...]
+
+
+class Request(NamedTuple):
+    """One aggregate. It is matched where it has lanes, and in a sweep it may take only the newest."""
+
+    measure: Measure
+    terms: tuple[Term, ...]
+    near: int
+    far: int
+    lanes: Lanes | None
+    limit: int | None
+
+
+class Scan:
+    """It runs once where `frame` is the slots, and otherwise once for each lane, or each key of a sweep."""
+
+    def __init__(self, outer: Lowered, source: Node, read: Read, frame: Frame, is_sweep: bool) -> None:
+        self.builder = Builder(outer.builder.assembler, outer.builder)
+        self.read = read
+        self.frame = frame
+        self.is_sweep = is_sweep
+        self.requests: dict[Request, Value] = {}
+        self.results: dict[Value, Value] = {}  # of a loop over lanes: each slot and its vector
+        self.loaded: dict[Value, Value] = {}  # each vector that the loop reads, and its slot
+        self.columns: dict[int, Value] = {}  # by their numbers in the read
+        self.terms: dict[str, Term] = {}
+        self._outer = outer
+        self._values: dict[str, Value] = {}
+        self._measures: dict[tuple[object, ...], Measure] = {}
+        self._filters: dict[Chain, Filter] = {}
+        number = outer.numbers[source.id]
+        self.times = Value(INT, EVENTS, number)
+        self.key_rows = [outer.values[field.id] for field in source.inputs]
+        self.keys = [self._from_outside(key) for key in self.key_rows]
+        self.now_rows = outer.now
+        self.now = self._from_outside(outer.now)
+        self._always: list[Term] = []
+        if (arrived := source.param("arrived")) is not None:
+            seen = self._column(arrived, source.param("arrived_type"), number)
+            self._always.append(
+                self._term("arrived", (self.builder.apply("less", FLOAT, number, seen, self.now), IS_TRUE))
+            )
+
+    def add(
+        self, aggregate: Node, chain: Chain, lanes: Lanes | None = None, limit: int | None = None
+    ) -> Value:
+        """The aggregate's value, as the request's scope sees it."""
+        operand = len(aggregate.inputs) > 1 and aggregate.inputs[1].id
+        key = (aggregate.op, aggregate.params, operand, chain.group and chain.group.id)
+        measure = self._measures.get(key)
+        if measure is None:
+            measure = self._measures[key] = measure_of(self, aggregate, chain.group)
+        request = Request(measure, *self._filter(chain), lanes, limit)
+        value = self.requests.get(request)
+        if value is None:
+            kind, bound = measure.result
+            number = self._outer.numbers[aggregate.id]
+            frame = lanes.frame if lanes else self.frame if self.is_sweep else SLOTS
+            value = self.requests[request] = Value(kind, frame, number, bound, AFTER_SCANS)
+            if self.frame is not SLOTS and not self.is_sweep:
+                self.results[value] = Value(kind, self.frame, number, bound, AFTER_SCANS)
+        return self.results.get(value, value)
+
+    def events(self, node: Node, wanted: str | None = None) -> Value:
+        """The expression's value for each event, in the kind of the wanted type if one is given."""
+        for part in self._unknown_parts(node):
+            number = self._outer.numbers[part.id]
+            if part.source_id is None:
+                value = self._from_outside(self._outer.values[part.id])
+            elif part.op == "column":
+                value = self._column(part.param("name"), part.param("type"), number)
+            else:
+                operands = [self._values[operand.id] for operand in part.inputs]
+                inputs = [self._outer.numbers[operand.id] for operand in part.inputs]
+                value = lower_scalar(self.builder, part, number, operands, inputs)
+            self._values[part.id] = value
+        value = (
+            self.builder.convert(self._values[node.id], node.type, wanted)
+            if wanted
+            else self._values[node.id]
+        )
+        return self.builder.spread(value, EVENTS)
+
+    def _unknown_parts(self, node: Node) -> Iterator[Node]:
+        """Operands first. The caller gives each a value before it asks for the next."""
+        stack = [node]
+        while stack:
+            top = stack[-1]
+            is_leaf = top.source_id is None or top.op == "column"
+            missing = [] if is_leaf else [operand for operand in top.inputs if operand.id not in self._values]
+            if missing:
+                stack += missing
+            elif stack.pop().id not in self._values:
+                yield top
+
+    def _from_outside(self, value: Value) -> Value:
+        if value.frame is SLOTS:
+            return value
+        rows = self._outer.builder.spread(value, ROWS)
+        return self.loaded.setdefault(rows, Value(value.kind, SLOTS, value.node, value.bound))
+
+    def _column(self, name: str, declared: str, node: int) -> Value:
+        kind, bound = type_of(declared).kind, 1.0 if declared == types.BOOL else float("inf")
+        return self.columns.setdefault(
+            self.read.column(name, declared, node), Value(kind, EVENTS, self.times.node, bound)
+        )
+
+    def _filter(self, chain: Chain) -> Filter:
+        if chain not in self._filters:
+            earlier: list[Latest] = []
+            latest = chain.latest
+            while latest is not None and latest.id not in self.terms:
+                earlier.append(latest)
+                latest = latest.chain.latest
+            for latest in reversed(earlier):
+                self.terms[latest.id] = Term(
+                    len(self.terms), latest=(self._filter(latest.chain), latest.limit)
+                )
+            terms = [self.terms[chain.latest.id]] if chain.latest else self._always[:]
+            for condition in chain.conditions:
+                terms.append(
+                    self.terms.get(condition.id) or self._term(condition.id, test_of(condition, self.events))
+                )
+            ordered = sorted(set(terms), key=lambda term: term.number)
+            self._filters[chain] = Filter(tuple(ordered), chain.near, chain.far)
+        return self._filters[chain]
+
+    def _term(self, id_: str, tested: tuple[Value, Test]) -> Term:
+        self.terms[id_] = Term(len(self.terms), tested)
+        return self.terms[id_]

@@ -1,0 +1,55 @@
+"""The registry's side of `f3l.runtime.follower`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from f3l.base.errors import InputError
+from f3l.base.words import show, suggest
+from f3l.graph import types
+from f3l.release import database, models, schema, versions
+from f3l.runtime.follower import Listed, Snapshot
+
+_own, _live, _inputs = schema.versions.c, schema.live.c, schema.model_inputs.c
+
+
+def snapshot(
+    connection: sa.Connection,
+    model: str | None,
+    features: Sequence[str] | None,
+    known: Mapping[Listed, object],
+) -> Snapshot:
+    stamp = database.read_stamp(connection)
+    if model is None:
+        wanted = sa.select(schema.live).subquery()
+        order = []
+    else:
+        check_model(connection, model)
+        number = sa.func.coalesce(_inputs.pin, _live.version, 0).label("version")
+        reads = sa.select(_inputs.feature, number, _inputs.position).where(_inputs.model == model)
+        wanted = reads.outerjoin(schema.live, _live.feature == _inputs.feature).subquery()
+        order = [wanted.c.position]
+    # Outer joins: even a version whose row is lost keeps its column, so that the others stay in theirs.
+    name = wanted.c.feature
+    source = wanted.outerjoin(schema.versions, (_own.feature == name) & (_own.version == wanted.c.version))
+
+    def rows(names: Sequence[str] | None, *columns: Any) -> list[Any]:
+        query = sa.select(name, *columns).select_from(source).order_by(*order)
+        return database.rows_for(connection, query, name, names)
+
+    chosen = None if features is None else list(filter(database.is_storable, features))
+    found = rows(chosen, wanted.c.version, _own.id, _own.type, _own.per_candidate)
+    listed = [Listed(row[0], row[1], row[2] or "", row[3] or types.FLOAT, bool(row[4])) for row in found]
+    if model is None:
+        listed.sort()  # here, since a database has its own order of text
+    unknown = [entry.name for entry in listed if entry not in known] if known else chosen
+    texts = rows(unknown, versions.as_bytes(connection, _own.config))
+    return Snapshot(stamp, listed, {feature: text or b"" for feature, text in texts})
+
+
+def check_model(connection: sa.Connection, name: str) -> None:
+    if name not in (known := models.names(connection)):
+        raise InputError(f"there is no model {show(name)}: {suggest(str(name), known)}")

@@ -1,0 +1,1 @@
+"""Training sets: a plan's features for every row of a spine."""

@@ -1,0 +1,91 @@
+"""A Parquet file that appears whole or not at all."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from f3l.base.errors import InputError
+from f3l.base.words import first_line
+
+
+class WholeParquet:
+    """Writes a hidden file beside `path`, which `finish` renames. Leaving the block before that removes it.
+
+    Each table is encoded by another thread, while the caller makes the next.
+    """
+
+    def __init__(self, path: str) -> None:
+        self.schema: pa.Schema | None = None
+        self._shown = path
+        self._path = os.path.realpath(path)  # a link stays, and its target changes
+        self._hidden = os.path.join(os.path.dirname(self._path), f".f3l-{secrets.token_hex(8)}.tmp")
+        self._thread = ThreadPoolExecutor(1, "f3l-parquet")
+        self._writing: Future[None] | None = None
+        self._opened = contextlib.ExitStack()
+
+    def __enter__(self) -> WholeParquet:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            try:
+                self._thread.shutdown()
+                with contextlib.suppress(
+                    OSError, pa.ArrowException
+                ):  # as on a full disk: one error is enough
+                    self._opened.close()
+            finally:
+                os.unlink(self._hidden)
+
+    def start(self, schema: pa.Schema) -> None:
+        self.schema = schema
+        # Floats seldom repeat, and nobody skips row groups by a feature's range.
+        repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
+        searched = [field.name for field in schema if not field.metadata]
+        with self._errors():
+            open(self._hidden, "xb").close()
+            with contextlib.suppress(FileNotFoundError, PermissionError):
+                shutil.copymode(self._path, self._hidden)  # what was private stays so
+            self._file = self._opened.enter_context(pa.OSFile(self._hidden, "wb"))
+            self._writer = self._opened.enter_context(
+                pq.ParquetWriter(self._file, schema, use_dictionary=repeating, write_statistics=searched)
+            )
+
+    def write(self, table: pa.Table) -> None:
+        self._wait()
+        self._writing = self._thread.submit(self._writer.write_table, table)
+
+    def finish(self) -> None:
+        self._wait()
+        with self._errors():
+            self._writer.close()
+            os.fsync(self._file.fileno())
+            self._opened.close()
+            os.replace(self._hidden, self._path)
+        with contextlib.suppress(OSError):  # not every system can sync a folder
+            folder = os.open(os.path.dirname(self._path), os.O_RDONLY)
+            self._opened.callback(os.close, folder)
+            os.fsync(folder)
+
+    def _wait(self) -> None:
+        if self._writing is not None:
+            with self._errors():
+                self._writing.result()
+
+    @contextlib.contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            reason = os.strerror(error.errno) if error.errno else first_line(error)
+            raise OSError(error.errno, reason, self._shown) from None
+        except (pa.ArrowNotImplementedError, pa.ArrowInvalid) as error:
+            raise InputError(f"Parquet can't hold a column of the spine: {first_line(error)}") from None

@@ -1,0 +1,167 @@
+"""A backfill: the serving plan's features for every row of a spine, a chunk of rows at a time."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from f3l._engine import core
+from f3l.base.errors import NotReady
+from f3l.plan.planner import Plan
+from f3l.plan.values import FLOAT
+from f3l.runtime.arrow import to_array
+from f3l.runtime.backfill.result import RowsResult
+from f3l.runtime.backfill.spine import Spine, refuse_clashes
+from f3l.runtime.catalog import Catalog
+from f3l.runtime.walk import Causes, walk
+from f3l.tables.intake import as_table
+
+_CHUNK_BYTES = 16 << 20  # of a chunk's vectors
+_FEWEST_ROWS, _MOST_ROWS = 64, 32_768
+_MOST_UNSWEPT_ROWS = 1024  # each is a pass over its key's events, and progress is told by the chunk
+
+
+class _Part(NamedTuple):
+    """What is kept of a chunk, apart from its rows of the matrix."""
+
+    causes: Causes
+    unready: list[tuple[int, int]]
+    exact: list[pa.Array]
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Backfill:
+    """Holds one snapshot of the events, for any number of spines or pieces of one.
+
+    `failed` has the inputs and externs that have failed so far. They fail for all later rows too.
+    """
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        events: Mapping[str, Any] | None,
+        strict: bool,
+        *,
+        threads: int | None = None,
+        chunk_rows: int | None = None,
+    ) -> None:
+        self._catalog = catalog
+        self._loaded = loaded = catalog.backfilling
+        self._strict = strict
+        self._threads = threads or usable_cores()
+        fitting = _CHUNK_BYTES // (8 * len(loaded.plan.nodes) + 8)
+        self._chunk_rows = chunk_rows or min(max(fitting, _FEWEST_ROWS), _MOST_ROWS)
+        self._is_swept = all(emitted.op != "begin_lanes" for emitted in loaded.plan.ops)
+        self._views, failures = (
+            loaded.sources.stored() if events is None else loaded.sources.with_tables(events, None)
+        )
+        self.failed: Causes = loaded.causes | failures
+        # The matrix holds a float exactly. Any other value is kept as an Arrow column too.
+        self._exact = [at for at, place in enumerate(loaded.plan.outputs) if place.kind != FLOAT]
+
+    def failures(self) -> dict[str, str]:
+        """`failed` by node ID, which means the same in another plan."""
+        return {self._loaded.plan.nodes[number - 1].id: cause for number, cause in self.failed.items()}
+
+    def fail(self, failures: Mapping[str, str]) -> None:
+        """Takes over what has failed elsewhere, by node ID."""
+        if failures:
+            nodes = enumerate(self._loaded.plan.nodes, 1)
+            self.failed |= {number: failures[node.id] for number, node in nodes if node.id in failures}
+
+    def run(self, given: Any, at: str, on_rows: Callable[[int], None] | None = None) -> RowsResult:
+        """After each chunk, `on_rows` is told how many rows are done."""
+        table = as_table(given, "the spine", keep=True)
+        refuse_clashes(table, self._catalog)
+        spine = Spine(table, at, self._loaded)
+        self.failed = spine.causes | self.failed  # an input's first cause stays
+        matrix = np.empty((table.num_rows, len(self._catalog.numeric)))
+        while True:  # an extern that fails in one chunk must fail in all, or rows would depend on the split
+            if self._strict and self.failed:
+                raise NotReady(self._touched_by_failures())
+            parts = self._run_chunks(spine, matrix, on_rows)
+            if len(parts[-1].causes) == len(self.failed):
+                break
+            self.failed = parts[-1].causes
+        errors = {at: self.failed[node] for at, node in parts[0].unready}
+        places = np.empty_like(spine.order)
+        places[spine.order] = np.arange(len(places))
+        columns = zip(*(part.exact for part in parts), strict=True)
+        exact = {
+            at: pa.concat_arrays(arrays).take(places) for at, arrays in zip(self._exact, columns, strict=True)
+        }
+        return RowsResult(self._catalog, table, matrix, exact, errors)
+
+    def _run_chunks(
+        self, spine: Spine, matrix: npt.NDArray[np.float64], on_rows: Callable[[int], None] | None
+    ) -> list[_Part]:
+        """Stops after the first chunk in which an extern fails."""
+        share = -(-len(matrix) // self._threads)  # a larger chunk would leave a thread idle
+        most = share if self._is_swept else min(share, _MOST_UNSWEPT_ROWS)
+        chunks = list(spine.chunks(self._chunk_rows, max(most, _FEWEST_ROWS)))
+        parts = []
+        # No thread works until all have started: the pool would not wait for one whose start is interrupted.
+        started, stop = threading.Event(), core.Stop()
+        pool = ThreadPoolExecutor(self._threads, "f3l-backfill", started.wait)
+        try:
+            # A thread that walks hears no signal, so this one only waits, unless the spine is tiny.
+            each = pool.map if len(matrix) > _FEWEST_ROWS or len(chunks) > 1 else map
+            done = each(lambda chunk: self._run_chunk(spine, matrix, stop, *chunk), chunks)
+            started.set()
+            for (first, rows), part in zip(chunks, done, strict=True):
+                parts.append(part)
+                if len(part.causes) > len(self.failed):
+                    break
+                if on_rows:
+                    on_rows(first + rows)
+        finally:
+            stop.set()
+            started.set()
+            pool.shutdown(cancel_futures=True)
+        return parts
+
+    def _run_chunk(
+        self, spine: Spine, matrix: npt.NDArray[np.float64], stop: core.Stop, first: int, rows: int
+    ) -> _Part:
+        plan = self._loaded.plan
+        run = plan.program.start(0, rows)
+        run.stop_on(stop)
+
+        def supply(place: core.Place, column: core.Column | None) -> None:
+            if column is None:
+                run.supply_nulls(place)
+            else:
+                run.supply(place, spine.segment.take(column, first, rows, run.memory))
+
+        supply(plan.now, spine.times)
+        for field in plan.fields:
+            supply(field.place, spine.columns.get(field.place.node))
+        run.attach(self._views)
+        causes = self.failed.copy()
+        walk(run, plan, self._catalog.host.functions, causes)
+        if matrix.size:
+            run.write_rows(matrix, spine.order[first : first + rows])
+        exact = [
+            to_array(run.export(plan.outputs[at], rows), plan.outputs[at].type.name) for at in self._exact
+        ]
+        return _Part(causes, run.unready(), exact)
+
+    def _touched_by_failures(self) -> dict[str, str]:
+        """The features that read a failed node, even under a `fallback`."""
+        plan: Plan = self._loaded.plan
+        causes: dict[str, str | None] = {}
+        for number, node in enumerate(plan.nodes, 1):
+            beneath = (causes[operand.id] for operand in node.inputs)
+            causes[node.id] = next(filter(None, beneath), None) or self.failed.get(number)
+        outputs = zip(self._catalog.features, self._catalog.outputs, strict=True)
+        return {name: cause for name, node in outputs if (cause := causes[node.id])}

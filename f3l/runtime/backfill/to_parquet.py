@@ -1,0 +1,136 @@
+"""A backfill into a Parquet file, a piece of the spine at a time."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from f3l.base.errors import InputError
+from f3l.base.words import show
+from f3l.graph import types
+from f3l.runtime.backfill.parquet_file import WholeParquet
+from f3l.runtime.backfill.run import Backfill
+from f3l.runtime.catalog import Catalog
+from f3l.tables.intake import Table, as_table, count_rows, iter_tables
+
+FORMAT = 1  # of the metadata
+
+# A piece becomes a row group, and the footer holds a record for each column of each. So with many
+# features a piece takes more bytes, rather than have few rows.
+_FEWEST_BYTES, _MOST_BYTES, _WANTED_ROWS = 32 << 20, 256 << 20, 16_384
+_SPINE_BYTES = 128  # a guess at a row of the spine
+_TRIAL_ROWS = 1024  # show how large text, lists and maps are
+
+Progress = Callable[[str, int, int], None]  # the stage, rows done, and rows in all
+
+
+class Written(NamedTuple):
+    rows: int
+    features: dict[str, dict[str, str | None]]  # each one's ID and type
+    errors: dict[str, str]
+
+
+class _Pieces:
+    """Cuts a spine to fit a budget of bytes, by what the last piece's rows took."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        row_bytes = 8 * len(catalog.outputs) + _SPINE_BYTES
+        self._budget = min(max(_WANTED_ROWS * row_bytes, _FEWEST_BYTES), _MOST_BYTES)
+        self._most = max(self._budget // row_bytes, 1)
+        self._is_fixed = all(node.type in (*types.NUMERIC, types.TIME) for node in catalog.outputs)
+        self._rows = self._most if self._is_fixed else _TRIAL_ROWS
+
+    def of(self, spine: object) -> Iterator[Table]:
+        for table in iter_tables(spine, "the spine", self._most):
+            first = 0
+            while table.num_rows - first > (rows := self._rows):
+                yield table.slice(first, rows)
+                first += rows
+            yield table.slice(first, rows)
+
+    def measure(self, piece: pa.Table) -> None:
+        if piece.num_rows and not self._is_fixed:
+            self._rows = max(self._budget * piece.num_rows // piece.nbytes, 1)
+
+
+def write_backfill(
+    catalog: Catalog,
+    spine: object,
+    at: str,
+    events: Mapping[str, Any] | None,
+    path: str,
+    strict: bool,
+    on_progress: Progress = lambda *_: None,
+) -> Written:
+    """Where it raises, whatever was at `path` stays as it was."""
+    total = count_rows(spine, "the spine")
+    if total is None:  # it can't be streamed, and a pipe can't be read twice
+        spine = as_table(spine, "the spine")
+        total = spine.num_rows
+    backfill, stage = Backfill(catalog, events, strict), "Backfill"
+    while (
+        written := _attempt(catalog, backfill, spine, at, path, partial(on_progress, stage), total)
+    ) is None:
+        stage = "Backfill, again without what failed"
+    return written
+
+
+def _attempt(
+    catalog: Catalog,
+    backfill: Backfill,
+    spine: object,
+    at: str,
+    path: str,
+    on_rows: Callable[[int, int], None],
+    total: int,
+) -> Written | None:
+    """None where an input failed after rows were written: it must fail for those too."""
+    pieces, features, rows, failures = _Pieces(catalog), _described(catalog), 0, 0
+    with WholeParquet(path) as file:
+        for piece in pieces.of(spine):
+            result = backfill.run(piece, at, lambda done: on_rows(rows + done, total))  # noqa: B023
+            if file.schema is None:
+                errors, failures = result.errors, len(backfill.failed)
+            elif len(backfill.failed) > failures:
+                return None
+            table = result.to_arrow()
+            del result  # its matrix is as large as the table
+            if file.schema is None:
+                file.start(_with_ids(table.schema, at, features, errors))
+            _check_types(table.schema, file.schema, piece)
+            file.write(table)
+            pieces.measure(table)
+            rows += table.num_rows
+        file.finish()
+    return Written(rows, features, errors)
+
+
+def _described(catalog: Catalog) -> dict[str, dict[str, str | None]]:
+    """A feature whose config a registry could not give has no ID."""
+    return {
+        name: {"id": node.id if name in catalog.configs else None, "type": node.type}
+        for name, node in zip(catalog.features, catalog.outputs, strict=True)
+    }
+
+
+def _with_ids(
+    schema: pa.Schema, at: str, features: dict[str, dict[str, str | None]], errors: dict[str, str]
+) -> pa.Schema:
+    ids = {name: {"f3l.id": feature["id"]} for name, feature in features.items() if feature["id"]}
+    fields = [pa.field(field.name, field.type, metadata=ids.get(field.name)) for field in schema]
+    record = {"format": FORMAT, "at": at, "features": features, "errors": errors}
+    return pa.schema(fields, {"f3l": json.dumps(record)})
+
+
+def _check_types(schema: pa.Schema, first: pa.Schema, piece: Table) -> None:
+    """The files of a folder may disagree, and a cast could turn the text 007 into 7."""
+    if not schema.equals(first):
+        field, earlier = next(pair for pair in zip(schema, first, strict=True) if not pair[0].equals(pair[1]))
+        raise InputError(
+            f"{piece.label}: column {show(field.name)} is {earlier.type} in some rows and {field.type} "
+            "in others: give it one type"
+        )

@@ -1,0 +1,211 @@
+"""`Catalog`: some features and their plan. It never changes, so an engine swaps it whole."""
+
+from __future__ import annotations
+
+import difflib
+import logging
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from f3l.base.errors import InputError
+from f3l.base.words import first_line, show
+from f3l.graph import types
+from f3l.graph.config import FeatureConfig, output_of, size_of
+from f3l.graph.node import Node, make
+from f3l.plan.inputs import Field
+from f3l.plan.planner import Plan, Tuning, make_plan
+from f3l.runtime.events import Sources
+from f3l.runtime.externs import Functions
+from f3l.runtime.fetching import Fetching
+from f3l.runtime.logs import STAND_IN
+from f3l.runtime.walk import Causes, missing_externs
+from f3l.stores.memory.store import MemoryStore
+from f3l.stores.protocol import Store
+
+_log = logging.getLogger("f3l.plan")
+
+
+class Unavailable(NamedTuple):
+    """A feature that keeps its column, and is never ready."""
+
+    type: str
+    per_candidate: bool
+    cause: str
+
+
+@dataclass(frozen=True)
+class Stats:
+    """The configs' nodes added up; the distinct ones; and the ops that are left after fusion."""
+
+    nodes_unmerged: int
+    nodes: int
+    ops: int
+
+
+class Host(NamedTuple):
+    """What stays the same when an engine's features change."""
+
+    store: MemoryStore | Store | None
+    functions: Functions
+    tuning: Tuning
+
+
+class BoundPlan:
+    """A plan with all that is settled before it runs."""
+
+    def __init__(
+        self, plan: Plan, host: Host, unavailable: Mapping[str, Unavailable], refuse_untimed: bool
+    ) -> None:
+        self.plan = plan
+        self.fetching: Fetching | None = None
+        store = host.store
+        if store is None or (isinstance(store, MemoryStore) and not store.retention):
+            self.sources = Sources(plan.reads, store, refuse_untimed)
+        else:
+            self.sources = self.fetching = Fetching(plan, store, refuse_untimed)
+        self.fields: list[Field] = [field for field in plan.fields if not field.name.startswith(STAND_IN)]
+        self.stand_ins = [field for field in plan.fields if field.name.startswith(STAND_IN)]
+        self.causes: Causes = missing_externs(plan, host.functions)
+        for field in self.stand_ins:
+            stand_in = unavailable.get(field.name.removeprefix(STAND_IN))
+            self.causes[field.place.node] = (
+                stand_in.cause if stand_in else f"no field can be named {show(field.name)}"
+            )
+
+
+class Catalog:
+    def __init__(
+        self,
+        configs: Iterable[FeatureConfig],
+        features: Iterable[str] | None,
+        host: Host,
+        unavailable: Mapping[str, Unavailable],
+        refuse_untimed: bool = False,
+    ) -> None:
+        known = _by_name(configs)
+        self.host = host
+        self.unavailable = dict(unavailable)
+        self.features = choose(features, known.keys() | unavailable.keys())
+        self.positions = {name: at for at, name in enumerate(self.features)}
+        try:
+            plan = self._plan(known)
+        except MemoryError:
+            raise
+        except Exception:  # a fault of the planner's must cost only the features that meet it
+            self.unavailable |= _unplannable(list(self.configs.values()), host.tuning)
+            plan = self._plan(known)
+        self.numeric = [at for at, node in enumerate(self.outputs) if node.type in types.NUMERIC]
+        self.online = BoundPlan(plan, host, self.unavailable, refuse_untimed)
+        unmerged = sum([size_of(config) for config in self.configs.values()])
+        self.stats = Stats(unmerged, len(plan.nodes) - len(self.online.stand_ins), len(plan.ops))
+
+    def _plan(self, known: Mapping[str, FeatureConfig]) -> Plan:
+        unavailable = self.unavailable
+        self.configs = {name: known[name] for name in self.features if name not in unavailable}
+        self.outputs = [
+            _stand_in(name, unavailable[name]) if name in unavailable else output_of(known[name])
+            for name in self.features
+        ]
+        return make_plan(self.outputs, self.host.tuning)
+
+    @cached_property
+    def backfilling(self) -> BoundPlan:
+        return BoundPlan(
+            make_plan(self.outputs, self.host.tuning, by_row=True), self.host, self.unavailable, False
+        )
+
+    @cached_property
+    def per_candidate(self) -> tuple[npt.NDArray[np.intp], npt.NDArray[np.intp]]:
+        """The positions among the numeric features of those that are not, and of those that are."""
+        flags = np.array([self.outputs[at].per_candidate for at in self.numeric], bool)
+        return np.flatnonzero(~flags), np.flatnonzero(flags)
+
+    @cached_property
+    def numeric_columns(self) -> dict[int, int]:
+        """Each numeric feature's column, by its position."""
+        return {at: column for column, at in enumerate(self.numeric)}
+
+    @cached_property
+    def id_lists(self) -> list[int]:
+        return [at for at, node in enumerate(self.outputs) if node.type == types.list_of(types.INT)]
+
+    def position(self, name: str) -> int:
+        try:
+            return self.positions[name]
+        except (KeyError, TypeError):
+            raise unknown_feature(name, self.positions) from None
+
+
+class UnknownFeature(InputError, KeyError):
+    """Also a `KeyError`, which is what `result[name]` is expected to raise."""
+
+    __str__ = InputError.__str__
+
+
+def unknown_feature(name: object, known: Collection[str]) -> InputError:
+    close = difflib.get_close_matches(name, known, n=1) if isinstance(name, str) else []
+    return UnknownFeature(
+        f"there is no feature {show(name)}" + (f": did you mean {show(close[0])}?" if close else "")
+    )
+
+
+def names_of(features: Iterable[str]) -> list[str]:
+    if isinstance(features, str | bytes) or not isinstance(features, Iterable):
+        raise InputError(f"features must be a list of names, not {type(features).__name__}")
+    return list(features)
+
+
+def choose(features: Iterable[str] | None, known: Collection[str]) -> list[str]:
+    if features is None:
+        return sorted(known)
+    chosen: dict[str, None] = {}
+    for name in names_of(features):
+        if not isinstance(name, str) or name not in known:
+            raise unknown_feature(name, known)
+        if name in chosen:
+            raise InputError(f"features lists {show(name)} twice")
+        chosen[name] = None
+    return list(chosen)
+
+
+def _by_name(configs: Iterable[FeatureConfig]) -> dict[str, FeatureConfig]:
+    if not isinstance(configs, Iterable):
+        raise InputError(
+            f"an engine takes configs, such as build.configs.values(), not {type(configs).__name__}"
+        )
+    known: dict[str, FeatureConfig] = {}
+    for config in configs:
+        if not isinstance(config, FeatureConfig):
+            raise InputError(
+                f"an engine takes configs, such as build.configs.values(), and not {show(config)}"
+            )
+        if known.setdefault(config.name, config).id != config.id:
+            raise InputError(f"two different configs are named {show(config.name)}")
+    return known
+
+
+def _unplannable(configs: list[FeatureConfig], tuning: Tuning) -> dict[str, Unavailable]:
+    try:
+        make_plan([output_of(config) for config in configs], tuning)
+    except MemoryError:
+        raise
+    except Exception as error:
+        if len(configs) == 1:
+            output = output_of(configs[0])
+            cause = f"a fault in f3l keeps it from being planned: {type(error).__name__}: {first_line(error)}"
+            _log.error("%s is not ready: %s", show(configs[0].name), cause, exc_info=True)
+            return {configs[0].name: Unavailable(output.type, output.per_candidate, cause)}
+        if half := len(configs) // 2:
+            return _unplannable(configs[:half], tuning) | _unplannable(configs[half:], tuning)
+    return {}
+
+
+def _stand_in(name: str, feature: Unavailable) -> Node:
+    type_ = feature.type.replace(types.NULL, types.BOOL)
+    scope = "candidate" if feature.per_candidate else "request"
+    return make("field", (), (scope, STAND_IN + name, type_ if types.is_declarable(type_) else types.FLOAT))

@@ -1,0 +1,199 @@
+"""Keeps an engine on what a registry serves."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+import threading
+import time
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+from f3l.base.errors import ConfigError, InputError
+from f3l.base.forks import no_fork
+from f3l.base.words import first_line, show
+from f3l.graph.config import FeatureConfig
+from f3l.runtime.catalog import Unavailable
+
+_log = logging.getLogger("f3l.registry")
+
+
+class Listed(NamedTuple):
+    """The version of a feature that is to be served."""
+
+    name: str
+    version: int
+    id: str
+    type: str
+    per_candidate: bool
+
+
+class Snapshot(NamedTuple):
+    """`listed` is in output order. `texts` has the stored configs of those that were not known."""
+
+    stamp: str
+    listed: list[Listed]
+    texts: dict[str, bytes]
+
+
+@runtime_checkable
+class Followed(Protocol):
+    """All that an engine needs of a registry."""
+
+    def _stamp(self) -> str:
+        """Differs once anything that is served may have changed. One tiny query."""
+
+    def _snapshot(
+        self, model: str | None, features: Sequence[str] | None, known: Mapping[Listed, object]
+    ) -> Snapshot:
+        """What is live, or what a model gets. Of `features`, those that are absent are left out."""
+
+
+class Serving(Protocol):
+    def _serve(
+        self, configs: Any, features: Sequence[str] | None, unavailable: Mapping[str, Unavailable], /
+    ) -> None: ...
+
+
+def load_stored(name: str, id_: str, text: bytes) -> FeatureConfig:
+    """Raises `ConfigError` unless the text is sound, and is the config that its row names."""
+    config = FeatureConfig.from_json(text)
+    if config.name != name or config.id != id_:
+        raise ConfigError("the config is damaged: it is not the one that was released")
+    return config
+
+
+class Follower:
+    """Loads an engine's plan now, and again on `refresh` or every `watch` seconds.
+
+    `version` counts the plans loaded, `loaded_at` is the last one's epoch time, and `failures`
+    counts the refreshes that left the plan as it was because of an error.
+    """
+
+    def __init__(
+        self,
+        engine: Serving,
+        registry: Followed,
+        model: str | None,
+        features: Iterable[str] | None,
+        watch: float | None,
+    ) -> None:
+        if not isinstance(registry, Followed):
+            raise InputError(f"registry must be an f3l.Registry, not {type(registry).__name__}")
+        if watch is not None and not (type(watch) is not bool and _is_interval(watch)):
+            raise InputError(f"watch is a number of seconds above 0, not {show(watch)}")
+        self.version = 0
+        self.loaded_at = 0.0
+        self.failures = 0
+        self._registry = registry
+        self._model = model
+        self._features = None if features is None else _distinct_names(features)
+        self._watch = watch
+        self._stamp: str | None = None
+        self._configs: dict[Listed, FeatureConfig] = {}
+        self._listed: dict[str, Listed] = {}
+        self._plan: object = None  # equal for equal plans
+        self._engine = weakref.ref(engine)
+        self._lock = threading.Lock()
+        self.refresh()
+        _followers.add(self)
+        self._start()
+
+    def refresh(self) -> bool:
+        """Whether the plan changed. On an error, the last plan keeps serving."""
+        with no_fork(), self._lock:
+            try:
+                return self._registry._stamp() != self._stamp and self._load()
+            except Exception:
+                self.failures += 1
+                raise
+
+    def _load(self) -> bool:
+        snapshot = self._registry._snapshot(self._model, self._features, self._configs)
+        listed = {entry.name: entry for entry in snapshot.listed}
+        configs: dict[Listed, FeatureConfig] = {}
+        unavailable: dict[str, Unavailable] = {}
+        for entry in snapshot.listed:
+            try:
+                known = self._configs.get(entry)
+                configs[entry] = known or load_stored(entry.name, entry.id, snapshot.texts[entry.name])
+            except ConfigError as error:
+                cause = f"version {entry.version} in the registry can't be loaded: {error}"
+                unavailable[entry.name] = Unavailable(entry.type, entry.per_candidate, cause)
+        for name in self._features or ():
+            if name not in listed:
+                entry = listed[name] = self._last_served(name)
+                unavailable[name] = Unavailable(entry.type, entry.per_candidate, self._absence())
+
+        order = self._features or list(listed)
+        plan = [(name, listed[name].id, name in unavailable and unavailable[name].cause) for name in order]
+        changed = plan != self._plan
+        if changed and (engine := self._engine()) is not None:
+            engine._serve(list(configs.values()), order, unavailable)
+            self.version += 1
+            self.loaded_at = time.time()
+            _log.info("serving plan %d, of %d features", self.version, len(order))
+            for name, failed in unavailable.items():
+                _log.warning("%s is not ready: %s", show(name), failed.cause)
+        self._stamp, self._configs, self._listed, self._plan = snapshot.stamp, configs, listed, plan
+        return changed
+
+    def _last_served(self, name: str) -> Listed:
+        """A feature that was asked for by name keeps its column when it is withdrawn."""
+        if name not in self._listed:
+            raise InputError(f"there is no feature {show(name)} to serve: {self._absence()}")
+        return self._listed[name]
+
+    def _absence(self) -> str:
+        return "it is not live" if self._model is None else f"the model {show(self._model)} does not read it"
+
+    def _start(self) -> None:
+        if self._watch is not None and (engine := self._engine()) is not None:
+            ended = threading.Event()
+            self._end = weakref.finalize(engine, ended.set)
+            threading.Thread(target=self._keep_watching, args=[ended], name="f3l-watch", daemon=True).start()
+
+    def _keep_watching(self, ended: threading.Event) -> None:
+        last_failure = None
+        while not ended.wait(self._watch):
+            failure = None
+            try:
+                self.refresh()
+            except Exception as error:  # whatever it is, the next attempt may succeed
+                failure = first_line(error)
+            if failure and failure != last_failure:
+                _log.warning("still serving plan %d, since a refresh failed: %s", self.version, failure)
+            elif last_failure and not failure:
+                _log.info("the registry can be read again")
+            last_failure = failure
+
+    def _resume_in_child(self) -> None:
+        self._lock = threading.Lock()
+        if self._watch is not None:
+            self._end.detach()
+            self._start()
+
+
+def _is_interval(watch: object) -> bool:
+    return isinstance(watch, int | float) and math.isfinite(watch) and 0 < watch <= threading.TIMEOUT_MAX
+
+
+def _distinct_names(features: Iterable[str]) -> list[str]:
+    names = None if isinstance(features, str) or not isinstance(features, Iterable) else list(features)
+    if names is None or not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise InputError("features must be a list of names, each of them once")
+    return names
+
+
+_followers: weakref.WeakSet[Follower] = weakref.WeakSet()
+
+
+def _resume_all() -> None:
+    for follower in list(_followers):
+        follower._resume_in_child()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_resume_all)

@@ -1,0 +1,126 @@
+"""Finding a key's rows, and copying a table so that nothing of some rows stays in memory."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Callable, Collection, Mapping
+from datetime import date
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from f3l.base.errors import InputError
+from f3l.base.words import show
+from f3l.graph import types
+from f3l.stores.views import Declared
+from f3l.tables.convert.arrays import from_arrow
+from f3l.tables.convert.values import Text, field_column
+from f3l.tables.in_memory import ArrowColumn
+from f3l.tables.mismatch import Mismatch, Unfit
+from f3l.tables.table import Column, Rows, Table
+from f3l.tables.text.cells import from_cells
+from f3l.tables.text.spelling import Spelling
+
+Flags = npt.NDArray[np.bool_]
+Key = dict[Declared, pa.Array]  # each column's one value
+
+_KINDS: dict[str, Any] = {
+    types.BOOL: bool | np.bool_,
+    types.INT: int | np.integer,
+    types.FLOAT: float | np.floating,
+    types.STR: str | Text,
+    types.TIME: date | np.datetime64,
+}
+
+
+def typed_key(key: Mapping[str, Any], declared: Mapping[str, str]) -> Key:
+    """A column that nothing declares is read as its value's type. Raises `InputError`."""
+    if not isinstance(key, Mapping) or not key or not all(isinstance(name, str) for name in key):
+        raise InputError('a key must be a dict of column name to value, such as {"user_id": 42}')
+    typed: Key = {}
+    for name, value in key.items():
+        own = next((type_ for type_, kind in _KINDS.items() if isinstance(value, kind)), "")
+        type_ = declared.get(name, own)
+        try:
+            is_scalar = types.value_type(type_) in types.SCALARS
+            array = field_column(value, type_, f"key {show(name)}") if is_scalar else None
+        except Mismatch as mismatch:
+            raise InputError(str(mismatch)) from None
+        if array is None or array.null_count:
+            raise InputError(f"key {show(name)} must be a scalar that is not null, not {show(value)}")
+        typed[name, type_] = array
+    return typed
+
+
+def matching(column: Callable[[Declared], pa.Array], key: Key) -> Flags:
+    """Raises `Mismatch`."""
+    equal = [pc.equal(column(declared), value[0]).fill_null(False) for declared, value in key.items()]
+    return np.logical_and.reduce([np.asarray(flags, bool) for flags in equal])  # type: ignore[no-any-return]
+
+
+def copy_of(table: Table, kept: Flags, in_use: Collection[Declared]) -> Table:
+    """`Table.take` would keep every row alive behind the ones that it shows."""
+    rows = np.asarray(table._all_rows())[kept]
+    columns = [
+        _copied(column, rows, [type_ for wanted, type_ in in_use if table.find(wanted) == name])
+        for name, column in zip(table.names, table._columns, strict=True)
+    ]
+    return Table(table.label, table.names, columns, len(rows), loose_names=table._loose_names)
+
+
+def _copied(column: Column, rows: Rows, in_use: list[str]) -> Column:
+    with contextlib.suppress(Unfit, Mismatch, pa.ArrowException):
+        if isinstance(column, ArrowColumn):
+            return ArrowColumn(_taken(column.raw(), rows))
+        if (selected := column.select(rows)) is not None:
+            return ArrowColumn(_taken(column.raw(), rows)) if isinstance(selected, ArrowColumn) else selected
+    return _Settled(column, rows, in_use)
+
+
+def _taken(array: pa.Array, rows: Rows) -> pa.Array:
+    """A dictionary or a view would still hold the text of the rows that are gone."""
+    plain = _plain(array.type)
+    return (array if plain == array.type else array.cast(plain)).take(rows)
+
+
+def _plain(type_: pa.DataType) -> pa.DataType:
+    if pa.types.is_dictionary(type_):
+        return _plain(type_.value_type)
+    if pa.types.is_list(type_) or pa.types.is_large_list(type_):
+        return pa.large_list(_plain(type_.value_type))
+    return pa.large_string() if pa.types.is_string_view(type_) else type_
+
+
+class _Settled(Column):
+    """Part of a file's column. How a cell reads may depend on the others, so types in use are fixed now."""
+
+    def __init__(self, whole: Column, rows: Rows, in_use: list[str]) -> None:
+        self._arrays: dict[str | None, pa.Array] = {}
+        for declared in {None, types.STR, *in_use}:
+            with (
+                contextlib.suppress(Unfit, Mismatch, pa.ArrowException, ValueError, TypeError, OverflowError),
+                warnings.catch_warnings(action="ignore"),
+            ):
+                self._arrays[declared] = _taken(whole.typed(declared) if declared else whole.raw(), rows)
+        if (text := self._arrays.get(types.STR)) is not None and text.equals(
+            self._arrays.get(None, pa.nulls(0))
+        ):
+            self._arrays[None] = text
+        if isinstance(whole, _Settled):
+            self._arrays |= {declared: _taken(array, rows) for declared, array in whole._arrays.items()}
+
+    def typed(self, declared: str) -> pa.Array:
+        if declared in self._arrays:
+            return self._arrays[declared]
+        if types.STR in self._arrays:
+            return from_cells(self._arrays[types.STR], declared, Spelling())
+        return from_arrow(self.raw(), declared)
+
+    def raw(self) -> pa.Array:
+        if None not in self._arrays:
+            raise Unfit("the column can't be read")
+        return self._arrays[None]

@@ -1,0 +1,225 @@
+"""Connections to one server, with a deadline for each use. No password leaves this module."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import socket
+import threading
+import time
+import urllib.parse
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+from f3l.base.errors import Error, InputError
+from f3l.base.words import printable
+from f3l.stores.protocol import StoreError
+
+with contextlib.suppress(ImportError):  # `from f3l import *` must work without it
+    import redis
+    import redis.connection
+
+Command = Sequence[bytes | str | int]
+
+_FORMS = (
+    "a store's URL is redis://USER:PASSWORD@HOST:PORT/DATABASE, rediss://… or unix://PATH; "
+    "write a password's @, /, ? and # as %40, %2F, %3F and %23"
+)
+_CONNECT_SECONDS = 5.0
+_MOST_CONNECTING = 16
+_READ_BYTES = 1 << 18
+
+
+class _Socket:
+    """The client's time-out starts afresh at each `recv`, so a slow reply would have no end."""
+
+    def __init__(self, real: socket.socket) -> None:
+        self._real = real
+        self.deadline = time.monotonic() + _CONNECT_SECONDS
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("recv", "recv_into", "sendall"):
+            if (left := self.deadline - time.monotonic()) <= 0:
+                raise TimeoutError
+            self._real.settimeout(left)
+        return getattr(self._real, name)
+
+
+class Link:
+    """`label` is fit for any message, and `prefix` starts every key."""
+
+    def __init__(self, url: str) -> None:
+        if "redis" not in globals():
+            raise Error("a RedisStore needs the redis package: install f3l's redis extra")
+        settings = _settings(url)
+        self.prefix: str = settings.pop("prefix", "f3l")
+        place = settings.get("path") or f"{settings.get('host', 'localhost')}:{settings.get('port', 6379)}"
+        self.label = printable(f"Redis at {place}")
+        self._secrets = [value for name, value in settings.items() if "password" in name and value]
+        kind: Any = settings.pop("connection_class", redis.Connection)
+        self._settings = settings | {
+            "protocol": 2,
+            "decode_responses": False,
+            "socket_connect_timeout": _CONNECT_SECONDS,
+            "socket_read_size": _READ_BYTES,
+        }
+
+        class Connection(kind):  # type: ignore[misc]
+            def _connect(self) -> _Socket:
+                self.timed = _Socket(super()._connect())
+                return self.timed
+
+        self._kind = Connection
+        if _or_none(lambda: Connection(**self._settings)) is None:
+            raise InputError("the store's URL has an option that the Redis client does not take")
+        self._start()
+
+    def session(self, seconds: float) -> Session:
+        if self._pid != os.getpid():
+            self._start()
+        return Session(self, seconds)
+
+    def ask(self, seconds: float, *commands: Command) -> list[Any]:
+        with self.session(seconds) as session:
+            return session.ask(*commands)
+
+    def close(self) -> None:
+        while (connection := self.take_idle()) is not None:
+            connection.disconnect()
+
+    def take_idle(self) -> Any:
+        try:
+            return self.idle.pop()
+        except IndexError:
+            return None
+
+    def connect(self, deadline: float) -> Any:
+        """On a thread, since looking a name up has no time-out. A late one serves the next call."""
+        outcome: list[Any] = []
+        connecting, deciding = self._connecting, threading.Lock()
+
+        def attempt() -> None:
+            try:
+                connection = self._kind(**self._settings)
+                connection.connect()
+            except Exception as error:  # the client's own, of any class
+                outcome.append(error)
+            else:
+                with deciding:
+                    (self.idle if outcome else outcome).append(connection)
+            finally:
+                connecting.release()
+
+        if connecting.acquire(timeout=max(deadline - time.monotonic(), 0)):
+            thread = threading.Thread(target=attempt, name="f3l-connect", daemon=True)
+            try:
+                thread.start()
+            except RuntimeError as error:
+                connecting.release()
+                raise OSError(error) from None
+            thread.join(max(deadline - time.monotonic(), 0))
+        with deciding:
+            outcome.append(redis.TimeoutError())
+        if isinstance(outcome[0], Exception):
+            raise outcome.pop(0)
+        return outcome[0]
+
+    def error(self, fault: BaseException, seconds: float) -> StoreError:
+        if isinstance(fault, redis.TimeoutError | TimeoutError):
+            return StoreError(f"{self.label} did not answer within {seconds:g} s")
+        text = str(fault) or type(fault).__name__
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return StoreError(f"{self.label}: {printable(text[:300])}")
+
+    def _start(self) -> None:
+        """Again in a forked child, which must not speak on its parent's connections."""
+        self.idle: list[Any] = []
+        self._connecting = threading.Semaphore(_MOST_CONNECTING)
+        self._pid = os.getpid()
+
+
+class Session:
+    """One connection, until a deadline. It is used again only if no reply is left unread."""
+
+    def __init__(self, link: Link, seconds: float) -> None:
+        self._link, self._seconds = link, seconds
+        self._deadline = time.monotonic() + seconds
+        self._connection: Any = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        if self._connection is not None and kind is None:
+            self._link.idle.append(self._connection)
+        else:
+            self._drop()
+
+    def ask(self, *commands: Command) -> list[Any]:
+        """One round trip. Raises `StoreError`, also for a command that fails inside a transaction."""
+        replies = self.try_each(commands)
+        for reply in replies:
+            for part in reply if commands[-1] == ("EXEC",) and type(reply) is list else (reply,):
+                if isinstance(part, Exception):
+                    raise part if isinstance(part, StoreError) else self._link.error(part, self._seconds)
+        return replies
+
+    def try_each(self, commands: Sequence[Command]) -> list[Any]:
+        """One round trip. Each command gets its reply, or a `StoreError`."""
+        replies: list[Any] = []
+        try:
+            if self._connection is None and (idle := self._link.take_idle()) is not None:
+                self._connection = idle
+                try:
+                    return self._exchange(commands, replies)
+                except redis.ConnectionError:
+                    if replies:
+                        raise
+                    self._drop()  # the server closed it while it was idle, and so most likely the others
+                    self._link.close()
+            self._connection = self._connection or self._link.connect(self._deadline)
+            return self._exchange(commands, replies)
+        except (redis.RedisError, OSError, ValueError) as fault:
+            self._drop()
+            return replies + [self._link.error(fault, self._seconds)] * (len(commands) - len(replies))
+
+    def _exchange(self, commands: Iterable[Command], replies: list[Any]) -> list[Any]:
+        connection = self._connection
+        connection.timed.deadline = self._deadline
+        connection.send_packed_command(connection.pack_commands(commands), check_health=False)
+        for _ in commands:
+            try:
+                replies.append(connection.read_response())
+            except redis.ResponseError as refusal:
+                replies.append(self._link.error(refusal, self._seconds))
+        return replies
+
+    def _drop(self) -> None:
+        if self._connection is not None:
+            self._connection.disconnect()
+            self._connection = None
+
+
+def _settings(url: str) -> dict[str, Any]:
+    """No message repeats what was given, since a mistyped URL still holds its password."""
+    parts = _or_none(lambda: urllib.parse.urlsplit(url)) if isinstance(url, str) else None
+    parse: Any = redis.connection.parse_url
+    # An unescaped mark ends the host early, and part of the password would be taken for it.
+    is_sound = parts and url.count("@") == parts.netloc.count("@") <= 1
+    if is_sound and (
+        parts.path if parts.scheme == "unix" else re.fullmatch(r"/?[0-9]*", parts.path) and parts.hostname
+    ):
+        settings: dict[str, Any] | None = _or_none(lambda: parse(url))
+        if settings is not None:
+            return settings
+    raise InputError(_FORMS)
+
+
+def _or_none(attempt: Any) -> Any:
+    """The error is dropped here, or it would show in the next one's traceback."""
+    try:
+        return attempt()
+    except (ValueError, TypeError, redis.RedisError):
+        return None

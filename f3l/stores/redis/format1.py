@@ -1,0 +1,233 @@
+"""An event as the member of a sorted set, and back.
+
+A member is a run of MessagePack values: a head, and then a value for each column of its *shape*. The head
+has the event's time, its batch's number, its row and its shape's ID. These are big-endian, so the order
+of the bytes is that of time and then of arrival. Scores, which are doubles, are all 0.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import itertools
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from f3l.graph import types
+from f3l.stores.protocol import StoreError
+from f3l.tables.convert import canonical
+from f3l.tables.mismatch import Mismatch
+from f3l.tables.table import Table
+
+Shape = tuple[tuple[str, str], ...]  # each column's name and type
+
+_HEAD = np.dtype([("time", ">u8"), ("batch", ">u8"), ("row", ">u4"), ("shape", "V8")])
+_OPENING = b"\xc4" + bytes([_HEAD.itemsize])  # MessagePack's for bytes of that length
+_ARRAY = b"\xdd"  # and for an array, before its length
+_SHAPE_AT = slice(len(_OPENING) + _HEAD.itemsize - 8, len(_OPENING) + _HEAD.itemsize)
+_SIGN = np.uint64(1 << 63)
+_NOT_A_TIME = -(1 << 63)
+
+_encode = msgspec.msgpack.Encoder().encode
+_skim = msgspec.msgpack.Decoder(msgspec.Raw).decode
+_decode = msgspec.msgpack.Decoder().decode
+
+
+class Damaged(StoreError):
+    def __init__(self, what: str = "a stored event") -> None:
+        super().__init__(f"{what} is damaged")
+
+
+class Events(NamedTuple):
+    """A table that is ready to be stored. A static one's times are all 0."""
+
+    shape: Shape
+    columns: list[pa.Array]
+    times: npt.NDArray[np.int64]
+
+    @property
+    def shape_text(self) -> bytes:
+        return msgspec.json.encode(self.shape)
+
+    @property
+    def shape_id(self) -> bytes:
+        return hashlib.sha256(self.shape_text).digest()[:8]
+
+    def members(self, batch: int, start: int, stop: int) -> list[bytes]:
+        times = self.times[start:stop]
+        heads = np.zeros(len(times), _HEAD)
+        heads["time"] = times.view(np.uint64) ^ _SIGN
+        heads["batch"], heads["row"], heads["shape"] = batch, np.arange(len(times)) + start, self.shape_id
+        values = [
+            plain(array[start:stop], type_)
+            for array, (_, type_) in zip(self.columns, self.shape, strict=True)
+        ]
+        skipped = len(_encode([None] * (len(values) + 1))) - len(values) - 1  # the opening of a row's array
+        return [
+            _encode(row)[skipped:]
+            for row in zip(heads.view(f"V{_HEAD.itemsize}").tolist(), *values, strict=True)
+        ]
+
+
+def bound(time: int) -> bytes:
+    """It sorts before every member of that time, and after every earlier one."""
+    return _OPENING + (time + (1 << 63)).to_bytes(8)
+
+
+def tick_of(member: bytes) -> int:
+    """The top four bytes of its time, which a double holds exactly."""
+    return int.from_bytes(member[len(_OPENING) : len(_OPENING) + 4])
+
+
+def stored_columns(table: Table, declared: Mapping[str, str], at: str | None) -> tuple[Shape, list[pa.Array]]:
+    """Raises `Mismatch` for a declared column. Another keeps its own type, if f3l has such a one."""
+    found = {own: name for name in declared if (own := table.find(name)) is not None}
+    columns = {
+        name: (declared[name], table.column(name, declared[name])) for name in found.values() if name != at
+    }
+    for name in table.names:
+        if name not in found:
+            with contextlib.suppress(Mismatch, KeyError):
+                type_ = _own_type(table.raw(name).type)
+                columns[name] = type_, table.column(name, type_)
+    names = sorted(columns)
+    return tuple((name, types.value_type(columns[name][0])) for name in names), [
+        columns[name][1] for name in names
+    ]
+
+
+def plain(array: pa.Array, type_: str) -> list[Any]:
+    """A canonical array's values, with nanoseconds for times."""
+    if types.TIME in type_:
+        array = array.view(canonical.arrow_type(types.value_type(type_).replace(types.TIME, types.INT)))
+    values: list[Any] = array.to_pylist()
+    return [pairs if pairs is None else dict(pairs) for pairs in values] if types.is_map(type_) else values
+
+
+def decode(
+    members: Sequence[bytes], shapes: Mapping[bytes, bytes], at: str | None, wanted: Collection[str]
+) -> dict[str, Any]:
+    """A table of the wanted columns, but for those that some event lacks. Raises `Damaged`."""
+    try:
+        if not members:
+            known = columns_in(shapes)
+            return {name: [] for name in wanted if name in known or name == at or not shapes}
+        groups = dict.fromkeys(shapes, range(len(members))) if len(shapes) == 1 else _by_shape(members)
+        if len(groups) == 1:
+            return _decode_alike(members, *groups, shapes=shapes, at=at, wanted=wanted)
+        parts = [
+            _decode_alike([members[row] for row in rows], id_, shapes=shapes, at=at, wanted=wanted)
+            for id_, rows in groups.items()
+        ]
+        order = np.argsort(np.concatenate([np.asarray(rows) for rows in groups.values()]))
+        common = [name for name in parts[0] if all(name in part for part in parts)]
+        return {name: _merged([part[name] for part in parts], order) for name in common}
+    except (msgspec.DecodeError, ValueError, TypeError, KeyError, OverflowError, RecursionError):
+        raise Damaged from None
+
+
+def columns_in(shapes: Mapping[bytes, bytes]) -> dict[str, str]:
+    """Every column that some event has, with a type that it is stored as."""
+    return {name: type_ for text in shapes.values() for name, type_ in _shape(text)}
+
+
+def _by_shape(members: Sequence[bytes]) -> dict[bytes, Any]:
+    groups: dict[bytes, list[int]] = {}
+    for row, member in enumerate(members):
+        groups.setdefault(member[_SHAPE_AT], []).append(row)
+    return groups
+
+
+def _decode_alike(
+    members: Sequence[bytes],
+    id_: bytes,
+    *,
+    shapes: Mapping[bytes, bytes],
+    at: str | None,
+    wanted: Collection[str],
+) -> dict[str, Any]:
+    """All members are decoded as one array, in which a column is every so-manyth value."""
+    shape = _shape(shapes[id_])
+    width = len(shape) + 1
+    data = b"".join([_ARRAY, (len(members) * width).to_bytes(4), *members])
+    _skim(data)  # which allocates nothing, while the decoder makes room for whatever length the bytes claim
+    values = _decode(data)
+    heads = np.frombuffer(b"".join(values[::width]), _HEAD)
+    if heads["shape"].tobytes() != id_ * len(members):
+        raise Damaged
+    table: dict[str, Any] = {
+        name: _with_times(values[column::width], type_)
+        for column, (name, type_) in enumerate(shape, 1)
+        if name in wanted
+    }
+    if at is not None:
+        table[at] = (heads["time"] ^ _SIGN).view("datetime64[ns]")
+    return table
+
+
+def _merged(parts: list[Any], order: npt.NDArray[np.intp]) -> Any:
+    if all(isinstance(part, np.ndarray) for part in parts):
+        return np.concatenate(parts)[order]
+    values = list(itertools.chain(*parts))
+    return [values[row] for row in order.tolist()]
+
+
+def _with_times(values: list[Any], type_: str) -> Any:
+    if types.TIME not in type_:
+        return values
+    if type_ == types.TIME:
+        if not set(map(type, values)) <= {int, type(None)}:
+            raise Damaged
+        ticks = [_NOT_A_TIME if value is None else value for value in values]
+        return np.array(ticks, np.int64).view("datetime64[ns]")
+
+    def each(items: Any, item_type: str) -> list[Any]:
+        return list(_with_times(list(items), item_type))
+
+    item = types.item_type(type_)
+    if types.is_list(type_):
+        return [row if row is None else each(row, item) for row in values]
+    key = types.key_type(type_)
+    return [
+        row if row is None else dict(zip(each(row, key), each(dict.values(row), item), strict=True))
+        for row in values
+    ]
+
+
+@functools.lru_cache(1024)
+def _shape(text: bytes) -> Shape:
+    try:
+        shape: Shape = msgspec.json.decode(text, type=Shape)
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        raise Damaged from None
+    if not all(types.is_declarable(type_) for _, type_ in shape):
+        raise Damaged
+    return shape
+
+
+def _own_type(type_: pa.DataType, is_item: bool = False) -> str:
+    """Raises `KeyError` where f3l has none."""
+    is_ = pa.types
+    if is_.is_dictionary(type_):
+        return _own_type(type_.value_type, is_item)
+    if not is_item and is_.is_map(type_):
+        return types.map_of(_own_type(type_.key_type, True), _own_type(type_.item_type, True))
+    if not is_item and (is_.is_list(type_) or is_.is_large_list(type_) or is_.is_fixed_size_list(type_)):
+        return types.list_of(_own_type(type_.value_type, True))
+    tests = {
+        types.BOOL: (is_.is_boolean,),
+        types.INT: (is_.is_integer,),
+        types.FLOAT: (is_.is_floating, is_.is_decimal),
+        types.STR: (is_.is_string, is_.is_large_string, is_.is_string_view, is_.is_null),
+        types.TIME: (is_.is_timestamp, is_.is_date),
+    }
+    for scalar, own in tests.items():
+        if any(test(type_) for test in own):
+            return scalar
+    raise KeyError(type_)

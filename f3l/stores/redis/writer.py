@@ -1,0 +1,335 @@
+"""Changing one source: its definition, appends, erasure and expiry.
+
+Every change is a transaction that holds only if the definition is still the one that it was made for. So
+each index has every event, whatever other processes do meanwhile.
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import itertools
+import time
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import timedelta
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from f3l.base.errors import InputError
+from f3l.base.words import show
+from f3l.stores.erasure import matching, typed_key
+from f3l.stores.protocol import StoreError
+from f3l.stores.redis.connection import Command, Link
+from f3l.stores.redis.definition import Definition, Index, Names, load
+from f3l.stores.redis.format1 import Events, columns_in, decode, plain, stored_columns, tick_of
+from f3l.stores.retention import GRACE, SECOND, nanoseconds
+from f3l.tables.convert.canonical import INT
+from f3l.tables.intake import Table, as_table
+from f3l.tables.mismatch import Mismatch
+
+PIECE = 1000  # events in a transaction, during which Redis answers nobody else
+_SECONDS = 10.0  # for each round trip
+
+# The directory scores each key by the top four bytes of its oldest event's time, which tick every 4.3 s.
+# This trims the keys that are due, and scores them anew. It gives how many there were.
+_SWEEP = """#!lua flags=allow-oom
+local tick = 0
+if ARGV[1] ~= '' then
+  tick = math.max(math.floor((redis.call('TIME')[1] - ARGV[1]) * 1e9 / 2^32) + 2^31, 0)
+end
+local due = redis.call('ZRANGE', KEYS[1], '-inf', '(' .. tick, 'BYSCORE', 'LIMIT', 0, ARGV[2])
+for _, key in ipairs(due) do
+  redis.call('ZREMRANGEBYLEX', key, '-', '(\\196\\28' .. struct.pack('>I4', tick))
+  local oldest = redis.call('ZRANGE', key, 0, 0)[1]
+  if oldest and #oldest > 6 then
+    redis.call('ZADD', KEYS[1], math.max((struct.unpack('>I4', oldest, 3)), tick), key)
+  else
+    redis.call('ZREM', KEYS[1], key)
+  end
+end
+return #due
+"""
+
+
+class Batch:
+    """A table on its way in. Its members follow from its number, so writing a piece again changes nothing."""
+
+    def __init__(self, table: Table, definition: Definition) -> None:
+        """Raises `Mismatch`."""
+        self.table = table
+        self.number = 0
+        self.done = 0
+        self.keys = {
+            index: definition.keys_in(table, index) for index in definition.indexes + definition.building
+        }
+        at = definition.at
+        times = None if at is None else table.column(at, definition.columns[at]).view(INT)
+        if times is not None and times.null_count:
+            row = times.is_null().index(True).as_py()
+            raise Mismatch(f"{table.place_of(row)}, column {show(at)}: an event needs a time")
+        ticks = np.zeros(table.num_rows, np.int64) if times is None else times.to_numpy()
+        self.events = Events(*stored_columns(table, definition.columns, at), ticks)
+
+    def digest(self) -> bytes:
+        digest = hashlib.sha256()
+        for start in range(0, self.table.num_rows, PIECE):
+            digest.update(b"".join(self.events.members(0, start, start + PIECE)))
+        return digest.digest()
+
+
+class Writer:
+    def __init__(self, link: Link, source: str) -> None:
+        self._link, self._source = link, source
+        self._names = Names(link.prefix, source)
+        self._text: bytes | None = self._ask(("GET", self._names.definition))[0]
+
+    @property
+    def definition(self) -> Definition:
+        if self._text is None:
+            raise InputError(undefined(self._source))
+        return load(self._text)
+
+    def define(self, wanted: Definition | None, retention: Mapping[str, timedelta | None]) -> None:
+        def changed() -> Definition:
+            new = wanted if wanted and self._text is None else self.definition
+            new = new.adding(self._source, wanted) if wanted else new
+            if self._source not in retention:
+                return new
+            if (span := retention[self._source]) and new.at is None:
+                raise InputError(f"source {show(self._source)} is static, and so can have no retention")
+            return new.keeping(nanoseconds(span) if span else None, time.time_ns())
+
+        changed()
+        if self._text is not None:
+            self._sweep()  # or a longer retention would keep events under only some of their keys
+        self._redefine(changed)
+        for index in self.definition.building:
+            self._build(index)
+        self._sweep()
+
+    def prepare(self, table: Table) -> Batch:
+        try:
+            batch = Batch(table, self.definition)
+        except Mismatch as mismatch:
+            raise InputError(f"{mismatch}; nothing was appended") from None
+        for name in self.definition.columns:
+            if table.num_rows and table.find(name) is None:
+                lost = "features that read it will not be ready for these keys"
+                warnings.warn(f"{table.label} has no column {show(name)}: {lost}", stacklevel=3)
+        return batch
+
+    def number(self, batch: Batch, name: str | None) -> None:
+        """A name that was used before gives its number again, and how far it got."""
+        batch.number = self._ask(("INCR", self._names.counter))[0]
+        if name is None:
+            return
+        record, digest = self._names.batch(name), batch.digest()
+        *_, (number, theirs, done) = self._ask(
+            ("HSETNX", record, "number", batch.number),
+            ("HSETNX", record, "digest", digest),
+            ("HMGET", record, "number", "digest", "done"),
+        )
+        if theirs != digest:
+            raise InputError(f"the batch {show(name)} was appended before, and its events were not these")
+        batch.number, batch.done = int(number), int(done or 0)
+
+    def append(self, batch: Batch, name: str | None) -> None:
+        def piece() -> list[Command]:
+            definition, events = self.definition, batch.events
+            members = events.members(batch.number, batch.done, stop)
+            commands: list[Command] = [("HSET", self._names.shapes, events.shape_id, events.shape_text)]
+            for index in definition.indexes + definition.building:
+                if index not in batch.keys:
+                    batch.keys[index] = self._keys_in(batch.table, index)
+                commands += self._adding(index, batch.keys[index][batch.done : stop], members)
+            if name is not None:
+                commands.append(("HSET", self._names.batch(name), "done", stop))
+                if definition.retention:
+                    commands.append(("EXPIRE", self._names.batch(name), self._lifetime()))
+            return [*commands, self._sweeping(2 * len(commands) + 100)] if definition.retention else commands
+
+        while batch.done < batch.table.num_rows:
+            stop = min(batch.done + PIECE, batch.table.num_rows)
+            self._commit(piece)
+            batch.done = stop
+
+    def erase(self, key: Mapping[str, Any]) -> int:
+        definition = self.definition
+        typed = typed_key(key, columns_in(self._shapes()) | definition.columns)
+        names = tuple(sorted(key))
+        values = {name: plain(array, type_)[0] for (name, type_), array in typed.items()}
+        # A static row that was replaced under one index may live on under another.
+        is_history = definition.at is not None or len(definition.indexes) == 1
+        pages: Iterator[list[bytes]]
+        if is_history and names in definition.indexes:
+            pages = self._pages(self._names.events(names, [[values[name] for name in names]]))
+        else:
+            indexes = definition.indexes[:1] if is_history else definition.indexes
+            pages = (page for index in indexes for page in self._pages_of(index))
+        self._refuse_while_building()
+        count = 0
+        for members in pages:
+            table = self._table(members, names)
+            try:
+                flags = matching(lambda column: table.column(*column), typed)  # noqa: B023
+            except Mismatch as mismatch:
+                raise InputError(f"{mismatch}; {count:,} events were erased before that") from None
+            if found := list(itertools.compress(members, flags)):
+                self._commit(functools.partial(self._removing, found))
+                count += len(found)
+        self._sweep()  # what expired under this key may still be there under another
+        return count
+
+    def _removing(self, members: list[bytes]) -> list[Command]:
+        self._refuse_while_building()
+        commands: list[Command] = []
+        for index in self.definition.indexes:
+            groups = self._grouped(index, self._keys_in(self._table(members, index), index), members)
+            commands += [("ZREM", key, *own) for key, own in groups.items()]
+            commands.append(("ZADD", self._names.directory, *(part for key in groups for part in (-1, key))))
+        return commands
+
+    def _refuse_while_building(self) -> None:
+        if self.definition.building:
+            raise StoreError(
+                f"an index of source {show(self._source)} is being built: erase when that is done, "
+                "or call define to finish it"
+            )
+
+    def _build(self, index: Index) -> None:
+        def copying(members: list[bytes]) -> list[Command]:
+            return self._adding(index, self._keys_in(self._table(members, index), index), members)
+
+        def finished() -> Definition:
+            indexes = tuple(dict.fromkeys([*self.definition.indexes, index]))
+            return msgspec.structs.replace(_without(self.definition, index), indexes=indexes)
+
+        try:
+            for members in self._pages_of(self.definition.indexes[0]):
+                # Once another process has finished it, an erasure may have followed.
+                self._commit(lambda: copying(members) if index in self.definition.building else [])  # noqa: B023
+        except InputError as error:
+            self._redefine(lambda: _abandoning(self.definition, index))
+            self._delete(index)
+            raise InputError(f"no index by {', '.join(map(show, index))} can be built: {error}") from None
+        self._redefine(finished)
+
+    def _delete(self, index: Index) -> None:
+        for keys in self._keys_of(index):
+            self._ask(("UNLINK", *keys), ("ZREM", self._names.directory, *keys))
+
+    def _adding(self, index: Index, keys: Sequence[tuple[Any, ...]], members: list[bytes]) -> list[Command]:
+        """An event with a null key is filed too, though no request reads it, for indexes that come later."""
+        commands: list[Command] = []
+        scores: list[int | str] = []
+        for key, own in self._grouped(index, keys, members).items():
+            commands.append(("ZADD", key, *(part for member in own for part in (0, member))))
+            if self.definition.at is None:
+                commands.append(("ZREMRANGEBYRANK", key, 0, -2))
+            scores += tick_of(min(own)), key
+        return [*commands, ("ZADD", self._names.directory, "LT", *scores)]
+
+    def _grouped(
+        self, index: Index, keys: Sequence[tuple[Any, ...]], members: list[bytes]
+    ) -> dict[str, list[bytes]]:
+        groups: dict[tuple[Any, ...], list[bytes]] = {}
+        for key, member in zip(keys, members, strict=True):
+            groups.setdefault(key, []).append(member)
+        return dict(zip(self._names.events(index, groups), groups.values(), strict=True))
+
+    def _keys_in(self, table: Table, index: Index) -> list[tuple[Any, ...]]:
+        try:
+            return self.definition.keys_in(table, index)
+        except Mismatch as mismatch:
+            raise InputError(str(mismatch)) from None
+
+    def _table(self, members: list[bytes], columns: Sequence[str]) -> Table:
+        decoded = decode(members, self._shapes(), self.definition.at, columns)
+        return as_table(decoded or {"": range(len(members))}, f"the stored source {self._source}")
+
+    def _shapes(self) -> dict[bytes, bytes]:
+        return pairs(self._ask(("HGETALL", self._names.shapes))[0])
+
+    def _keys_of(self, index: Index) -> Iterator[list[bytes]]:
+        """Every key that is there throughout comes at least once."""
+        start, cursor = self._names.index(index).encode(), None
+        while cursor != b"0":
+            cursor, scored = self._ask(("ZSCAN", self._names.directory, cursor or 0, "COUNT", 100))[0]
+            if keys := [key for key in scored[::2] if key.startswith(start)]:
+                yield keys
+
+    def _pages_of(self, index: Index) -> Iterator[list[bytes]]:
+        return (page for keys in self._keys_of(index) for page in self._pages(keys))
+
+    def _pages(self, keys: Sequence[str | bytes]) -> Iterator[list[bytes]]:
+        starts = dict.fromkeys(keys, b"-")
+        while starts:
+            replies = self._ask(
+                *(("ZRANGE", key, it, "+", "BYLEX", "LIMIT", 0, PIECE) for key, it in starts.items())
+            )
+            members = list(itertools.chain(*replies))
+            yield from (members[at : at + PIECE] for at in range(0, len(members), PIECE))
+            starts = {
+                key: b"(" + own[-1] for key, own in zip(starts, replies, strict=True) if len(own) == PIECE
+            }
+
+    def _lifetime(self) -> int:
+        return ((self.definition.retention or 0) + 2 * GRACE) // SECOND + 1
+
+    def _sweeping(self, most: int) -> Command:
+        return (
+            "EVAL",
+            _SWEEP,
+            1,
+            self._names.directory,
+            self._lifetime() if self.definition.retention else "",
+            most,
+        )
+
+    def _sweep(self) -> None:
+        while self._ask(self._sweeping(PIECE))[0] == PIECE:
+            pass
+
+    def _redefine(self, changed: Callable[[], Definition]) -> None:
+        self._commit(lambda: [("SET", self._names.definition, msgspec.json.encode(changed()))])
+        self._text = self._ask(("GET", self._names.definition))[0]
+
+    def _commit(self, make: Callable[[], list[Command]]) -> None:
+        """Makes the commands again for as long as the definition changes beneath them."""
+        while True:
+            commands = make()
+            with self._link.session(_SECONDS) as session:
+                text = session.ask(("WATCH", self._names.definition), ("GET", self._names.definition))[1]
+                if text != self._text:
+                    self._text = text
+                    session.ask(("UNWATCH",))
+                elif session.ask(("MULTI",), *commands, ("EXEC",))[-1] is not None:
+                    return
+
+    def _ask(self, *commands: Command) -> list[Any]:
+        return self._link.ask(_SECONDS, *commands)
+
+
+def _without(definition: Definition, index: Index) -> Definition:
+    return msgspec.structs.replace(
+        definition, building=tuple(it for it in definition.building if it != index)
+    )
+
+
+def _abandoning(definition: Definition, index: Index) -> Definition:
+    """The stored events don't fit its columns' types, so later ones need not either."""
+    rest = _without(definition, index)
+    unfit = set(index).difference([rest.at], *rest.indexes, *rest.building)
+    columns = {name: type_ for name, type_ in rest.columns.items() if name not in unfit}
+    return msgspec.structs.replace(rest, columns=columns)
+
+
+def pairs(reply: list[bytes]) -> dict[bytes, bytes]:
+    return dict(zip(reply[::2], reply[1::2], strict=True))
+
+
+def undefined(source: str) -> str:
+    return f"the store has no source {show(source)}: define it with store.define, or f3l ingest PATH"

@@ -1,0 +1,52 @@
+"""How long a store keeps a source's events, by the wall clock."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from datetime import timedelta
+
+from f3l.base.errors import InputError
+from f3l.base.limits import INT_MAX
+from f3l.base.words import show
+
+SECOND = 10**9
+# A request may lie this far in the past and still have the whole retention. Events are dropped only
+# after twice as long, so that hosts' clocks may differ by as much again.
+GRACE = 300 * SECOND
+
+_UNITS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
+_MICROSECOND = timedelta(microseconds=1)
+
+Retention = Mapping[str, timedelta | str | None]
+
+
+def checked(retention: Retention | None) -> dict[str, timedelta | None]:
+    """None keeps a source for ever. Raises `InputError`."""
+    if not isinstance(retention, Mapping | None) or not all(isinstance(key, str) for key in retention or ()):
+        raise InputError('retention must be a dict of source name to duration, such as {"ads": "30d"}')
+    return {source: _span(source, given) for source, given in (retention or {}).items()}
+
+
+def nanoseconds(span: timedelta) -> int:
+    return span // _MICROSECOND * 1000
+
+
+def written(span: int) -> str:
+    """Nanoseconds as the language would write them, in days at most."""
+    for unit, seconds in _UNITS.items():
+        if unit != "w" and span % (seconds * SECOND) == 0:
+            return f"{span // (seconds * SECOND)}{unit}"
+    return f"{span / SECOND:.0f}s" if span > 100 * SECOND else f"{span / SECOND:g}s"
+
+
+def _span(source: str, given: object) -> timedelta | None:
+    span = given
+    if isinstance(given, str) and (match := re.fullmatch(r"([0-9]{1,8})([wdhms])", given)):
+        span = timedelta(seconds=int(match[1]) * _UNITS[match[2]])
+    if span is None or (isinstance(span, timedelta) and 0 < nanoseconds(span) <= INT_MAX):
+        return span
+    raise InputError(
+        f"the retention of {show(source)} must be a duration above 0 and under 292 years, "
+        f"such as 30d, not {show(given)}"
+    )

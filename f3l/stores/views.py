@@ -1,0 +1,99 @@
+"""Events in the layout that the core reads. A store keeps it, and a request's own table gets it afresh."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from f3l._engine import core
+from f3l.base.words import show
+from f3l.tables.mismatch import Mismatch
+from f3l.tables.reader import Columns, Reader
+
+Declared = tuple[str, str]  # a column's name and its declared type
+
+
+class Layout(NamedTuple):
+    keys: tuple[Declared, ...]
+    at: Declared | None
+
+
+class Wanted(NamedTuple):
+    """What a plan reads of a source, under one key."""
+
+    source: str
+    layout: Layout
+    columns: tuple[Declared, ...]
+
+
+class Bound(NamedTuple):
+    """A view, or why there is none; and why some of its columns, by position, are all null."""
+
+    view: core.View | None
+    failure: str | None = None
+    column_failures: dict[int, str] = {}
+
+
+class Untimed(Mismatch):
+    """An event has no time."""
+
+
+class Arranged:
+    """Some events by key and newest first. Each column is laid out when it is first asked for.
+
+    With `memory`, all goes there, as for one request. Raises `Mismatch` for a bad key or time.
+    """
+
+    __slots__ = ("_memory", "columns", "segment", "times")
+
+    def __init__(self, events: Columns, layout: Layout, memory: core.Memory | None = None) -> None:
+        self._memory = memory
+        self.columns: dict[Declared, core.Column | str] = {}  # or the cause of its failure
+        kept, scratch = memory or core.Memory(), memory or core.Memory()
+        keys = [events.read(*key, scratch, kept) for key in layout.keys]
+        times = None if layout.at is None else events.read(*layout.at, scratch, kept)
+        if layout.at and times and (row := times.first_null()) is not None:
+            raise Untimed(f"{events.place_of(row)}, column {show(layout.at[0])}: an event needs a time")
+        self.segment = core.Segment(keys, times, events.rows, kept, scratch)
+        self.times = times and self.segment.arrange(times, kept, scratch, False)
+        if layout.at and self.times:
+            self.columns[layout.at] = self.times
+
+    def column(self, events: Columns, declared: Declared) -> core.Column | str:
+        if declared not in self.columns:
+            kept, scratch = self._memory or core.Memory(), self._memory or core.Memory()
+            try:
+                given = events.read(*declared, scratch, kept)
+                self.columns[declared] = self.segment.arrange(given, kept, scratch, self._memory is None)
+            except Mismatch as mismatch:
+                self.columns[declared] = str(mismatch)
+        return self.columns[declared]
+
+
+def view_of(parts: Sequence[tuple[Columns, Arranged]], wanted: Wanted, memory: core.Memory) -> Bound:
+    """A column that fails in one part fails in all."""
+    laid_out = [[arranged.column(events, column) for column in wanted.columns] for events, arranged in parts]
+    failures = {
+        at: it for columns in reversed(laid_out) for at, it in enumerate(columns) if isinstance(it, str)
+    }
+    native = [
+        (
+            arranged.segment,
+            arranged.times,
+            [None if isinstance(it, str) or at in failures else it for at, it in enumerate(columns)],
+        )
+        for (_, arranged), columns in zip(parts, laid_out, strict=True)
+    ]
+    return Bound(core.View(native, memory), None, failures)
+
+
+def bind_table(events: Reader, wanted: Wanted, memory: core.Memory | None) -> Bound:
+    """Without `memory`, the view is laid out as a store's is, to be read many times."""
+    if memory is not None and (plain := events.plain) is not None:
+        view = core.plain_view(plain, events.rows, *wanted.layout, wanted.columns, memory)
+        if view is not None:
+            return Bound(view)
+    try:
+        return view_of([(events, Arranged(events, wanted.layout, memory))], wanted, memory or core.Memory())
+    except Mismatch as mismatch:
+        return Bound(None, str(mismatch))

@@ -1,0 +1,1 @@
+"""Users' tables, in memory or in files, as typed columns."""

@@ -1,0 +1,1 @@
+"""Values and arrays as the canonical Arrow layout of a declared type."""

@@ -1,0 +1,101 @@
+"""Python objects to the canonical array of a declared type.
+
+Arrow's own inference is never asked: it would round a large int that stands beside a float.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from f3l.graph import types
+from f3l.tables.convert import scalars
+from f3l.tables.convert.canonical import Convert, Nesting, arrow_type
+from f3l.tables.mismatch import Unfit
+
+_NONE = type(None)
+_PLAIN = {
+    types.BOOL: {bool, _NONE},
+    types.INT: {int, _NONE},
+    types.FLOAT: {float, _NONE},
+    types.STR: {str, _NONE},
+}
+
+
+def from_objects(values: Sequence[Any], declared: str) -> pa.Array:
+    """Raises `Unfit`."""
+    if declared in _PLAIN and set(map(type, values)) <= _PLAIN[declared]:
+        with contextlib.suppress(OverflowError, UnicodeError, pa.ArrowException):  # the rule says why
+            return pa.array(values, arrow_type(declared), from_pandas=declared == types.FLOAT)
+    if types.is_list(declared) or types.is_map(declared):
+        return from_nested(values, declared, from_objects)
+    return pa.array(each(map(plain, values), scalars.rule(declared)), arrow_type(declared))
+
+
+def from_nested(values: Sequence[Any], declared: str, convert: Convert) -> pa.Array:
+    """Lists or maps, whose keys and items `convert` reads."""
+    split = _items if types.is_list(declared) else _pairs
+    rows = each(map(plain, values), lambda value: split(value, declared))
+    nesting = Nesting([-1 if row is None else len(row) for row in rows])
+    flat = [item for row in rows if row is not None for item in row]
+    if types.is_list(declared):
+        return nesting.lists(nesting.convert(convert, flat, types.item_type(declared), "item"))
+    keys = nesting.convert(convert, [key for key, _ in flat], types.key_type(declared), "key")
+    items = nesting.convert(convert, [item for _, item in flat], types.item_type(declared), "value")
+    return nesting.maps(keys, items)
+
+
+def each(values: Iterable[Any], rule: Callable[[Any], Any]) -> list[Any]:
+    """The rule's result for each value, and None for each null."""
+    results: list[Any] = []
+    try:
+        for value in values:
+            results.append(None if scalars.is_null(value) else rule(value))
+    except Unfit as unfit:
+        raise Unfit(unfit.reason, len(results)) from None
+    return results
+
+
+def plain(value: Any) -> Any:
+    """The Python value inside an Arrow scalar or a NumPy array of no dimensions."""
+    if isinstance(value, np.ndarray):
+        return value[()] if value.ndim == 0 else value
+    if not isinstance(value, pa.Scalar):
+        return value
+    if not value.is_valid:
+        return None
+    if pa.types.is_timestamp(value.type):
+        return np.datetime64(value.value, value.type.unit)
+    if isinstance(value, pa.MapScalar):
+        return [(pair[0], pair[1]) for pair in value.values]
+    if isinstance(value, pa.ListScalar):
+        return value.values
+    try:
+        return value.as_py()
+    except (ValueError, OverflowError, pa.ArrowException):
+        raise Unfit(f"the {value.type} value can't be read") from None
+
+
+def _items(value: Any, declared: str) -> Sequence[Any]:
+    if isinstance(value, list | tuple):
+        return value
+    if isinstance(value, np.ndarray) and value.dtype.kind not in "Mm":
+        return list(value.tolist())  # which would turn nanosecond times into ints
+    if isinstance(value, np.ndarray | range | pa.Array | pa.ChunkedArray):
+        return list(value)
+    if hasattr(value, "to_list"):  # a Series
+        return list(value.to_list())
+    raise scalars.wrong_type(value, declared)
+
+
+def _pairs(value: Any, declared: str) -> Sequence[Any]:
+    if isinstance(value, Mapping):
+        return list(value.items())
+    # A list of pairs is how pyarrow and pandas give a map.
+    if isinstance(value, list) and all(isinstance(pair, tuple) and len(pair) == 2 for pair in value):
+        return value
+    raise scalars.wrong_type(value, declared)

@@ -1,0 +1,73 @@
+"""Single values: a request's fields and its time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+import pyarrow as pa
+
+from f3l.base.errors import InputError
+from f3l.base.words import show
+from f3l.graph import types
+from f3l.tables.convert import scalars
+from f3l.tables.convert.arrays import from_arrow
+from f3l.tables.convert.objects import from_objects
+from f3l.tables.in_memory import from_numpy
+from f3l.tables.mismatch import Mismatch, Unfit
+from f3l.tables.table import warn_of_1970
+from f3l.tables.text.cells import from_cells
+from f3l.tables.text.spelling import Spelling
+
+
+@dataclass(frozen=True)
+class Text:
+    """A field's value as it was typed. Each feature reads it by the type that it declares."""
+
+    text: str
+    dates: str | None = None
+    decimal: str | None = None
+
+
+def from_text(text: str | Text, declared_type: str, label: str) -> pa.Array:
+    """Text, read as a CSV cell is, as a canonical array of one row. Raises `Mismatch`."""
+    typed = Text(text) if isinstance(text, str) else text
+    try:
+        cell = from_objects([typed.text or None], types.STR)
+        array = from_cells(cell, declared_type, Spelling(typed.dates, typed.decimal))
+    except Unfit as unfit:
+        raise Mismatch(f"{label}: {unfit.reason}") from None
+    warn_of_1970(array, declared_type, label)
+    return array
+
+
+def field_column(value: object, declared_type: str, label: str) -> pa.Array:
+    """One field's value as a canonical array of one row. Raises `Mismatch`."""
+    if isinstance(value, Text):
+        return from_text(value, declared_type, label)
+    is_vector = isinstance(value, np.ndarray) and value.ndim == 1
+    try:
+        if isinstance(value, np.ndarray) and is_vector and (row := from_numpy(value[np.newaxis])) is not None:
+            array = from_arrow(row, declared_type)
+        else:
+            array = from_objects([value], declared_type)
+    except Unfit as unfit:
+        raise Mismatch(f"{label}: {unfit.reason}") from None
+    warn_of_1970(array, declared_type, label)
+    return array
+
+
+def request_time(at: object) -> int:
+    """Nanoseconds since 1970 in UTC. Raises `InputError`."""
+    if not isinstance(at, datetime | np.datetime64 | str):
+        kind = type(at).__name__
+        raise InputError(f"at must be an aware datetime, a numpy.datetime64 or ISO text, not {kind}")
+    if scalars.is_null(at):
+        raise InputError("at must be a time, not NaT")
+    if isinstance(at, datetime) and at.utcoffset() is None:
+        raise InputError(f"at is the naive datetime {show(at)}: give it a zone, such as tzinfo=datetime.UTC")
+    try:
+        return scalars.to_time(at, types.TIME)
+    except Unfit as unfit:
+        raise InputError(f"at: {unfit.reason}") from None

@@ -1,0 +1,96 @@
+"""Parquet and Arrow files, whose columns have types of their own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from f3l.tables.convert.arrays import from_arrow
+from f3l.tables.files.local import LocalFile
+from f3l.tables.in_memory import ArrowColumn
+from f3l.tables.table import Column, Table
+
+PARQUET = (b"PAR1\x15", b"PAR1\0")  # with the next byte, since a CSV header may start with those letters
+_BUFFER = 1 << 20  # without one, Arrow holds a whole row group of each column
+
+
+class _ParquetColumn(Column):
+    """Decoded when it is asked for, so that a column that no feature reads costs nothing."""
+
+    def __init__(self, name: str, opener: Callable[[], pa.NativeFile]) -> None:
+        self._name, self._opener = name, opener
+
+    def typed(self, declared: str) -> pa.Array:
+        return from_arrow(self._read(), declared)
+
+    def raw(self) -> pa.Array:
+        return ArrowColumn(self._read()).raw()
+
+    def _read(self) -> pa.ChunkedArray:
+        with self._opener() as stream:
+            column = _parquet(stream).read([self._name]).select([self._name]).column(0)
+        column.validate(full=True)
+        return column
+
+
+def is_parquet(file: LocalFile) -> bool:
+    """Whether it can be read in place: it is not gzipped, and no pipe."""
+    return file.start(5).startswith(PARQUET)
+
+
+def read_parquet(file: LocalFile, opener: Callable[[], pa.NativeFile]) -> Table:
+    with file.reading(), opener() as stream:
+        parquet = _parquet(stream)
+        names, rows = parquet.schema_arrow.names, parquet.metadata.num_rows
+    return Table(file.label, names, [_ParquetColumn(name, opener) for name in names], rows, loose_names=True)
+
+
+def stream_parquet(file: LocalFile, rows: int) -> Iterator[Table]:
+    with file.reading(), file.open() as stream:
+        parquet, start = _parquet(stream), 0
+        for batch in parquet.iter_batches(rows):
+            yield _table(file, batch, start)
+            start += batch.num_rows
+        if not start:
+            yield _table(file, parquet.schema_arrow.empty_table(), 0)
+
+
+def count_parquet(file: LocalFile) -> int:
+    with file.reading(), file.open() as stream:
+        return int(_parquet(stream).metadata.num_rows)
+
+
+def parquet_schema(file: LocalFile) -> pa.Schema:
+    with file.reading(), file.open() as stream:
+        return _parquet(stream).schema_arrow
+
+
+def read_arrow(file: LocalFile, data: bytes, is_stream: bool) -> Table:
+    with file.reading():
+        reader = (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(pa.BufferReader(data))
+        return _table(file, reader.read_all(), 0)
+
+
+def _parquet(stream: pa.NativeFile) -> pq.ParquetFile:
+    return pq.ParquetFile(
+        stream,
+        buffer_size=_BUFFER,
+        pre_buffer=False,
+        page_checksum_verification=True,
+        coerce_int96_timestamp_unit="us",  # Spark's unit; in nanoseconds, the year 9999 would wrap around
+    )
+
+
+def _table(file: LocalFile, arrow: pa.Table | pa.RecordBatch, start: int) -> Table:
+    arrow.validate(full=True)  # the engine trusts offsets and UTF-8
+    columns = [ArrowColumn(column) for column in arrow.columns]
+    return Table(
+        file.label,
+        arrow.schema.names,
+        columns,
+        arrow.num_rows,
+        place=lambda row: f"row {start + row + 1}",
+        loose_names=True,
+    )

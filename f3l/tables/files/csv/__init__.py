@@ -1,0 +1,1 @@
+"""CSV and its kin: the separator, the header and the grid of cells."""

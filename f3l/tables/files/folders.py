@@ -1,0 +1,168 @@
+"""A folder of files as one table. A subfolder named `key=value` gives its files a column."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+
+from f3l.base.errors import InputError
+from f3l.base.words import fold, printable, show
+from f3l.tables.convert.canonical import STR, join
+from f3l.tables.files import columnar
+from f3l.tables.files.formats import SUFFIXES
+from f3l.tables.files.local import LocalFile
+from f3l.tables.mismatch import Mismatch, Unfit
+from f3l.tables.table import Column, Table
+from f3l.tables.text.cells import from_cells, inferred
+from f3l.tables.text.spelling import Spelling
+
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_VERSIONED = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}  # which keep the files of deleted rows
+
+
+class Folder:
+    def __init__(self, root: LocalFile) -> None:
+        """Raises `InputError`."""
+        self._root = root
+        with root.reading():
+            files = [dataclasses.replace(root, path=path) for path in self._walk(root.path, ())]
+            self.parts = [file for file in files if _is_table(file) and os.path.getsize(file.path)]
+        if not self.parts:
+            raise InputError(f"{root.label} holds no Parquet, Arrow, CSV, TSV or JSON Lines file")
+        if others := [file for file in files if not _is_table(file)]:
+            more = f" and {len(others) - 1:,} more" if len(others) > 1 else ""
+            message = f"{root.label}: skipped {printable(others[0].path)}{more}, not named as a table is"
+            warnings.warn(message, stacklevel=2)
+        keys = [_partition(os.path.relpath(part.path, root.path)) for part in self.parts]
+        names = dict.fromkeys(name for found in keys for name in found)
+        self._keys = {name: [found.get(name) for found in keys] for name in names}
+        self._typed_keys: dict[tuple[str, str | None], pa.Array] = {}
+
+    def joined(self, tables: Sequence[Table]) -> Table:
+        """The tables of all the parts, in order."""
+        names: list[str] = []
+        for table in tables:
+            known = set(map(fold, names))
+            names += [name for name in table.names if fold(name) not in known]
+        return self._table(dict.fromkeys(names), dict(enumerate(tables)))
+
+    def stream_parquet(self, rows: int) -> Iterator[Table]:
+        """Every piece has the same columns, of the same raw types."""
+        found: dict[str, set[pa.DataType]] = {}
+        for part in self.parts:
+            for field in columnar.parquet_schema(part):
+                found.setdefault(field.name, set()).add(field.type)
+        types = {name: _common_type(own) for name, own in found.items()}
+        for number, part in enumerate(self.parts):
+            for piece in columnar.stream_parquet(part, rows):
+                yield self._table(types, {number: piece})
+
+    def key(self, name: str, declared: str | None) -> pa.Array:
+        """A partition key's value for each part. They are read together, as a column's cells are."""
+        if (name, declared) not in self._typed_keys:
+            text = pa.array(self._keys[name], STR)
+            spelling = Spelling(self._root.options.dates, self._root.options.decimal)
+            try:
+                values = (
+                    inferred(text, spelling) if declared is None else from_cells(text, declared, spelling)
+                )
+            except Unfit as unfit:
+                raise Mismatch(
+                    f"{self.parts[unfit.index].label}, folder {show(name)}: {unfit.reason}"
+                ) from None
+            self._typed_keys[name, declared] = values
+        return self._typed_keys[name, declared]
+
+    def _table(self, types: dict[str, pa.DataType | None], tables: dict[int, Table]) -> Table:
+        columns: dict[str, Column] = {
+            name: _JoinedColumn(name, list(tables.values()), type_) for name, type_ in types.items()
+        }
+        sizes = {number: table.num_rows for number, table in tables.items()}
+        for name in self._keys:
+            columns.setdefault(name, _KeyColumn(self, name, sizes))  # a writer may put it in the files too
+        return Table(
+            self._root.label, list(columns), list(columns.values()), sum(sizes.values()), loose_names=True
+        )
+
+    def _walk(self, folder: str, above: tuple[str, ...]) -> Iterator[str]:
+        real = os.path.realpath(folder)
+        if real in above:
+            raise InputError(
+                f"{self._root.label}: the link {printable(folder)} leads back to a folder above it"
+            )
+        for name in sorted(os.listdir(folder), key=_natural):
+            path = os.path.join(folder, name)
+            if name in _VERSIONED:
+                raise InputError(
+                    f"{self._root.label} is a {_VERSIONED[name]} table: export it as plain Parquet"
+                )
+            if name.startswith((".", "_")) and "=" not in name:
+                continue  # a writer's own: _SUCCESS, _temporary, checksums
+            if os.path.isdir(path):
+                yield from self._walk(path, (*above, real))
+            else:
+                yield path
+
+
+class _JoinedColumn(Column):
+    def __init__(self, name: str, tables: list[Table], raw_type: pa.DataType | None) -> None:
+        self._name, self._raw_type = name, raw_type
+        self._tables = [table for table in tables if table.num_rows]
+
+    def typed(self, declared: str) -> pa.Array:
+        return join([table.read(self._name, declared) for table in self._tables], declared)
+
+    def raw(self) -> pa.Array:
+        parts = [
+            table.raw(self._name) if table.find(self._name) else pa.nulls(table.num_rows)
+            for table in self._tables
+        ]
+        parts = [pa.nulls(len(part)) if part.null_count == len(part) else part for part in parts]
+        type_ = self._raw_type or _common_type({part.type for part in parts})
+        if type_ is None:  # numbers in one CSV file and words in another
+            return self.typed("str")
+        return pa.concat_arrays([pa.nulls(0, type_), *(part.cast(type_) for part in parts)])
+
+
+class _KeyColumn(Column):
+    def __init__(self, folder: Folder, name: str, sizes: dict[int, int]) -> None:
+        self._folder, self._name, self._sizes = folder, name, sizes
+
+    def typed(self, declared: str | None) -> pa.Array:
+        parts = np.repeat(list(self._sizes), list(self._sizes.values()))
+        return self._folder.key(self._name, declared).take(parts)
+
+    def raw(self) -> pa.Array:
+        return self.typed(None)
+
+
+def _is_table(file: LocalFile) -> bool:
+    return file.suffix in ("", *SUFFIXES) or columnar.is_parquet(file)  # Hive's files have no suffix
+
+
+def _natural(name: str) -> list[tuple[int, str]]:
+    """part-2 comes before part-10, since the order of rows breaks ties in time."""
+    pieces = re.split(r"([0-9]+)", name)
+    return [(int(piece) if number % 2 else 0, piece) for number, piece in enumerate(pieces)]
+
+
+def _partition(path: str) -> dict[str, str | None]:
+    pairs = (folder.partition("=") for folder in path.split(os.sep)[:-1] if "=" in folder)
+    return {unquote(key): None if value == _NULL_PARTITION else unquote(value) for key, _, value in pairs}
+
+
+def _common_type(types: set[pa.DataType]) -> pa.DataType | None:
+    if len(types) > 1:
+        types = {type_.value_type if pa.types.is_dictionary(type_) else type_ for type_ in types}
+    schemas = [pa.schema({"": type_}) for type_ in (pa.null(), *types)]
+    with contextlib.suppress(pa.ArrowException):
+        return pa.unify_schemas(schemas, promote_options="permissive")[0].type
+    return None

@@ -1,0 +1,47 @@
+"""The way in: anything that a user calls a table, as a `Table`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from f3l.tables.in_memory import from_memory
+from f3l.tables.mismatch import Mismatch
+from f3l.tables.table import Table
+
+__all__ = ["Mismatch", "Table", "as_table", "count_rows", "iter_tables"]
+
+
+def as_table(source: object, label: str, *, keep: bool = False) -> Table:
+    """A table in memory, a path or a `File`. Raises `InputError` where it is malformed.
+
+    `label`, such as "source ads", starts each message. With `keep`, nothing that the caller or
+    the file system does later changes the table.
+    """
+    if isinstance(source, Table):
+        return source
+    if isinstance(source, str | os.PathLike):
+        from f3l.tables import files
+
+        return files.read(source, label, keep)
+    return from_memory(source, label, keep)
+
+
+def iter_tables(source: object, label: str, rows: int) -> Iterator[Table]:
+    """The source in order, as one table or more of at most `rows` rows. Parquet is streamed."""
+    if isinstance(source, str | os.PathLike):
+        from f3l.tables import files
+
+        return files.stream(source, label, rows)
+    return as_table(source, label).pieces(rows)
+
+
+def count_rows(source: object, label: str) -> int | None:
+    """The number of rows, or None where only reading the source would tell."""
+    if isinstance(source, str | os.PathLike):
+        from f3l.tables import files
+
+        return files.count_rows(source, label)
+    if isinstance(source, Table | dict | list) or hasattr(source, "__len__"):
+        return as_table(source, label).num_rows
+    return None

@@ -1,0 +1,177 @@
+"""`Table`: raw columns, each given a type only when it is asked for."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from f3l.base.words import first_line, fold, show, suggest
+from f3l.tables.convert.canonical import INT, TIME, arrow_type
+from f3l.tables.convert.instants import DAY
+from f3l.tables.mismatch import Mismatch, Unfit
+
+Rows = range | npt.NDArray[np.int64]
+
+
+class Column(ABC):
+    """Values as they were given."""
+
+    @abstractmethod
+    def typed(self, declared: str) -> pa.Array:
+        """The canonical array. Raises `Unfit` for one value, or `Mismatch` with a place of its own."""
+
+    @abstractmethod
+    def raw(self) -> pa.Array: ...
+
+    def select(self, rows: Rows) -> Column | None:
+        """Some rows, or None where how a value reads depends on the whole column."""
+        return None
+
+
+def row_number(index: int) -> str:
+    return f"row {index + 1}"
+
+
+class Table:
+    """Named columns of equal length. One that is bad never affects another.
+
+    With `loose_names`, as for a file's header, a name that is not there exactly may differ in case
+    and spacing. A table without columns or rows has every column. `absent_hint` ends the message
+    about a column that is not there.
+    """
+
+    def __init__(
+        self,
+        label: str,
+        names: Sequence[str],
+        columns: Sequence[Column],
+        num_rows: int,
+        *,
+        place: Callable[[int], str] = row_number,
+        loose_names: bool = False,
+        absent_hint: str = "",
+    ) -> None:
+        self.label = label
+        self.names = tuple(names)
+        self.num_rows = num_rows
+        self._columns = columns
+        self._place = place
+        self._loose_names = loose_names
+        self._absent_hint = absent_hint
+        self._rows: Rows | None = None  # of the columns; None is all
+        self._whole: dict[tuple[Column, str | None], pa.Array] = {}  # shared with slices, which fill it
+
+    def __repr__(self) -> str:
+        return f"<Table {self.label}: {self.num_rows:,} rows, {len(self.names):,} columns>"
+
+    def find(self, name: str) -> str | None:
+        """The name under which the table has a column, or None."""
+        found = self._matches(name)
+        return self.names[found[0]] if found else None
+
+    def column(self, name: str, declared_type: str) -> pa.Array:
+        """One contiguous array of the type's canonical layout. Raises `Mismatch`."""
+        array = self.read(name, declared_type)
+        warn_of_1970(array, declared_type, f"{self.label}, column {show(name)}")
+        return array
+
+    def place_of(self, row: int) -> str:
+        """Where a row is, for a message."""
+        return f"{self.label}, {self._place(int(self._all_rows()[row]))}"
+
+    def raw(self, name: str) -> pa.Array:
+        """The column as it was given. Raises `Mismatch` where Arrow can't hold it."""
+        return self.read(name, None)
+
+    def slice(self, start: int, length: int) -> Table:
+        return self._with_rows(self._all_rows()[start : start + length])
+
+    def take(self, indices: npt.ArrayLike) -> Table:
+        rows = self._all_rows()
+        known = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
+        return self._with_rows(known[np.asarray(indices, np.int64)])
+
+    def pieces(self, rows: int) -> Iterator[Table]:
+        """Slices of at most so many rows. A table of no rows gives one, which still has its columns."""
+        return (self.slice(start, rows) for start in range(0, max(self.num_rows, 1), rows))
+
+    def read(self, name: str, declared: str | None) -> pa.Array:
+        """`column` without its warning, or `raw` for no type: for a table that is part of another."""
+        if not self.names and not self.num_rows:
+            return pa.array([], pa.null() if declared is None else arrow_type(declared))
+        column, rows = self._columns[self._position(name)], self._rows
+        if rows is None:
+            return self._convert(name, column, declared, None)
+        # A raw column is inferred whole, so that every slice has the same type.
+        if declared is not None and (selected := column.select(rows)) is not None:
+            return self._convert(name, selected, declared, rows)
+        if (column, declared) not in self._whole:
+            self._whole[column, declared] = self._convert(name, column, declared, None)
+        return pick(self._whole[column, declared], rows)
+
+    def _convert(self, name: str, column: Column, declared: str | None, rows: Rows | None) -> pa.Array:
+        try:
+            return column.raw() if declared is None else column.typed(declared)
+        except Unfit as unfit:
+            place = self._place(unfit.index if rows is None else int(rows[unfit.index]))
+            shown = show(self.find(name))
+            raise Mismatch(f"{self.label}, {place}, column {shown}: {unfit.reason}") from None
+        except (pa.ArrowException, OSError, ValueError, TypeError, OverflowError) as error:
+            if isinstance(error, MemoryError):
+                raise
+            raise Mismatch(f"{self.label}, column {show(name)} can't be read: {first_line(error)}") from None
+
+    def _matches(self, name: str) -> list[int]:
+        found = [position for position, own in enumerate(self.names) if own == name]
+        if found or not self._loose_names:
+            return found
+        return [position for position, own in enumerate(self.names) if fold(own) == fold(name)]
+
+    def _position(self, name: str) -> int:
+        found = self._matches(name)
+        if len(found) == 1:
+            return found[0]
+        if found:
+            numbers = " and ".join(str(position + 1) for position in found)
+            raise Mismatch(f"{self.label} has {show(name)} as columns {numbers}: rename all but one")
+        hint = suggest(name, self.names, "it has")
+        if self._absent_hint:
+            hint += f" ({self._absent_hint})"
+        raise Mismatch(f"{self.label} has no column {show(name)}: {hint}")
+
+    def _all_rows(self) -> Rows:
+        return range(self.num_rows) if self._rows is None else self._rows
+
+    def _with_rows(self, rows: Rows) -> Table:
+        table = copy.copy(self)
+        table._rows, table.num_rows = rows, len(rows)
+        return table
+
+
+def pick(array: Any, rows: Rows) -> Any:
+    """Some rows of an Arrow array."""
+    if isinstance(rows, range):
+        return array.slice(rows.start, len(rows))
+    try:
+        return array.take(rows)
+    except pa.ArrowNotImplementedError:  # string views, at any depth
+        whole = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+        return pa.concat_arrays([whole.slice(0, 0), *(whole.slice(row, 1) for row in rows)])
+
+
+def warn_of_1970(array: pa.Array, declared: str, place: str) -> None:
+    """Epoch numbers read in too fine a unit all land in the first days of 1970."""
+    if "(" not in declared or array.type != TIME or array.null_count == len(array):
+        return
+    low, high = pc.min_max(array.view(INT)).values()
+    if low.as_py() >= 0 and high.as_py() < 31 * DAY:
+        message = f"{place}: every time lies in January 1970; are the numbers really a {declared}?"
+        warnings.warn(message, stacklevel=3)
