@@ -113,7 +113,7 @@ def keep_releasing(url: str, stop: Any) -> tuple[list[State], int]:
 
 def roll_back(registry: f3l.Registry, name: str, version: int) -> None:
     """A try that seemed to fail may have gone through."""
-    if registry._snapshot(None, [name], {}).listed[0].version != version:
+    if registry._listing(None, [name], {}).listed[0].version != version:
         registry.rollback(name, to=version)
 
 

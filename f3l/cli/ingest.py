@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import pathlib
 from typing import Annotated
 
 import typer
@@ -47,6 +45,8 @@ def ingest(
       f3l ingest features/ --store redis://localhost --events ads=ads.parquet --retention ads=30d
       f3l ingest --store redis://localhost --events ads=today.csv
     """
+    from f3l.stores.redis.store import batch_names, sources_of
+
     files = options.Files(dates, decimal, separator, encoding).events(events)
     given = options.pairs(retention, "--retention", "NAME=SPAN")
     try:
@@ -59,19 +59,17 @@ def ingest(
     opened = engines.open_store(store)
     configs = engines.load(path, registry=registry)._catalog.configs.values() if defines else ()
     opened.define(configs, retention=spans)
-    is_static = {source: opened._writer(source).definition.at is None for source in files}
+    names = batch_names(opened, files, batch)
     added = {}
     for source, file in files.items():
-        # A static table replaces rows, so loading an earlier version again is meant.
-        name = batch or (None if is_static[source] else _digest(pathlib.Path(file)))
-        added[source] = count = opened.append(source, file, batch=name)
+        added[source] = count = opened.append(source, file, batch=names[source])
         if not as_json:
             why = "" if count else " (it is empty, or was loaded before)"
             terminal.out(f"{show(source)}: added {counted(count, 'event')}{why}")
     if as_json:
         terminal.out_json({"added": added})
     elif not files:
-        terminal.out(f"Defined {', '.join(map(show, opened._definitions)) or 'no source'}.")
+        terminal.out(f"Defined {', '.join(map(show, sources_of(opened))) or 'no source'}.")
 
 
 def erase(
@@ -96,15 +94,3 @@ def erase(
         terminal.out_json({"erased": count})
     else:
         terminal.out(f"{show(source)}: erased {counted(count, 'event')}")
-
-
-def _digest(path: pathlib.Path) -> str | None:
-    """None for a pipe, which can be read only once."""
-    if not (path.is_file() or path.is_dir()):
-        return None
-    digest = hashlib.sha256()
-    for part in sorted(path.rglob("*")) if path.is_dir() else [path]:
-        if part.is_file():
-            with part.open("rb") as file:
-                digest.update(bytes(part.relative_to(path)) + hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:32]

@@ -11,7 +11,7 @@ from f3l.base.errors import InputError
 from f3l.base.words import show, suggest
 from f3l.graph import types
 from f3l.release import database, models, schema, versions
-from f3l.runtime.follower import Listed, Snapshot
+from f3l.runtime.follower import Listed, Listing
 
 _own, _live, _inputs = schema.versions.c, schema.live.c, schema.model_inputs.c
 
@@ -21,7 +21,7 @@ def snapshot(
     model: str | None,
     features: Sequence[str] | None,
     known: Mapping[Listed, object],
-) -> Snapshot:
+) -> Listing:
     stamp = database.read_stamp(connection)
     if model is None:
         wanted = sa.select(schema.live).subquery()
@@ -47,7 +47,7 @@ def snapshot(
         listed.sort()  # here, since a database has its own order of text
     unknown = [entry.name for entry in listed if entry not in known] if known else chosen
     texts = rows(unknown, versions.as_bytes(connection, _own.config))
-    return Snapshot(stamp, listed, {feature: text or b"" for feature, text in texts})
+    return Listing(stamp, listed, {feature: text or b"" for feature, text in texts})
 
 
 def check_model(connection: sa.Connection, name: str) -> None:

@@ -33,7 +33,7 @@ from f3l.release.records import QUEUED, Entry, Model, Outcome, Policy
 from f3l.release.sample import Functions, Sample, as_sample
 from f3l.release.submission import Release
 from f3l.release.worker import Worker
-from f3l.runtime.follower import Listed, Snapshot, load_stored
+from f3l.runtime.follower import Listed, Listing, load_stored
 
 _log = logging.getLogger("f3l.registry")
 
@@ -126,7 +126,7 @@ class Registry:
 
     def live(self) -> dict[str, FeatureConfig]:
         """One snapshot of the live configs, by name. One that is damaged is logged and left out."""
-        snapshot = self._snapshot(None, None, {})
+        snapshot = self._listing(None, None, {})
         configs = {}
         for entry in snapshot.listed:
             try:
@@ -215,9 +215,9 @@ class Registry:
     def _stamp(self) -> str:
         return self._db.stamp()
 
-    def _snapshot(
+    def _listing(
         self, model: str | None, features: Sequence[str] | None, known: Mapping[Listed, object]
-    ) -> Snapshot:
+    ) -> Listing:
         with self._db.read() as connection:
             return listing.snapshot(connection, model, features, known)
 

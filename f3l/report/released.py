@@ -8,8 +8,8 @@ from typing import NamedTuple
 from f3l.base.errors import ConfigError
 from f3l.graph.config import FeatureConfig
 from f3l.release.registry import Registry
-from f3l.runtime.engine import Engine
-from f3l.runtime.follower import load_stored
+from f3l.runtime.engine import Engine, follower_of
+from f3l.runtime.follower import listing_of, load_stored
 
 
 class Consumer(NamedTuple):
@@ -21,28 +21,30 @@ class Consumer(NamedTuple):
 
 
 def registry_of(engine: Engine) -> Registry | None:
-    registry = engine._follower and engine._follower._registry
+    follower = follower_of(engine)
+    registry = follower and follower.registry
     return registry if isinstance(registry, Registry) else None
 
 
 def versions_of(engine: Engine) -> dict[str, int]:
     """Those that the engine serves."""
-    return {entry.name: entry.version for entry in engine._follower._configs} if engine._follower else {}
+    follower = follower_of(engine)
+    return {entry.name: entry.version for entry in follower.configs} if follower else {}
 
 
 def consumers_of(engine: Engine) -> dict[str, Consumer]:
     """The registry's models, or the one that the engine serves. None without a registry."""
-    follower, registry = engine._follower, registry_of(engine)
+    follower, registry = follower_of(engine), registry_of(engine)
     if follower is None or registry is None:
         return {}
-    known, consumers = dict(follower._configs), {}
+    known, consumers = dict(follower.configs), {}
     for name, model in registry.models().items():
-        if follower._model in (None, name):
-            snapshot = registry._snapshot(name, None, known)
-            for entry in snapshot.listed:
+        if follower.model in (None, name):
+            listing = listing_of(registry, name, None, known)
+            for entry in listing.listed:
                 if entry not in known:
                     with contextlib.suppress(ConfigError):  # not ready, whatever its inputs do
-                        known[entry] = load_stored(entry.name, entry.id, snapshot.texts[entry.name])
-            configs = [known[entry] for entry in snapshot.listed if entry in known]
+                        known[entry] = load_stored(entry.name, entry.id, listing.texts[entry.name])
+            configs = [known[entry] for entry in listing.listed if entry in known]
             consumers[name] = Consumer(model.features, configs, model.pins is not None)
     return consumers

@@ -113,6 +113,11 @@ class Catalog:
         ]
         return make_plan(self.outputs, self.host.tuning)
 
+    @property
+    def sources(self) -> list[str]:
+        """The names of those that the features read."""
+        return sorted({read.source for read in self.online.plan.reads})
+
     @cached_property
     def backfilling(self) -> BoundPlan:
         return BoundPlan(

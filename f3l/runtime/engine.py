@@ -199,3 +199,23 @@ class Engine:
     @property
     def _sources(self) -> list[str]:
         return sorted({read.source for read in self._plan.reads})
+
+
+def catalog_of(engine: Engine) -> Catalog:
+    """What the engine serves at this moment. A caller keeps to it, since a refresh may swap it."""
+    if not isinstance(engine, Engine):
+        raise InputError(f"engine must be an f3l.Engine, not {type(engine).__name__}")
+    return engine._catalog  # noqa: SLF001
+
+
+def follower_of(engine: Engine) -> Follower | None:
+    """None unless the engine came from a registry."""
+    return engine._follower  # noqa: SLF001
+
+
+def with_store(engine: Engine, store: MemoryStore | Store | None) -> Engine:
+    """Another engine, which serves the same features from that store."""
+    catalog = catalog_of(engine)
+    other = Engine([], store=store, functions=catalog.host.functions)
+    other._serve(catalog.configs.values(), catalog.features, catalog.unavailable)  # noqa: SLF001
+    return other

@@ -30,7 +30,7 @@ class Listed(NamedTuple):
     per_candidate: bool
 
 
-class Snapshot(NamedTuple):
+class Listing(NamedTuple):
     """`listed` is in output order. `texts` has the stored configs of those that were not known."""
 
     stamp: str
@@ -45,9 +45,9 @@ class Followed(Protocol):
     def _stamp(self) -> str:
         """Differs once anything that is served may have changed. One tiny query."""
 
-    def _snapshot(
+    def _listing(
         self, model: str | None, features: Sequence[str] | None, known: Mapping[Listed, object]
-    ) -> Snapshot:
+    ) -> Listing:
         """What is live, or what a model gets. Of `features`, those that are absent are left out."""
 
 
@@ -55,6 +55,16 @@ class Serving(Protocol):
     def _serve(
         self, configs: Any, features: Sequence[str] | None, unavailable: Mapping[str, Unavailable], /
     ) -> None: ...
+
+
+def stamp_of(registry: Followed) -> str:
+    return registry._stamp()  # noqa: SLF001
+
+
+def listing_of(
+    registry: Followed, model: str | None, features: Sequence[str] | None, known: Mapping[Listed, object]
+) -> Listing:
+    return registry._listing(model, features, known)  # noqa: SLF001
 
 
 def load_stored(name: str, id_: str, text: bytes) -> FeatureConfig:
@@ -87,12 +97,12 @@ class Follower:
         self.version = 0
         self.loaded_at = 0.0
         self.failures = 0
-        self._registry = registry
-        self._model = model
+        self.registry = registry
+        self.model = model
         self._features = None if features is None else _distinct_names(features)
         self._watch = watch
         self._stamp: str | None = None
-        self._configs: dict[Listed, FeatureConfig] = {}
+        self.configs: dict[Listed, FeatureConfig] = {}
         self._listed: dict[str, Listed] = {}
         self._plan: object = None  # equal for equal plans
         self._engine = weakref.ref(engine)
@@ -105,20 +115,20 @@ class Follower:
         """Whether the plan changed. On an error, the last plan keeps serving."""
         with no_fork(), self._lock:
             try:
-                return self._registry._stamp() != self._stamp and self._load()
+                return stamp_of(self.registry) != self._stamp and self._load()
             except Exception:
                 self.failures += 1
                 raise
 
     def _load(self) -> bool:
-        snapshot = self._registry._snapshot(self._model, self._features, self._configs)
-        listed = {entry.name: entry for entry in snapshot.listed}
+        listing = listing_of(self.registry, self.model, self._features, self.configs)
+        listed = {entry.name: entry for entry in listing.listed}
         configs: dict[Listed, FeatureConfig] = {}
         unavailable: dict[str, Unavailable] = {}
-        for entry in snapshot.listed:
+        for entry in listing.listed:
             try:
-                known = self._configs.get(entry)
-                configs[entry] = known or load_stored(entry.name, entry.id, snapshot.texts[entry.name])
+                known = self.configs.get(entry)
+                configs[entry] = known or load_stored(entry.name, entry.id, listing.texts[entry.name])
             except ConfigError as error:
                 cause = f"version {entry.version} in the registry can't be loaded: {error}"
                 unavailable[entry.name] = Unavailable(entry.type, entry.per_candidate, cause)
@@ -137,7 +147,7 @@ class Follower:
             _log.info("serving plan %d, of %d features", self.version, len(order))
             for name, failed in unavailable.items():
                 _log.warning("%s is not ready: %s", show(name), failed.cause)
-        self._stamp, self._configs, self._listed, self._plan = snapshot.stamp, configs, listed, plan
+        self._stamp, self.configs, self._listed, self._plan = listing.stamp, configs, listed, plan
         return changed
 
     def _last_served(self, name: str) -> Listed:
@@ -147,7 +157,7 @@ class Follower:
         return self._listed[name]
 
     def _absence(self) -> str:
-        return "it is not live" if self._model is None else f"the model {show(self._model)} does not read it"
+        return "it is not live" if self.model is None else f"the model {show(self.model)} does not read it"
 
     def _start(self) -> None:
         if self._watch is not None and (engine := self._engine()) is not None:

@@ -208,7 +208,7 @@ class Machine(RuleBasedStateMachine):
         def served(model):
             return [
                 (entry.name, entry.version, entry.id)
-                for entry in self.registry._snapshot(model, None, {}).listed
+                for entry in self.registry._listing(model, None, {}).listed
             ]
 
         def expected(names, pins=None):

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 import math
+import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 from f3l.base.errors import InputError
@@ -131,6 +134,34 @@ class RedisStore:
             return decode(list(itertools.chain(*ranges)), pairs(shapes), query.at, query.columns)
         except StoreError as error:
             return StoreError(str(error))  # without the traceback, which would keep the request alive
+
+
+def sources_of(store: RedisStore) -> list[str]:
+    """Those that this object has defined or read."""
+    return list(store._definitions)  # noqa: SLF001
+
+
+def batch_names(
+    store: RedisStore, files: Mapping[str, os.PathLike[str]], given: str | None
+) -> dict[str, str | None]:
+    """For each source's file, the name that keeps it from being added twice: by default, its digest.
+
+    A static table gets none: it replaces rows, so loading an earlier version again is meant.
+    """
+    timed = {source for source in files if store._writer(source).definition.at is not None}  # noqa: SLF001
+    return {it: given or (_digest(Path(file)) if it in timed else None) for it, file in files.items()}
+
+
+def _digest(path: Path) -> str | None:
+    """None for a pipe, which can be read only once."""
+    if not (path.is_file() or path.is_dir()):
+        return None
+    digest = hashlib.sha256()
+    for part in sorted(path.rglob("*")) if path.is_dir() else [path]:
+        if part.is_file():
+            with part.open("rb") as file:
+                digest.update(bytes(part.relative_to(path)) + hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:32]
 
 
 def _check(query: Query, definition: Definition) -> None:
