@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from f3l.base.durations import duration
+from f3l.graph.analysis import source_of
 from f3l.graph.node import Node
 from f3l.graph.ops import OPS
 from f3l.graph.params import REQUIRED
@@ -14,7 +16,6 @@ _INFIX = {
     "power": "**", "equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=",
     "and": "and", "or": "or", "in": "in",
 }  # fmt: skip
-_UNITS = {"d": 86_400 * 10**9, "h": 3_600 * 10**9, "m": 60 * 10**9, "s": 10**9, "ms": 10**6, "ns": 1}
 
 
 def expression(node: Node, texts: dict[str, str]) -> str:
@@ -29,7 +30,9 @@ def expression(node: Node, texts: dict[str, str]) -> str:
             return "now"
         case "field":
             return f"{node.params[0]}.{node.params[1]}"
-        case "source" | "column":
+        case "source":
+            return source_of(node).name
+        case "column":
             return str(node.params[0])
         case "extern":
             return f"{node.params[0]}@{node.params[1]}({', '.join(operands)})"
@@ -52,19 +55,10 @@ def bare(node: Node, text: str) -> str:
 
 
 def source(node: Node, texts: dict[str, str]) -> str:
-    name, columns, at, _, arrived, _ = node.params
-    keys = ", ".join(
-        f"{column} = {texts[field.id]}" for column, field in zip(columns, node.inputs, strict=True)
-    )
-    return (
-        f"source {name}({keys}) "
-        + (f"at {at}" if at else "static")
-        + (f" arrived {arrived}" if arrived else "")
-    )
-
-
-def duration(nanoseconds: int) -> str:
-    return next(f"{nanoseconds // size}{unit}" for unit, size in _UNITS.items() if nanoseconds % size == 0)
+    name, keys, at, arrived = source_of(node)
+    matched = [f"{key[0]} = {texts[field.id]}" for key, field in zip(keys, node.inputs, strict=True)]
+    time = f"at {at[0]}" if at else "static"
+    return f"source {name}({', '.join(matched)}) {time}" + (f" arrived {arrived[0]}" if arrived else "")
 
 
 def literal(value: Any) -> str:

@@ -7,6 +7,7 @@ import math
 import re
 from fractions import Fraction
 
+from f3l.base.durations import UNITS
 from f3l.base.limits import INT_MAX, INT_MIN
 from f3l.language.diagnostics import quoted
 from f3l.language.syntax import Duration, Scalar
@@ -14,15 +15,6 @@ from f3l.language.syntax import Duration, Scalar
 WORDS = {"true": True, "false": False, "null": None}
 UNDECODED = "this is not valid Unicode: save the file as UTF-8"
 
-_SECOND = 10**9
-_UNITS = {
-    "ms": _SECOND // 1000,
-    "s": _SECOND,
-    "m": 60 * _SECOND,
-    "h": 3600 * _SECOND,
-    "d": 86400 * _SECOND,
-    "w": 7 * 86400 * _SECOND,
-}
 _DIGITS = r"[0-9]++(?:_[0-9]++)*+"
 _NUMBER = re.compile(rf"(-?(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS}))([eE][+-]?[0-9]++)?(.*)")
 _LONGEST_EXACT = 100  # digits; Python refuses to read very long ints
@@ -57,7 +49,7 @@ def _number(token: str) -> int | float | Duration:
     match = _NUMBER.fullmatch(token)
     assert match is not None
     digits, exponent, unit = match.groups("")
-    if unit and (exponent or unit not in _UNITS):
+    if unit and (exponent or unit not in UNITS):
         raise ValueError(
             f"{quoted(token)} is not a number or a duration; durations are written "
             "500ms, 30s, 15m, 1h, 7d or 2w"
@@ -69,7 +61,7 @@ def _number(token: str) -> int | float | Duration:
     if len(digits) > _LONGEST_EXACT:
         raise ValueError("this number has too many digits")
     if unit:
-        nanoseconds = Fraction(digits) * _UNITS[unit]
+        nanoseconds = Fraction(digits) * UNITS[unit]
         if nanoseconds.denominator != 1:
             raise ValueError("a duration must be a whole number of nanoseconds")
         return Duration(int(nanoseconds))

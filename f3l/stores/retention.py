@@ -6,16 +6,15 @@ import re
 from collections.abc import Mapping
 from datetime import timedelta
 
+from f3l.base.durations import SECOND, UNITS, duration
 from f3l.base.errors import InputError
 from f3l.base.limits import INT_MAX
 from f3l.base.words import show
 
-SECOND = 10**9
 # A request may lie this far in the past and still have the whole retention. Events are dropped only
 # after twice as long, so that hosts' clocks may differ by as much again.
 GRACE = 300 * SECOND
 
-_UNITS = {"w": 604_800, "d": 86_400, "h": 3600, "m": 60, "s": 1}
 _MICROSECOND = timedelta(microseconds=1)
 
 Retention = Mapping[str, timedelta | str | None]
@@ -34,16 +33,15 @@ def nanoseconds(span: timedelta) -> int:
 
 def written(span: int) -> str:
     """Nanoseconds as the language would write them, in days at most."""
-    for unit, seconds in _UNITS.items():
-        if unit != "w" and span % (seconds * SECOND) == 0:
-            return f"{span // (seconds * SECOND)}{unit}"
+    if span % SECOND == 0:
+        return duration(span)
     return f"{span / SECOND:.0f}s" if span > 100 * SECOND else f"{span / SECOND:g}s"
 
 
 def _span(source: str, given: object) -> timedelta | None:
     span = given
     if isinstance(given, str) and (match := re.fullmatch(r"([0-9]{1,8})([wdhms])", given)):
-        span = timedelta(seconds=int(match[1]) * _UNITS[match[2]])
+        span = timedelta(seconds=int(match[1]) * UNITS[match[2]] // SECOND)
     if span is None or (isinstance(span, timedelta) and 0 < nanoseconds(span) <= INT_MAX):
         return span
     raise InputError(

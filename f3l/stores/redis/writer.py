@@ -18,6 +18,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from f3l.base.durations import SECOND
 from f3l.base.errors import InputError
 from f3l.base.words import show
 from f3l.stores.erasure import matching, typed_key
@@ -25,7 +26,7 @@ from f3l.stores.protocol import StoreError
 from f3l.stores.redis.connection import Command, Link
 from f3l.stores.redis.definition import Definition, Index, Names, load
 from f3l.stores.redis.format1 import Events, columns_in, decode, plain, stored_columns, tick_of
-from f3l.stores.retention import GRACE, SECOND, nanoseconds
+from f3l.stores.retention import GRACE, nanoseconds
 from f3l.tables.convert.canonical import INT
 from f3l.tables.intake import Table, as_table
 from f3l.tables.mismatch import Mismatch

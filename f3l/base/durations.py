@@ -1,0 +1,19 @@
+"""The units of a duration. Inside f3l, a duration is a whole number of nanoseconds."""
+
+SECOND = 10**9
+UNITS = {
+    "w": 604_800 * SECOND,
+    "d": 86_400 * SECOND,
+    "h": 3600 * SECOND,
+    "m": 60 * SECOND,
+    "s": SECOND,
+    "ms": SECOND // 1000,
+}
+
+
+def duration(nanoseconds: int) -> str:
+    """As the language would write it: in the largest unit that divides it, and in days at most."""
+    for unit, size in UNITS.items():
+        if unit != "w" and nanoseconds % size == 0:
+            return f"{nanoseconds // size}{unit}"
+    return f"{nanoseconds}ns"
