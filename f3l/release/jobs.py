@@ -11,10 +11,10 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from f3l.release import database, history, schema, versions
-from f3l.release.change import gather
-from f3l.release.history import Journal
+from f3l.release.case import gather
 from f3l.release.records import QUEUED, WAITING, Outcome, reason_from
+from f3l.release.storage import database, history, schema, versions
+from f3l.release.storage.history import Journal
 
 columns = schema.jobs.c
 

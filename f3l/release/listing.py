@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from f3l.base.errors import InputError
 from f3l.base.words import show, suggest
 from f3l.graph import types
-from f3l.release import database, models, schema, versions
+from f3l.release.storage import database, models, schema, versions
 from f3l.runtime.follower import Listed, Listing
 
 _own, _live, _inputs = schema.versions.c, schema.live.c, schema.model_inputs.c

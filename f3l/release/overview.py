@@ -11,10 +11,11 @@ import sqlalchemy as sa
 from f3l.base.errors import ConfigError, InputError
 from f3l.base.words import show
 from f3l.graph.config import FeatureConfig
-from f3l.release import database, diff, footprint, jobs, models, rollback, schema, submission, versions
+from f3l.release import diff, jobs, rollback, submission
 from f3l.release.queue import Queue
 from f3l.release.records import QUEUED
-from f3l.release.versions import Version
+from f3l.release.storage import database, models, schema, usage, versions
+from f3l.release.storage.versions import Version
 
 
 class Pending(msgspec.Struct):
@@ -70,7 +71,7 @@ def status(queue: Queue) -> Status:
         pending.append(Pending(job.feature, job.version, state, job.release, since, reason))
     damaged = {name: cause for name in sorted(live) if isinstance(cause := _load(live[name]), str)}
     numbers = {name: live[name].number for name in sorted(live)}
-    nodes, passes = sizes.get(footprint.NODE, 0), sizes.get(footprint.PASS, 0)
+    nodes, passes = sizes.get(usage.NODE, 0), sizes.get(usage.PASS, 0)
     return Status(numbers, nodes, passes, pending, held, damaged, model_names)
 
 

@@ -16,10 +16,8 @@ import msgspec
 import sqlalchemy as sa
 
 from f3l.base.words import show
-from f3l.release import database, history, jobs, models, schema, versions
-from f3l.release.change import Case, gather, read_policy
-from f3l.release.database import Database
-from f3l.release.history import Journal
+from f3l.release import jobs
+from f3l.release.case import Case, gather, read_policy
 from f3l.release.records import (
     APPROVED,
     LIVE,
@@ -34,9 +32,12 @@ from f3l.release.records import (
     reason_from,
     state_after,
 )
+from f3l.release.storage import database, history, models, schema, versions
+from f3l.release.storage.database import Database
+from f3l.release.storage.history import Journal
 
 LEASE_SECONDS = 15.0
-BATCH = 500  # jobs a lease, which share a transaction and a replay
+MOST_JOBS = 500  # in a lease, where they share a transaction and a replay
 
 Verdicts = Mapping[str, tuple[Check, ...]]
 
@@ -45,7 +46,7 @@ _job = jobs.columns
 
 @dataclass(frozen=True)
 class Lease:
-    """Jobs of one release: one that needs a model's test, or a batch that needs none."""
+    """Jobs of one release: one that needs a model's test, or many that need none."""
 
     token: str
     release: int
@@ -67,7 +68,7 @@ class Queue:
             journal.write(connection)
 
     def claim(
-        self, *, may_test: bool = True, functions: Collection[str] = (), most: int = BATCH
+        self, *, may_test: bool = True, functions: Collection[str] = (), most: int = MOST_JOBS
     ) -> Lease | None:
         """The next work for a worker: jobs without a test go first, unless one with a test has aged."""
         with self.db.write() as connection:
@@ -89,7 +90,7 @@ class Queue:
             free = _free_jobs(connection, functions).where(_job.tested == tested)
             found = database.rows_for(connection, free, _job.feature, own)
             found = [job for job in found if job.version == own[job.feature]]
-            return _lease(connection, found[: 1 if tested else BATCH], now) if found else None
+            return _lease(connection, found[: 1 if tested else MOST_JOBS], now) if found else None
 
     def renew(self, lease: Lease) -> bool:
         """Whether any of its jobs is still the lease's."""
@@ -204,7 +205,7 @@ def _next_tested(connection: sa.Connection, free: Any, aged: float) -> Any:
 
     An aged job that must wait reserves its models, so that jobs for each of them can't starve it.
     """
-    waiting = connection.execute(free.where(_job.tested == sa.true()).limit(BATCH)).all()
+    waiting = connection.execute(free.where(_job.tested == sa.true()).limit(MOST_JOBS)).all()
     if not waiting:
         return None
     running = list(connection.scalars(sa.select(_job.feature).where(_job.tested, _job.lease.is_not(None))))

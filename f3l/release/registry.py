@@ -14,23 +14,13 @@ from f3l.base.errors import ConfigError, InputError
 from f3l.base.words import show
 from f3l.graph.build import Build
 from f3l.graph.config import FeatureConfig
-from f3l.release import (
-    address,
-    database,
-    history,
-    jobs,
-    listing,
-    models,
-    release_call,
-    rollback,
-    schema,
-    versions,
-)
-from f3l.release.change import read_policy
-from f3l.release.database import Database
+from f3l.release import jobs, listing, release_call, rollback
+from f3l.release.case import read_policy
 from f3l.release.queue import Queue
 from f3l.release.records import QUEUED, Entry, Model, Outcome, Policy
 from f3l.release.sample import Functions, Sample, as_sample
+from f3l.release.storage import address, database, history, models, schema, versions
+from f3l.release.storage.database import Database
 from f3l.release.submission import Release
 from f3l.release.worker import Worker
 from f3l.runtime.follower import Listed, Listing, load_stored

@@ -9,13 +9,14 @@ from f3l.base.errors import InputError
 from f3l.base.words import show, suggest
 from f3l.graph.build import Build
 from f3l.graph.config import FeatureConfig
-from f3l.release import database, footprint, gates, sample, submission, versions
-from f3l.release.change import gather
-from f3l.release.queue import BATCH, Queue
+from f3l.release import gates, sample, submission
+from f3l.release.case import gather
+from f3l.release.queue import MOST_JOBS, Queue
 from f3l.release.records import QUEUED, Outcome, reason_from, state_after
 from f3l.release.sample import Sample
+from f3l.release.storage import database, usage, versions
+from f3l.release.storage.versions import Version
 from f3l.release.submission import Release
-from f3l.release.versions import Version
 from f3l.release.worker import Outcomes, Worker
 
 Progress = Callable[[str, int, int], None]  # a stage, and how many of how many features are through it
@@ -35,7 +36,7 @@ def run(
     configs, refusals = _choose(build, only, release.force)
     with queue.db.read() as connection:
         outcomes = submission.find_unchanged(connection, configs, release.force)
-        live_inputs = footprint.live_inputs(connection)
+        live_inputs = usage.live_inputs(connection)
 
     drafts = []
     changed = sorted(configs.keys() - outcomes.keys())
@@ -60,9 +61,9 @@ def run(
     if refusals:
         with queue.writing() as (connection, journal):
             outcomes |= submission.record_refusals(connection, journal, release, refusals)
-    for batch in _tracked(drafts, "Submitting", progress):
+    for some in _tracked(drafts, "Submitting", progress):
         with queue.writing() as (connection, journal):
-            outcomes |= submission.submit(connection, journal, release, batch)
+            outcomes |= submission.submit(connection, journal, release, some)
     queued = {name: outcome for name, outcome in outcomes.items() if outcome.state == QUEUED}
     if wait and queued:
         done = 0
@@ -103,9 +104,9 @@ def _rehearse(
     """The outcomes that the gates would give, with nothing written."""
     outcomes: Outcomes = {}
     plan = gates.LivePlan()
-    for batch in _tracked(drafts, "Validating", progress):
+    for chunk in _tracked(drafts, "Validating", progress):
         with queue.db.read() as connection:
-            found = submission.triage(connection, batch, force)
+            found = submission.triage(connection, chunk, force)
             gathered = gather(connection, found.changes)
         outcomes |= found.settled
         verdicts = gates.judge(queue.db, gathered, traffic, threading.Event(), plan)
@@ -119,6 +120,6 @@ def _rehearse(
 
 
 def _tracked(items: list[database.T], stage: str, progress: Progress) -> Iterable[list[database.T]]:
-    for number, batch in enumerate(database.chunks(items, BATCH)):
-        progress(stage, number * BATCH, len(items))
-        yield batch
+    for number, chunk in enumerate(database.chunks(items, MOST_JOBS)):
+        progress(stage, number * MOST_JOBS, len(items))
+        yield chunk

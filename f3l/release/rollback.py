@@ -10,12 +10,13 @@ import sqlalchemy as sa
 
 from f3l.base.errors import ConfigError, InputError
 from f3l.base.words import show, suggest
-from f3l.release import database, footprint, history, jobs, models, schema, versions
-from f3l.release.change import read_policy
-from f3l.release.history import Journal
-from f3l.release.models import Reader
+from f3l.release import jobs
+from f3l.release.case import read_policy
 from f3l.release.records import LIVE, REJECTED, UNCHANGED, WITHDRAWN, Outcome, RegistryError
-from f3l.release.versions import Version
+from f3l.release.storage import database, history, models, schema, usage, versions
+from f3l.release.storage.history import Journal
+from f3l.release.storage.models import Reader
+from f3l.release.storage.versions import Version
 
 _shipped = schema.shipped.c
 
@@ -167,7 +168,7 @@ class _Nodes(msgspec.Struct, gc=False):
 
 def _copies(connection: sa.Connection, withdrawn: Sequence[Version]) -> dict[str, list[str]]:
     """For each withdrawn version, the other live features that have its output node."""
-    used = footprint.in_use(connection, footprint.NODE, [version.id for version in withdrawn])
+    used = usage.in_use(connection, usage.NODE, [version.id for version in withdrawn])
     holders: dict[str, list[str]] = {id_: [] for id_ in used}
     if used:
         own = schema.versions.c

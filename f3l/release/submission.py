@@ -12,9 +12,8 @@ import sqlalchemy as sa
 from f3l.base.errors import ConfigError
 from f3l.base.words import show
 from f3l.graph.config import FeatureConfig
-from f3l.release import database, history, jobs, schema, versions
-from f3l.release.change import Case, gather
-from f3l.release.history import Journal
+from f3l.release import jobs
+from f3l.release.case import Case, gather
 from f3l.release.records import (
     FAILED,
     HELD,
@@ -27,7 +26,9 @@ from f3l.release.records import (
     reason_from,
 )
 from f3l.release.sample import Part
-from f3l.release.versions import Version
+from f3l.release.storage import database, history, schema, versions
+from f3l.release.storage.history import Journal
+from f3l.release.storage.versions import Version
 
 
 @dataclass
@@ -227,7 +228,7 @@ def _open(connection: sa.Connection, journal: Journal, release: Release) -> int:
 
 
 def _keep_sample(connection: sa.Connection, id_: int, parts: Sequence[Part]) -> None:
-    """With each batch of jobs: workers may have finished the earlier ones, and discarded it."""
+    """With each chunk of jobs: workers may have finished the earlier ones, and discarded it."""
     if parts and not connection.scalar(sa.select(sa.exists().where(schema.samples.c.release == id_))):
         rows = [
             {"release": id_, "number": number, "header": header, "data": data}

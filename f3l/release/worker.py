@@ -12,11 +12,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import sqlalchemy as sa
 
 from f3l.base.errors import InputError
-from f3l.release import database, gates, sample, schema
-from f3l.release.command import Stopped
-from f3l.release.queue import BATCH, LEASE_SECONDS, Lease, Queue
+from f3l.release import gates, sample
+from f3l.release.gates.command import Stopped
+from f3l.release.queue import LEASE_SECONDS, MOST_JOBS, Lease, Queue
 from f3l.release.records import FAILED, Check, Outcome, RegistryError
 from f3l.release.sample import Functions, Sample
+from f3l.release.storage import database, schema
 
 Outcomes = dict[str, Outcome]
 
@@ -44,7 +45,7 @@ class Worker:
         while pending:
             before = len(pending)
             for tested in (False, True):
-                for names in database.chunks(list(pending), BATCH):
+                for names in database.chunks(list(pending), MOST_JOBS):
                     while own := {name: pending[name].version or 0 for name in names if name in pending}:
                         lease = self._queue.claim_own(own, tested=tested, functions=self._functions)
                         if lease is None:

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from f3l.base.durations import duration
 from f3l.base.errors import NotReady
 from f3l.base.words import counted, listed, printable
 from f3l.graph import types
 from f3l.graph.config import FeatureConfig, annotations_of, output_of
 from f3l.graph.node import Node, in_dependency_order
-from f3l.graph.notation import duration
 from f3l.release.footprint import Input
 from f3l.report import reasons
 from f3l.report.calls import Call, repeatable

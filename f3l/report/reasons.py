@@ -6,10 +6,10 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from f3l.base.durations import duration
 from f3l.base.words import counted, listed, printable
 from f3l.graph import types
 from f3l.graph.node import Node
-from f3l.graph.notation import duration
 from f3l.graph.ops import OPS
 from f3l.report.probe import Probe
 from f3l.report.wording import SHORT_ID, written

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 import f3l
 from f3l.graph.node import in_dependency_order
 from f3l.release import footprint
+from f3l.release.storage import usage
 
 SCHEMA = """
 request { user_id: int }
@@ -145,7 +146,7 @@ def check_consistent(registry):
 
     measured = [footprint.measure(in_dependency_order([config._output])) for config in configs.values()]
     uses = {(kind, key): uses for kind, key, uses in sql(registry, "SELECT kind, key, uses FROM f3l_usage")}
-    assert uses == Counter(row for own in measured for row in own.rows())
+    assert uses == Counter(row for own in measured for row in usage.rows_of(own))
     assert not sql(registry, "SELECT 1 FROM f3l_samples WHERE release NOT IN (SELECT release FROM f3l_jobs)")
     assert not sql(
         registry, "SELECT 1 FROM f3l_model_inputs WHERE feature NOT IN (SELECT feature FROM f3l_live)"

@@ -11,7 +11,7 @@ import pytest
 import sqlalchemy as sa
 
 import f3l
-from f3l.release import database
+from f3l.release.storage import database
 from tests.release.conftest import POSTGRES, needs_postgres
 from tests.release.support import build, count, in_child, python, sql, states
 

@@ -9,7 +9,7 @@ import pytest
 import sqlalchemy as sa
 
 import f3l
-from f3l.release import database, schema
+from f3l.release.storage import database, schema
 from tests.release.support import EVENTS, NOW, build, check_consistent, count, found, states
 
 GOLDEN = Path(__file__).parent.parent / "golden" / "registry-1.sql"

@@ -4,7 +4,7 @@ import threading
 import pyarrow.parquet as pq
 import pytest
 
-from f3l.release import command
+from f3l.release.gates import command
 from tests.release.support import SCHEMA, build, count, found, ids, live_ids, python, sample, states
 
 

@@ -113,8 +113,8 @@ def work(
         if not drain:
             terminal.note(f"Working the queue of {opened._db.address.label}. Ctrl-C stops.")
         worker = Worker(opened._queue, externs, lambda name: terminal.note(f"Testing {show(name)}"))
-        with contextlib.closing(worker.serve(drain)) as batches:
-            for outcomes in batches:
+        with contextlib.closing(worker.serve(drain)) as settled:
+            for outcomes in settled:
                 rejected |= any(outcome.state == "rejected" for outcome in outcomes.values())
                 if as_json:
                     for name, outcome in outcomes.items():

@@ -71,7 +71,8 @@ def history(
       f3l history ctr_7d --checks
       f3l history --release 41
     """
-    from f3l.release import history, rollback
+    from f3l.release import rollback
+    from f3l.release.storage import history
 
     with shared.opened(registry) as opened, opened._db.read() as connection:
         if name is None:

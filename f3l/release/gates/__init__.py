@@ -8,12 +8,14 @@ from collections.abc import Sequence
 from f3l.base.errors import ConfigError
 from f3l.base.words import counted, show
 from f3l.graph.config import FeatureConfig
-from f3l.release import database, footprint, model_tests, replay
-from f3l.release.change import Case
-from f3l.release.database import Database
-from f3l.release.footprint import NODE, PASS, Input
+from f3l.release.case import Case
+from f3l.release.footprint import Input
+from f3l.release.gates import model_tests, replay
 from f3l.release.records import FAILED, LIVE, NEEDS_APPROVAL, PASSED, WARNING, Check, state_after
 from f3l.release.sample import Sample
+from f3l.release.storage import database, usage
+from f3l.release.storage.database import Database
+from f3l.release.storage.usage import NODE, PASS
 from f3l.runtime.engine import Engine
 
 
@@ -71,11 +73,9 @@ class LivePlan:
     def look_up(self, db: Database, cases: Sequence[Case]) -> None:
         measured = [case.change.footprint for case in cases]
         with db.read() as connection:
-            self._nodes |= footprint.in_use(connection, NODE, [id_ for own in measured for id_ in own.nodes])
-            self._passes |= footprint.in_use(
-                connection, PASS, [key for own in measured for key in own.passes]
-            )
-            inputs = footprint.live_inputs(connection)
+            self._nodes |= usage.in_use(connection, NODE, [id_ for own in measured for id_ in own.nodes])
+            self._passes |= usage.in_use(connection, PASS, [key for own in measured for key in own.passes])
+            inputs = usage.live_inputs(connection)
         # A type that changes in one release is no conflict, so the versions being replaced don't count.
         for case in cases:
             for read in case.live.footprint.inputs if case.live else ():

@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from f3l.release import database, schema
 from f3l.release.records import Check, Entry
+from f3l.release.storage import database, schema
 
 # Events, besides the states live, rejected and waiting.
 SUBMITTED = "submitted"

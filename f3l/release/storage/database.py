@@ -21,9 +21,9 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from f3l.base.forks import no_fork
 from f3l.base.words import first_line
-from f3l.release import schema
-from f3l.release.address import Address
 from f3l.release.records import NoRegistry, RegistryError
+from f3l.release.storage import schema
+from f3l.release.storage.address import Address
 
 T = TypeVar("T")
 

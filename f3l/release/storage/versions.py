@@ -10,8 +10,9 @@ import sqlalchemy as sa
 
 from f3l.graph.config import FeatureConfig, annotations_of, output_of
 from f3l.graph.node import in_dependency_order
-from f3l.release import database, footprint, schema
+from f3l.release import footprint
 from f3l.release.footprint import Footprint
+from f3l.release.storage import database, schema, usage
 from f3l.runtime.follower import load_stored
 
 Tagged = tuple[str, str]  # an input's path, and one of its tags
@@ -132,7 +133,7 @@ def make_live(connection: sa.Connection, old: Sequence[Version], new: Sequence[V
     if old or new:
         database.change_for(connection, schema.live.delete(), schema.live.c.feature, [v.feature for v in old])
         database.insert(connection, schema.live, [{"feature": v.feature, "version": v.number} for v in new])
-        footprint.recount(connection, [v.footprint for v in new], [v.footprint for v in old])
+        usage.recount(connection, [v.footprint for v in new], [v.footprint for v in old])
         database.restamp(connection)
 
 

@@ -1,4 +1,4 @@
-"""A change, with all that the gates' verdict on it rests on."""
+"""A case: a change, with all that the gates' verdict on it rests on."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from hashlib import blake2b
 import msgspec
 import sqlalchemy as sa
 
-from f3l.release import models, schema, versions
-from f3l.release.models import Reader
 from f3l.release.records import Policy
-from f3l.release.versions import Tagged, Version
+from f3l.release.storage import models, schema, versions
+from f3l.release.storage.models import Reader
+from f3l.release.storage.versions import Tagged, Version
 
 
 class Case(msgspec.Struct, frozen=True, gc=False):

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 import msgspec
 import sqlalchemy as sa
 
-from f3l.release import database, schema
 from f3l.release.records import Model
+from f3l.release.storage import database, schema
 
 _inputs = schema.model_inputs
 

@@ -13,10 +13,10 @@ from f3l.base.errors import ConfigError, Error
 from f3l.graph import types
 from f3l.graph.config import Annotations, FeatureConfig, annotations_of, make_config, output_of
 from f3l.graph.node import in_dependency_order
-from f3l.release import database
-from f3l.release.change import Case
+from f3l.release.case import Case
 from f3l.release.records import FAILED, NOT_CHECKED, PASSED, Check
 from f3l.release.sample import Sample
+from f3l.release.storage import database
 from f3l.runtime.engine import Engine
 
 T = TypeVar("T")

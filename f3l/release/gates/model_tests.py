@@ -14,13 +14,14 @@ from f3l.base.errors import ConfigError
 from f3l.base.words import show
 from f3l.graph import types
 from f3l.graph.config import FeatureConfig
-from f3l.release import command, database, models, replay, versions
-from f3l.release.change import Case
-from f3l.release.database import Database
-from f3l.release.models import Reader
+from f3l.release.case import Case
+from f3l.release.gates import command, replay
 from f3l.release.records import FAILED, NEEDS_APPROVAL, NOT_CHECKED, NOT_NEEDED, PASSED, Check
 from f3l.release.sample import Sample
-from f3l.release.versions import Version
+from f3l.release.storage import database, models, versions
+from f3l.release.storage.database import Database
+from f3l.release.storage.models import Reader
+from f3l.release.storage.versions import Version
 from f3l.tables.convert.canonical import arrow_type
 
 GATE = "model test"
