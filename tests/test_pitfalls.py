@@ -158,8 +158,8 @@ def test_the_plan_holds_only_what_was_asked_for():
     wanted = [f"f{n}" for n in range(10)]
     alone = f3l.Engine([catalog[name] for name in wanted])
     among = f3l.Engine(catalog.values(), features=wanted)
-    assert among._plan.fingerprint() == alone._plan.fingerprint()
-    assert (among.stats, among._plan.nbytes) == (alone.stats, alone._plan.nbytes)
+    assert among._plan.fingerprint == alone._plan.fingerprint
+    assert (among.stats, among._plan.program.nbytes) == (alone.stats, alone._plan.program.nbytes)
 
 
 def test_different_things_have_different_ids():

@@ -1,5 +1,4 @@
 from array import array
-from collections.abc import Sequence
 from typing import Any, final
 
 import numpy as np
@@ -120,7 +119,7 @@ class Stop:
 
 @final
 class Run:
-    """Every field must be supplied before the walk, and each extern's value where the walk stops for it."""
+    """Fields are supplied before the walk, and an extern's value or a stage's events at its pause."""
 
     memory: Memory
     @property
@@ -131,11 +130,12 @@ class Run:
         """False unless the value is plainly of the place's type."""
     def supply(self, place: Place, column: Column) -> None: ...
     def supply_nulls(self, place: Place) -> None: ...
-    def attach(self, views: Sequence[View | None]) -> None: ...
+    def attach(self, views: list[View | None]) -> None:
+        """Gives the next reads their events. The walk does not pause for a stage that has all of its own."""
     def fail(self, node: int) -> None: ...
     def stop_on(self, stop: Stop) -> None: ...
     def walk(self, timings: _Ints | None) -> int:
-        """Runs up to the next extern, whose number it gives, or to the end, which is -1.
+        """Runs up to the next pause, whose number it gives, or to the end, which is -1.
 
         Each op's nanoseconds are added to `timings`, which has an item for each word of the program.
         """

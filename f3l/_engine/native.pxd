@@ -129,7 +129,7 @@ cdef extern from "f3l/data/segment.h" nogil:
 
 
 cdef extern from "f3l/program.h" nogil:
-    enum: OPCODE_call_extern, FRAME_SLOTS, FRAME_ROWS, C_CELL_SHIFT "CELL_SHIFT"
+    enum: FRAME_SLOTS, FRAME_ROWS, C_CELL_SHIFT "CELL_SHIFT"
 
     const char *OP_LAYOUTS
     const char *BANK_LAYOUTS
@@ -140,9 +140,6 @@ cdef extern from "f3l/program.h" nogil:
 
     ctypedef struct Header:
         uint32_t opcode, size
-
-    ctypedef struct Op_call_extern:
-        uint32_t number
 
 
 cdef extern from "f3l/readiness.h" nogil:
@@ -172,6 +169,8 @@ cdef extern from "f3l/run.h" nogil:
     ctypedef struct Run:
         const uint32_t *code
         const Header *next
+        const Header *end
+        int64_t pause
         Sizes sizes
         const Interner *lookups
         Arena *kept
@@ -181,6 +180,7 @@ cdef extern from "f3l/run.h" nogil:
         Vector *vectors
         Frame *frames
         View *views
+        size_t attached
         Readiness readiness
         size_t fallbacks_taken
         const flag *stop

@@ -6,9 +6,7 @@ cdef object FLOAT32 = np.dtype(np.float32), FLOAT64 = np.dtype(np.float64)
 cdef struct Walk:
     c.Run *run
     const c.Handler *handlers
-    const c.Header *end
     int64_t *timings  # nanoseconds by each op's offset, or NULL
-    int64_t paused_at  # an extern's number, or -1 at the end
 
 
 cdef inline int64_t clock() noexcept nogil:
@@ -18,17 +16,14 @@ cdef inline int64_t clock() noexcept nogil:
 
 
 cdef void walk_ops(void *argument) noexcept nogil:
-    """The one loop. An op that ends or repeats a loop of the program sets `next` itself."""
+    """The one loop. An op that ends or repeats a loop of the program sets `next`, and a pause `end`."""
     cdef Walk *walk = <Walk *>argument
     cdef c.Run *run = walk.run
     cdef const c.Header *op
     cdef int64_t started
-    while run.next != walk.end:
+    while run.next != run.end:
         op = run.next
         run.next = <const c.Header *>(<const uint32_t *>op + op.size)
-        if op.opcode == c.OPCODE_call_extern:
-            walk.paused_at = (<const c.Op_call_extern *>op).number
-            return
         if walk.timings == NULL:
             walk.handlers[op.opcode](run, op)
         else:
@@ -139,13 +134,13 @@ cdef class Run:
         c.fill(&vector, width, c.NULL_VALUE)
 
     def attach(self, list views not None):
-        cdef size_t at
-        if <size_t>len(views) != self.state.sizes.views:
-            raise ValueError("the program reads another number of views")
-        self.views = views
-        for at in range(self.state.sizes.views):
-            if views[at] is not None:
-                self.state.views[at] = (<View?>views[at]).events
+        if self.state.attached + len(views) > self.state.sizes.views:
+            raise ValueError("the program reads fewer views")
+        self.views = views if self.views is None else self.views + views
+        for view in views:
+            if view is not None:
+                self.state.views[self.state.attached] = (<View?>view).events
+            self.state.attached += 1
 
     def fail(self, uint32_t node):
         if node >= self.program.graph.count:
@@ -160,18 +155,19 @@ cdef class Run:
 
     def walk(self, timings):
         cdef Program program = self.program
-        cdef Walk walk = Walk(&self.state, program.kernels.handlers, program.end, NULL, -1)
+        cdef Walk walk = Walk(&self.state, program.kernels.handlers, NULL)
         cdef Memory scratch = borrow(program.scratches)
         if timings is not None:
             walk.timings = <int64_t *>data_of(timings)
         self.state.scratch = &scratch.arena
+        self.state.end, self.state.pause = program.end, -1
         with nogil:
             status = c.guarded(&self.state, walk_ops, &walk)
         give_back(program.scratches, scratch)
         if c.is_stopped(&self.state):
             raise InterruptedError("the run was stopped")
         succeeded(status)
-        return walk.paused_at
+        return self.state.pause
 
     # Outputs. Any number of threads may read them, so none changes the run.
 

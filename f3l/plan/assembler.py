@@ -14,22 +14,31 @@ LANES = 4  # a kernel may write up to the next multiple of this
 _LIST_STEP = 8
 
 
+class Scanned(NamedTuple):
+    """A scan's source, and the logical nodes of its aggregates."""
+
+    source: str
+    nodes: tuple[int, ...]
+
+
 class Emitted(NamedTuple):
-    """An op: where it is in the program, and the logical nodes that it computes, if any."""
+    """An op: where it is in the program, the logical nodes that it computes, and the scan that it is in."""
 
     offset: int
     op: str
     detail: str
     nodes: Sequence[int]
+    scan: Scanned | None
 
 
 class Assembler:
     def __init__(self) -> None:
         self.code = array("I")
         self.ops: list[Emitted] = []
+        self.scan: Scanned | None = None  # that is being emitted
         self.constants: list[tuple[int, core.Type, Any]] = []
         self.lookups: list[tuple[core.Type, Any]] = []
-        roles = ("Slot", "VectorId", "ClassesId", "BitmapId", "IdsId", "EdgeId", "MeasureId")
+        roles = ("Slot", "VectorId", "ViewId", "ClassesId", "BitmapId", "IdsId", "EdgeId", "MeasureId")
         self.registers = {"FrameId": len(core.FRAMES), **dict.fromkeys(roles, 0)}
 
     def reserve(self, role: str, count: int = 1) -> range:
@@ -72,16 +81,16 @@ class Assembler:
         record[1] = size + len(lists)
         self.code.extend(record)
         self.code.extend(lists)
-        self.ops.append(Emitted(start, op, detail, serves))
+        self.ops.append(Emitted(start, op, detail, serves, self.scan))
         return start
 
     def end_loop(self, begin: int, op: str) -> None:
         """Points the jump of the op at `begin`, which is its last field, past all that is emitted."""
         self.code[begin + _record(op)[2] - 1] = len(self.code)
 
-    def sizes(self, nodes: int, views: int) -> dict[str, int]:
+    def sizes(self, **counts: int) -> dict[str, int]:
         padded = {role: self.registers[role] + LANES for role in ("Slot", "VectorId")}
-        return self.registers | padded | {"NodeId": nodes, "ViewId": views, "LookupId": len(self.lookups)}
+        return self.registers | padded | counts | {"LookupId": len(self.lookups)}
 
 
 @cache

@@ -6,9 +6,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from f3l._engine import core
+from f3l.graph.analysis import Declared
 
 
 class Field(NamedTuple):
+    """A request's or a candidate's field, and where it is supplied."""
+
     scope: str
     name: str
     type: str  # as declared
@@ -16,6 +19,8 @@ class Field(NamedTuple):
 
 
 class Extern(NamedTuple):
+    """A call of a function of the host program's."""
+
     key: str  # name@version
     operands: list[core.Place]
     result: core.Place
@@ -23,17 +28,16 @@ class Extern(NamedTuple):
 
 @dataclass(eq=False)
 class Read:
-    """A source's events under one key and one time column. A column is a name and a declared type."""
+    """A source's events under one key and one time column."""
 
-    number: int
     source: str
-    keys: tuple[tuple[str, str], ...]
-    at: tuple[str, str] | None
+    keys: tuple[Declared, ...]
+    at: Declared | None
+    number: int = -1  # among the plan's reads
     nodes: list[int] = field(default_factory=list)  # these fail where the read does
-    key_nodes: list[tuple[int, ...]] = field(default_factory=list)  # for each, the fields that are its key
-    columns: dict[tuple[str, str], int] = field(default_factory=dict)
+    key_places: list[tuple[core.Place, ...]] = field(default_factory=list)  # for each, where its key is
+    columns: dict[Declared, int] = field(default_factory=dict)
     column_nodes: list[set[int]] = field(default_factory=list)  # these fail where a column does
-    reach: int = 0  # the age of the oldest event that matters, in nanoseconds
 
     def column(self, name: str, declared: str, node: int) -> int:
         number = self.columns.setdefault((name, declared), len(self.columns))
@@ -41,3 +45,9 @@ class Read:
             self.column_nodes.append(set())
         self.column_nodes[number].add(node)
         return number
+
+
+class Stage(NamedTuple):
+    """Reads that are fetched together. Their keys need only the aggregates of earlier stages."""
+
+    reads: list[Read]

@@ -6,15 +6,16 @@ import math
 
 from f3l._engine.core import type_of
 from f3l.graph import types
+from f3l.graph.analysis import source_of
 from f3l.graph.node import Node
 from f3l.plan.assembler import Assembler
 from f3l.plan.inputs import Read
 from f3l.plan.scalars import lower_scalar
 from f3l.plan.scan.chains import Chain, Varying, extend, match_of, unite
-from f3l.plan.scan.scan import Lanes, Lowered, Scan
+from f3l.plan.scan.scan import Keyed, Lanes, Lowered, Scan
 from f3l.plan.scan.statistics import NEEDS_NOW
 from f3l.plan.schedule import assign
-from f3l.plan.values import ALWAYS_READY, FLOAT, INT, ROWS, SLOTS, Builder, Frame, Value
+from f3l.plan.values import ALWAYS_READY, FLOAT, INT, ROWS, SLOTS, STAGE_DEPTH, Builder, Frame, Value
 
 _NOTHING: Varying = {}
 
@@ -28,12 +29,16 @@ class Lowering:
         self.values: dict[str, Value] = {}
         self.fields: list[tuple[Node, Value]] = []
         self.externs: dict[Value, Node] = {}
-        self.reads: dict[tuple[object, ...], Read] = {}
-        self.scans: dict[tuple[str, Frame, bool], Scan] = {}
+        self.sources: dict[str, Keyed] = {}
+        self.scans: dict[tuple[str, Frame, int, bool], Scan] = {}
+        self.computed_as: dict[int, int] = {}
         self.now = Value(INT, ROWS if by_row else SLOTS, ALWAYS_READY)
         self._by_row = by_row
         self._chains: dict[str, Chain] = {}
-        self._read_of: dict[str, Read] = {}
+        self._reads: dict[tuple[object, ...], Read] = {}
+        self._stages: dict[
+            str, int
+        ] = {}  # of the steps and the expressions over events that are not in the first
         self._varying: dict[str, Varying] = {}
         assign(assembler, [self.now])
 
@@ -41,12 +46,15 @@ class Lowering:
         """`inputs` has the numbers of the node's inputs, which were all added before."""
         id_, op = node.id, node.op
         self.numbers[id_] = number
+        if node.derived and node.source_id is not None:
+            self._stages[id_] = self._stage_of(node)
         if op == "source":
-            self._add_source(node, number, inputs)
+            self._add_source(node, number)
         elif node.source_id is None:
             self.values[id_] = value = self._value_of(node, number, inputs)
-            if not node.derived:
-                self._varying[id_] = _NOTHING if value.frame is SLOTS else {id_: node}
+            self._varying[id_] = _NOTHING if value.frame is SLOTS else {id_: node}
+            if value.node != number:
+                self.computed_as[number] = value.node
         elif op[0] == ".":
             self._chains[id_] = extend(self._chains[node.inputs[0].id], node, self._varying)
         elif op == "column":
@@ -86,23 +94,29 @@ class Lowering:
         self.externs[value] = node
         return value
 
-    def _add_source(self, node: Node, number: int, inputs: list[int]) -> None:
-        name, columns, at, at_type = node.params[:4]
-        keys = tuple(
-            (column, field.param("type")) for column, field in zip(columns, node.inputs, strict=True)
-        )
-        shape = (name, keys, None if at is None else (at, at_type))
-        read = self._read_of[node.id] = self.reads.setdefault(shape, Read(len(self.reads), *shape))
+    def _stage_of(self, node: Node) -> int:
+        """The first stage by which all that a source, a step or an aggregate reads is known."""
+        stage = 0
+        for it in node.inputs:
+            if it.derived:
+                own = self._stages[it.id] if it.source_id else self.values[it.id].depth // STAGE_DEPTH
+                stage = max(stage, own)
+        return stage
+
+    def _add_source(self, node: Node, number: int) -> None:
+        shape = source_of(node)[:3]
+        read = self._reads.setdefault((self._stage_of(node), shape), Read(*shape))
         read.nodes.append(number)
-        read.key_nodes.append(tuple(inputs))
-        by_candidate = [self._varying[field.id] for field in node.inputs if not self._by_row]
+        keys = [self.builder.convert(self.values[key.id], key.type, key.type) for key in node.inputs]
+        self.sources[node.id] = Keyed(read, keys)
+        by_candidate = [self._varying[key.id] for key in node.inputs if not self._by_row]
         self._chains[node.id] = Chain(node, unite([_NOTHING, *by_candidate]))
 
-    def _scan(self, source: Node, frame: Frame, is_sweep: bool = False) -> Scan:
-        key = (source.id, frame, is_sweep)
+    def _scan(self, aggregate: Node, source: Node, frame: Frame, is_sweep: bool = False) -> Scan:
+        key = (source.id, frame, self._stage_of(aggregate), is_sweep)
         if key not in self.scans:
             outer = Lowered(self.builder, self.numbers, self.values, self.now)
-            self.scans[key] = Scan(outer, source, self._read_of[source.id], frame, is_sweep)
+            self.scans[key] = Scan(outer, source, self.sources[source.id], *key[1:])
         return self.scans[key]
 
     def _for_request(self, node: Node, chain: Chain, varying: Varying) -> Value:
@@ -110,8 +124,8 @@ class Lowering:
         if varying or chain.varying:
             chain = chain.unmatched(self._varying)
             keys = tuple(self.values[id_] for id_ in sorted(unite([chain.varying, varying])))
-            return self._scan(chain.source, self.builder.distinct(keys)).add(node, chain)
-        scan = self._scan(chain.source, SLOTS)
+            return self._scan(node, chain.source, self.builder.distinct(keys)).add(node, chain)
+        scan = self._scan(node, chain.source, SLOTS)
         if not chain.matches:
             return scan.add(node, chain)
         found = filter(None, (match_of(condition, self._varying) for condition in chain.matches))
@@ -131,10 +145,10 @@ class Lowering:
         ):
             plain, limit = latest.chain.grouped_by(chain.group), latest.limit
         is_since = node.op in (".since_first", ".since_last") and chain.group is None
-        needs_row = varying or chain.varying or chain.source.param("arrived") or plain.latest
+        needs_row = varying or chain.varying or source_of(chain.source).arrived or plain.latest
         if needs_row or (node.op in NEEDS_NOW and not is_since):
-            return self._scan(chain.source, ROWS).add(node, chain)
-        value = self._scan(chain.source, ROWS, is_sweep=True).add(node, plain, limit=limit)
+            return self._scan(node, chain.source, ROWS).add(node, chain)
+        value = self._scan(node, chain.source, ROWS, is_sweep=True).add(node, plain, limit=limit)
         return (
             self.builder.apply("seconds_between", FLOAT, value.node, self.now, value) if is_since else value
         )

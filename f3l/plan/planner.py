@@ -5,21 +5,21 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import numpy.typing as npt
 
 from f3l._engine import core
-from f3l._engine.core import type_of
 from f3l.graph import types
+from f3l.graph.analysis import needs_all
 from f3l.graph.node import Node, in_dependency_order
 from f3l.plan.assembler import Assembler, Emitted
-from f3l.plan.inputs import Extern, Field, Read
+from f3l.plan.inputs import Extern, Field, Read, Stage
 from f3l.plan.lowering import Lowering
-from f3l.plan.scan.emit import emit_scan
 from f3l.plan.scan.fusion import Fusion
-from f3l.plan.schedule import emit_values
-from f3l.plan.values import AFTER_SCANS, ALWAYS_READY, ROWS, SLOTS, Value
+from f3l.plan.stages import emit_stages
+from f3l.plan.values import ALWAYS_READY, ROWS, SLOTS, Value
 
 Numbers = npt.NDArray[np.int64]
 
@@ -34,24 +34,30 @@ class Tuning:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
+    """A loaded program, with where its inputs and outputs are, and what the planner made of each node."""
+
     program: core.Program
     outputs: list[core.Place]
     now: core.Place
     fields: list[Field]
-    reads: list[Read]
-    externs: list[Extern]
+    pauses: list[Extern | Stage]  # by the number that the walk gives
     nodes: list[Node]  # node number n is nodes[n - 1]
-    ops: list[Emitted]
+    computed_as: dict[int, int]  # a node that comes to an earlier one's value, which is the one that ops list
+    ops: list[Emitted]  # those that do work, which a fetch does not
     words: int
-    _digest: str
+    fingerprint: str  # equal for plans that run the same ops on the same constants
 
-    @property
-    def nbytes(self) -> int:
-        return self.program.nbytes
+    @cached_property
+    def externs(self) -> list[Extern]:
+        return [pause for pause in self.pauses if isinstance(pause, Extern)]
 
-    def fingerprint(self) -> str:
-        """Equal for plans that run the same ops on the same constants."""
-        return self._digest
+    @cached_property
+    def reads(self) -> list[Read]:
+        return [read for pause in self.pauses if isinstance(pause, Stage) for read in pause.reads]
+
+    @cached_property
+    def stages(self) -> list[Stage]:
+        return [pause for pause in self.pauses if isinstance(pause, Stage)]
 
 
 def make_plan(outputs: Sequence[Node], tuning: Tuning, by_row: bool = False) -> Plan:
@@ -72,17 +78,17 @@ def make_plan(outputs: Sequence[Node], tuning: Tuning, by_row: bool = False) -> 
     floats = {
         at: builder.as_float(values[at]) for at, node in enumerate(outputs) if node.type in types.NUMERIC
     }
-    externs = _emit(lowering, tuning.fusion, [*values, *floats.values()])
+    pauses = emit_stages(lowering, tuning.fusion, [*values, *floats.values()])
 
-    places = [_place(value, numbers[node.id], node.type) for value, node in zip(values, outputs, strict=True)]
+    places = [value.place(numbers[node.id], node.type) for value, node in zip(values, outputs, strict=True)]
     once: list[core.Place] = []
     each: list[core.Place] = []
     for at, value in floats.items():
-        place = places[at] if value is values[at] else _place(value, places[at].node, types.FLOAT)
+        place = places[at] if value is values[at] else value.place(places[at].node, types.FLOAT)
         (once if value.frame is SLOTS else each).append(place)
     program = core.Program(
         code=assembler.code,
-        registers=assembler.sizes(len(nodes) + 1, len(lowering.reads)),
+        registers=assembler.sizes(NodeId=len(nodes) + 1, PauseId=len(pauses)),
         constants=assembler.constants,
         lookups=assembler.lookups,
         now=assembler.reserve("Slot", 0).start if by_row else lowering.now.index,
@@ -93,49 +99,15 @@ def make_plan(outputs: Sequence[Node], tuning: Tuning, by_row: bool = False) -> 
         portable=tuning.kernels == "portable",
     )
     fields = [_field(node, value) for node, value in lowering.fields]
-    now = _place(lowering.now, ALWAYS_READY, types.TIME)
-    reads = list(lowering.reads.values())
-    return Plan(
-        program,
-        places,
-        now,
-        fields,
-        reads,
-        externs,
-        nodes,
-        assembler.ops,
-        len(assembler.code),
-        _digest(assembler),
-    )
-
-
-def _emit(lowering: Lowering, fusion: Fusion, outputs: list[Value]) -> list[Extern]:
-    """What the scans read, then the scans, and then all that reads them."""
-    assembler, pending = lowering.builder.assembler, lowering.builder.pending
-    externs = []
-
-    def add_extern(value: Value) -> int:
-        name, version, takes, gives = lowering.externs[value].params
-        operands = [
-            _place(operand, ALWAYS_READY, type_) for operand, type_ in zip(value.operands, takes, strict=True)
-        ]
-        externs.append(Extern(f"{name}@{version}", operands, _place(value, value.node, gives)))
-        return len(externs) - 1
-
-    emit_values(assembler, [value for value in pending if value.depth < AFTER_SCANS], add_extern)
-    for scan in lowering.scans.values():
-        emit_scan(scan, fusion)
-    emit_values(assembler, [value for value in pending if value.depth >= AFTER_SCANS], add_extern, outputs)
-    return externs
+    now = lowering.now.place(ALWAYS_READY, types.TIME)
+    ops = [emitted for emitted in assembler.ops if emitted.op != "fetch"]
+    size, digest = len(assembler.code), _digest(assembler)
+    return Plan(program, places, now, fields, pauses, nodes, lowering.computed_as, ops, size, digest)
 
 
 def _field(node: Node, value: Value) -> Field:
     scope, name, declared = node.params
-    return Field(scope, name, declared, _place(value, value.node, declared))
-
-
-def _place(value: Value, node: int, type_: str) -> core.Place:
-    return core.Place(value.frame.number, value.index, value.kind, node, type_of(type_))
+    return Field(scope, name, declared, value.place(value.node, declared))
 
 
 def _dependents(nodes: list[Node], edges: list[int]) -> tuple[Numbers, Numbers, Numbers]:
@@ -144,7 +116,7 @@ def _dependents(nodes: list[Node], edges: list[int]) -> tuple[Numbers, Numbers, 
     readers = np.repeat(np.arange(1, len(nodes) + 1), counts)
     read = np.array(edges, np.int64)
     alternatives = read.copy()
-    ends = np.cumsum(counts)[[at for at, node in enumerate(nodes) if node.op == "fallback"]]
+    ends = np.cumsum(counts)[[at for at, node in enumerate(nodes) if not needs_all(node)]]
     alternatives[ends - 2], alternatives[ends - 1] = read[ends - 1], read[ends - 2]
     order = np.argsort(read, kind="stable")
     return np.searchsorted(read[order], np.arange(len(nodes) + 2)), readers[order], alternatives[order]

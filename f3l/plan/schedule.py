@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from f3l._engine import core
 from f3l.plan.assembler import LANES, Assembler
-from f3l.plan.values import AFTER_SCANS, FLOAT, SLOTS, Value
+from f3l.plan.values import FLOAT, SLOTS, STAGE_DEPTH, Value
 
 
 def emit_values(
@@ -29,7 +29,7 @@ def emit_values(
         elif run[0].op == "extern" and on_extern:
             for value in run:
                 assign(assembler, [value])
-                assembler.emit("call_extern", "", [value.node], number=on_extern(value))
+                assembler.emit("call_extern", "", [value.node], pause=on_extern(value))
         else:
             _emit_run(assembler, run, homes)
 
@@ -59,7 +59,7 @@ def _find_homes(runs: list[list[Value]], outputs: Iterable[Value]) -> dict[Value
         if run[0].frame is not SLOTS
         for value in run
         for operand in value.operands
-        if operand.depth >= AFTER_SCANS  # so it is the request's own, and no input's memory
+        if operand.depth >= STAGE_DEPTH  # so it is the request's own, and no input's memory
     }
     last_reader |= dict.fromkeys(outputs)
     return {

@@ -17,7 +17,7 @@ FLOAT, INT, TEXT, COLLECTION = (core.KINDS[name] for name in ("FLOAT", "INT", "T
 MOST_EXACT = 2.0**53  # floats hold every int up to this
 MOST_COUNT = 2.0**32  # of events, items or rows
 ALWAYS_READY = 0  # the node of what can't fail
-AFTER_SCANS = 1 << 30  # the depth of an aggregate: all that a scan reads is shallower
+STAGE_DEPTH = 1 << 30  # each stage's values start so much deeper than the last's, with its aggregates
 
 
 class Frame(msgspec.Struct, eq=False, gc=False):
@@ -42,6 +42,9 @@ class Value(msgspec.Struct, eq=False, gc=False):
     operands: tuple[Value, ...] = ()
     index: int = -1
     constant: Any = msgspec.UNSET
+
+    def place(self, node: int, type_: str) -> core.Place:
+        return core.Place(self.frame.number, self.index, self.kind, node, type_of(type_))
 
 
 class Builder:

@@ -123,10 +123,8 @@ def profile(
 
     owners = Attribution(catalog)
     ops = [
-        OpTime(f"{op.op} {op.detail}".strip() if op.op != "bind" else op.op, source, median / 1e9, features)
-        for (op, source, features), median in zip(
-            owners.ops(), np.median(op_times, axis=0).tolist(), strict=True
-        )
+        OpTime(f"{op.op} {op.detail}".strip(), op.scan.source if op.scan else None, median / 1e9, features)
+        for (op, features), median in zip(owners.ops(), np.median(op_times, axis=0).tolist(), strict=True)
         if op.op != "call_extern"
     ]
     for key in dict.fromkeys(extern.key for extern in plan.externs):

@@ -13,9 +13,9 @@ from f3l.base.errors import InputError
 from f3l.base.limits import INT_MIN
 from f3l.base.words import first_line, show
 from f3l.graph import types
+from f3l.graph.analysis import ENDLESS
 from f3l.plan.inputs import Read
 from f3l.plan.planner import Plan
-from f3l.plan.scan.chains import ENDLESS
 from f3l.runtime import logs
 from f3l.runtime.events import Events, Sources, checked_tables
 from f3l.runtime.reach import ages_of_aggregates
@@ -30,7 +30,6 @@ class Fetching(Sources):
     def __init__(self, plan: Plan, store: MemoryStore | Store, refuse_untimed: bool) -> None:
         super().__init__(plan.reads, store if isinstance(store, MemoryStore) else None, refuse_untimed)
         self._keeper = store
-        self._places = {field.place.node: field.place for field in plan.fields}
         self._columns = [_columns_of(read) for read in plan.reads]
         self._nearest = [ENDLESS] * len(plan.reads)
         self._farthest = [0] * len(plan.reads)
@@ -76,8 +75,8 @@ class Fetching(Sources):
 
     def _query(self, read: Read, run: core.Run, now: int) -> Query:
         keys: dict[tuple[Any, ...], None] = {}
-        for nodes in read.key_nodes:
-            keys |= dict.fromkeys(_keys(run, [self._places[node] for node in nodes]))
+        for places in read.key_places:
+            keys |= dict.fromkeys(_keys(run, list(places)))
         at = start = end = None
         if read.at is not None:
             at, farthest = read.at[0], now - self._farthest[read.number]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from f3l.graph.analysis import ENDLESS
 from f3l.graph.ops import OPS
 from f3l.plan.planner import Plan
-from f3l.plan.scan.chains import ENDLESS
 
 
 class Ages(NamedTuple):

@@ -7,6 +7,7 @@ import numpy.typing as npt
 
 from f3l._engine import core
 from f3l.base.words import printable
+from f3l.plan.inputs import Extern
 from f3l.plan.planner import Plan
 from f3l.runtime import externs
 from f3l.runtime.externs import Functions
@@ -34,7 +35,8 @@ def walk(
     for node in causes:
         run.fail(node)
     while (number := run.walk(timings)) >= 0:
-        extern = plan.externs[number]
+        extern = plan.pauses[number]
+        assert isinstance(extern, Extern)
         if run.is_ready(extern.result):
             try:
                 externs.call(run, extern, functions[extern.key])

@@ -14,7 +14,7 @@ typedef struct {
 } Header;
 
 typedef uint32_t Number, Slot, VectorId, NodeId, FrameId, ViewId, LookupId, ClassesId, BitmapId, IdsId,
-    EdgeId, MeasureId, KernelId, StatisticId, BankId, KindId, Jump;
+    EdgeId, MeasureId, KernelId, StatisticId, BankId, KindId, PauseId, Jump;
 
 /* A list starts at an offset in the program. It is followed by its last item, up to a multiple of 8. */
 typedef struct {
@@ -39,7 +39,7 @@ typedef struct {
        VectorIdRange targets; VectorIdList homes; NodeIdList nodes;)                                         \
     OP(broadcast, FrameId frame; SlotList sources; KindId kind; VectorIdRange targets;)                      \
     OP(test_ready, NodeIdList nodes; SlotRange targets;)                                                     \
-    OP(call_extern, Number number;)                                                                          \
+    OP(call_extern, PauseId pause;)                                                                          \
     /* ops/frames.h */                                                                                       \
     OP(distinct, FrameId frame; VectorIdList keys;)                                                          \
     OP(expand, FrameId frame; VectorIdList sources; VectorIdRange targets;)                                  \
@@ -48,6 +48,7 @@ typedef struct {
     OP(begin_lanes, FrameId frame; VectorIdList sources; SlotRange loaded; Jump end;)                        \
     OP(next_lane, SlotList results; Number nullable; Number may_point; VectorIdRange targets;)               \
     /* ops/bind.h */                                                                                         \
+    OP(fetch, PauseId pause; ViewId last;)                                                                   \
     OP(bind, ViewId view; SlotList keys; KindIdList key_kinds; Slot now; Slot earliest; Slot reach;          \
        NumberList columns; KindIdList kinds; VectorIdRange targets; VectorId times;)                         \
     OP(find_edges, Slot now; SlotList ages;)                                                                 \

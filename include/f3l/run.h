@@ -126,7 +126,8 @@ typedef struct {
 
 typedef struct {
     const uint32_t *code;
-    const Header *next;
+    const Header *next, *end;
+    int64_t pause; /* why the walk came to `end`, or -1 where the program is done */
     Sizes sizes;
     const Interner *lookups;
     Arena *kept; /* the request's buffer: it lives as long as the result */
@@ -136,6 +137,7 @@ typedef struct {
     Vector *vectors;
     Frame *frames;
     View *views;
+    size_t attached; /* how many of the views have been given */
     Readiness readiness;
     size_t fallbacks_taken;
     const bool *stop; /* NULL, or a flag that another thread may set */
@@ -169,6 +171,12 @@ static inline bool is_stopped(const Run *run) {
 static inline void leave_if_stopped(const Run *run) {
     if (RARELY(is_stopped(run)))
         _longjmp(*run->scratch->escape, 1);
+}
+
+/* Ends the walk after the present op. Python supplies what the pause asks for, and walks on. */
+static inline void pause_walk(Run *run, PauseId pause) {
+    run->pause = pause;
+    run->end = run->next;
 }
 
 static inline const uint32_t *items_of(const Run *run, List list) { return run->code + list.start; }

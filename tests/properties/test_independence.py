@@ -88,4 +88,4 @@ def test_the_order_of_configs_leaves_the_program_alone(trial, rng):
 
 
 def fingerprint(configs):
-    return f3l.Engine(configs)._plan.fingerprint()
+    return f3l.Engine(configs)._plan.fingerprint

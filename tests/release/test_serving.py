@@ -89,7 +89,7 @@ def test_separately_released_configs_run_the_same_program_as_if_compiled_togethe
         registry.release(build(**{name: features[name]}))
         engine.refresh()
     together = f3l.Engine(build(**features).configs.values())
-    assert engine._plan.fingerprint() == together._plan.fingerprint()
+    assert engine._plan.fingerprint == together._plan.fingerprint
     assert engine.stats == together.stats
 
 

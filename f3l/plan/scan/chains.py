@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from f3l.graph.analysis import ENDLESS
 from f3l.graph.node import Node
-
-ENDLESS = 2**64 - 1  # an age beyond any event's
 
 # The largest parts of an expression that read no event and differ from row to row, by ID.
 Varying = dict[str, Node]

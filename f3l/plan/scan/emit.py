@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from f3l.plan.assembler import Scanned
 from f3l.plan.scan.fusion import Fusion, emit_fused
 from f3l.plan.scan.registers import Registers
 from f3l.plan.scan.scan import Lanes, Request, Scan, Term
@@ -14,7 +15,7 @@ from f3l.plan.values import ALWAYS_READY, FLOAT, INT, MOST_COUNT, SLOTS, Value
 
 def emit_scan(scan: Scan, fusion: Fusion) -> None:
     registers = Registers(scan)
-    scan.read.reach = max(scan.read.reach, registers.ages[-1])
+    registers.assembler.scan = Scanned(scan.read.source, tuple(_nodes(scan, scan.requests)))
     if scan.is_sweep:
         _emit_sweep(scan, registers)
     elif scan.frame is SLOTS:
@@ -22,13 +23,14 @@ def emit_scan(scan: Scan, fusion: Fusion) -> None:
         _emit_aggregates(scan, registers, fusion)
     else:
         _emit_lanes(scan, registers, fusion)
+    registers.assembler.scan = None
 
 
 def _emit_bind(scan: Scan, registers: Registers, earliest: Value) -> None:
     assembler, columns = registers.assembler, list(scan.columns.values())
     assembler.emit(
         "bind",
-        scan.read.source,
+        "",
         [scan.times.node],
         view=scan.read.number,
         keys=indices(scan.keys),

@@ -9,13 +9,14 @@ import msgspec
 
 from f3l._engine.core import type_of
 from f3l.graph import types
+from f3l.graph.analysis import source_of
 from f3l.graph.node import Node
 from f3l.plan.inputs import Read
 from f3l.plan.scalars import lower_scalar
 from f3l.plan.scan.chains import Chain, Latest
 from f3l.plan.scan.classes import IS_TRUE, Membership, Test, test_of
 from f3l.plan.scan.statistics import Measure, measure_of
-from f3l.plan.values import AFTER_SCANS, EVENTS, FLOAT, INT, ROWS, SLOTS, Builder, Frame, Value
+from f3l.plan.values import EVENTS, FLOAT, INT, ROWS, SLOTS, STAGE_DEPTH, Builder, Frame, Value
 
 
 class Lowered(NamedTuple):
@@ -25,6 +26,13 @@ class Lowered(NamedTuple):
     numbers: dict[str, int]
     values: dict[str, Value]
     now: Value
+
+
+class Keyed(NamedTuple):
+    """A source node's read, and the values that are its key."""
+
+    read: Read
+    keys: list[Value]
 
 
 class Term(msgspec.Struct, eq=False):
@@ -64,9 +72,12 @@ class Request(NamedTuple):
 class Scan:
     """It runs once where `frame` is the slots, and otherwise once for each lane, or each key of a sweep."""
 
-    def __init__(self, outer: Lowered, source: Node, read: Read, frame: Frame, is_sweep: bool) -> None:
+    def __init__(
+        self, outer: Lowered, source: Node, keyed: Keyed, frame: Frame, stage: int, is_sweep: bool
+    ) -> None:
         self.builder = Builder(outer.builder.assembler, outer.builder)
-        self.read = read
+        self.read, self.key_rows = keyed
+        self.depth = (stage + 1) * STAGE_DEPTH  # of its aggregates
         self.frame = frame
         self.is_sweep = is_sweep
         self.requests: dict[Request, Value] = {}
@@ -80,13 +91,12 @@ class Scan:
         self._filters: dict[Chain, Filter] = {}
         number = outer.numbers[source.id]
         self.times = Value(INT, EVENTS, number)
-        self.key_rows = [outer.values[field.id] for field in source.inputs]
         self.keys = [self._from_outside(key) for key in self.key_rows]
         self.now_rows = outer.now
         self.now = self._from_outside(outer.now)
         self._always: list[Term] = []
-        if (arrived := source.param("arrived")) is not None:
-            seen = self._column(arrived, source.param("arrived_type"), number)
+        if (arrived := source_of(source).arrived) is not None:
+            seen = self._column(*arrived, number)
             self._always.append(
                 self._term("arrived", (self.builder.apply("less", FLOAT, number, seen, self.now), IS_TRUE))
             )
@@ -106,9 +116,9 @@ class Scan:
             kind, bound = measure.result
             number = self._outer.numbers[aggregate.id]
             frame = lanes.frame if lanes else self.frame if self.is_sweep else SLOTS
-            value = self.requests[request] = Value(kind, frame, number, bound, AFTER_SCANS)
+            value = self.requests[request] = Value(kind, frame, number, bound, self.depth)
             if self.frame is not SLOTS and not self.is_sweep:
-                self.results[value] = Value(kind, self.frame, number, bound, AFTER_SCANS)
+                self.results[value] = Value(kind, self.frame, number, bound, self.depth)
         return self.results.get(value, value)
 
     def events(self, node: Node, wanted: str | None = None) -> Value:

@@ -36,7 +36,9 @@ class Spine:
                 self.causes[field.place.node] = str(mismatch)
         widest = max(loaded.plan.reads, key=lambda read: (bool(read.keys), len(read.columns)), default=None)
         keys = [
-            self.columns[node] for node in (widest.key_nodes[0] if widest else ()) if node in self.columns
+            self.columns[key.node]
+            for key in (widest.key_places[0] if widest else ())
+            if key.node in self.columns
         ]
         self.segment = core.Segment(keys, self.times, table.num_rows, self._memory, core.Memory())
         self.order = self.segment.order()

@@ -3,6 +3,12 @@
 
 #include "f3l/run.h"
 
+/* Waits for a stage's events, unless its views, up to the `last`, were attached beforehand. */
+static void run_fetch(Run *run, const Op_fetch *op) {
+    if (run->attached <= op->last)
+        pause_walk(run, op->pause);
+}
+
 /* An age is unsigned nanoseconds, and the greatest has no end. */
 static inline int64_t time_before(Word now, Word age) {
     return age.bits > now.bits - (uint64_t)INT64_MIN ? INT64_MIN : (int64_t)(now.bits - age.bits);

@@ -97,5 +97,4 @@ static void run_test_ready(Run *run, const Op_test_ready *op) {
     }
 }
 
-/* The walk stops before this op, and goes on after it once Python has supplied the extern's value. */
-static void run_call_extern(Run *run, const Op_call_extern *op) {}
+static void run_call_extern(Run *run, const Op_call_extern *op) { pause_walk(run, op->pause); }

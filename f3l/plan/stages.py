@@ -1,0 +1,50 @@
+"""Emits a plan stage by stage: values, a fetch of the events that they key, and the scans of those."""
+
+from __future__ import annotations
+
+from f3l.plan.inputs import Extern, Stage
+from f3l.plan.lowering import Lowering
+from f3l.plan.scan.emit import emit_scan
+from f3l.plan.scan.fusion import Fusion
+from f3l.plan.scan.scan import Keyed
+from f3l.plan.schedule import emit_values
+from f3l.plan.values import ALWAYS_READY, STAGE_DEPTH, Value
+
+
+def emit_stages(lowering: Lowering, fusion: Fusion, outputs: list[Value]) -> list[Extern | Stage]:
+    """Gives what the walk pauses for, in order. A fetch comes as soon as its keys are known."""
+    assembler, pending = lowering.builder.assembler, lowering.builder.pending
+    pauses: list[Extern | Stage] = []
+
+    def add_extern(value: Value) -> int:
+        name, version, takes, gives = lowering.externs[value].params
+        operands = [it.place(ALWAYS_READY, type_) for it, type_ in zip(value.operands, takes, strict=True)]
+        pauses.append(Extern(f"{name}@{version}", operands, value.place(value.node, gives)))
+        return len(pauses) - 1
+
+    def emit_between(low: int, high: int) -> int:
+        emit_values(assembler, [value for value in pending if low <= value.depth < high], add_extern)
+        return high
+
+    done = 0
+    for end in sorted({scan.depth for scan in lowering.scans.values()}):
+        if sources := [it for it in lowering.sources.values() if end - STAGE_DEPTH <= _depth_of(it) < end]:
+            done = emit_between(done, max(map(_depth_of, sources)) + 1)
+            reads = list(dict.fromkeys(read for read, _ in sources))
+            for read, number in zip(reads, assembler.reserve("ViewId", len(reads)), strict=True):
+                read.number = number
+            for read, keys in sources:
+                typed = zip(keys, read.keys, strict=True)
+                read.key_places.append(tuple([key.place(key.node, type_) for key, (_, type_) in typed]))
+            assembler.emit("fetch", pause=len(pauses), last=reads[-1].number)
+            pauses.append(Stage(reads))
+        done = emit_between(done, end)
+        for scan in lowering.scans.values():
+            if scan.depth == end:
+                emit_scan(scan, fusion)
+    emit_values(assembler, [value for value in pending if value.depth >= done], add_extern, outputs)
+    return pauses
+
+
+def _depth_of(source: Keyed) -> int:
+    return max([key.depth for key in source.keys], default=0)
