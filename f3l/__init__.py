@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from f3l.report.explanation import explain as explain
     from f3l.report.profiling import profile as profile
     from f3l.runtime.engine import Engine as Engine
-    from f3l.runtime.exhaustion import OutOfMemory as OutOfMemory
+    from f3l.runtime.result import OutOfMemory as OutOfMemory
     from f3l.runtime.result import Result as Result
     from f3l.stores.memory.store import MemoryStore as MemoryStore
     from f3l.stores.protocol import Query as Query
@@ -47,7 +47,7 @@ _HOMES = {
     "InputError": "base.errors",
     "MemoryStore": "stores.memory.store",
     "NotReady": "base.errors",
-    "OutOfMemory": "runtime.exhaustion",
+    "OutOfMemory": "runtime.result",
     "Query": "stores.protocol",
     "RedisStore": "stores.redis.store",
     "Registry": "release.registry",

@@ -1,4 +1,4 @@
-"""Work that a fork must not cut in half.
+"""Work that a fork must not cut in half, and work that a child must take up again.
 
 A child has only the thread that forked. What another thread held stays held there for ever: a lock,
 or SQLite's record of the file locks that this process has. So a fork waits for such work to end.
@@ -8,14 +8,19 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+T = TypeVar("T")
 
 _LONGEST_WAIT = 10.0  # seconds: a hung database must not hang the host program's fork
 
 _changed = threading.Condition()
 _inside: set[int] = set()
 _forking: set[int] = set()
+_resumed: WeakKeyDictionary[Any, Callable[[Any], None]] = WeakKeyDictionary()
 
 
 @contextmanager
@@ -36,6 +41,11 @@ def no_fork() -> Iterator[None]:
             _changed.notify_all()
 
 
+def after_fork(owner: T, resume: Callable[[T], None]) -> None:
+    """While the owner lives, each forked child calls `resume(owner)`, to start its threads again."""
+    _resumed[owner] = resume
+
+
 def _before() -> None:
     thread = threading.get_ident()
     with _changed:
@@ -54,6 +64,8 @@ def _in_child() -> None:
     _changed = threading.Condition()
     _inside.intersection_update({threading.get_ident()})
     _forking.clear()
+    for owner, resume in list(_resumed.items()):
+        resume(owner)
 
 
 if hasattr(os, "register_at_fork"):

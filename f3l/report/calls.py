@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sized
 from typing import Any, NamedTuple
 
 from f3l.runtime.catalog import Catalog
-from f3l.runtime.events import checked_tables
+from f3l.stores.feed import checked_tables
 from f3l.tables.intake import as_table
 
 

@@ -36,7 +36,7 @@ class Probe:
         self._sources = {node.id: node for node in nodes if node.op == "source"}
         self._aggregates = [node for node in nodes if OPS[node.op].kind == "aggregate"]
         self._run(self._horizons(self._aggregates))
-        if catalog.online.fetching is not None:
+        if catalog.online.demands:
             # Where the store refused only a source's longer windows, the others' steps still have counts.
             shorter = self._horizons(node for node in self._aggregates if self.cause(node) is None)
             if refused := {id_: age for id_, age in shorter.items() if self.cause(self._sources[id_])}:
@@ -62,7 +62,7 @@ class Probe:
         return value[candidate] if output.per_candidate and value is not None else value
 
     def _horizons(self, aggregates: Iterable[Node]) -> dict[str, int]:
-        if self._catalog.online.fetching is None:
+        if not self._catalog.online.demands:
             return {}
         horizons: dict[str, int] = {}
         for aggregate in aggregates:

@@ -13,19 +13,20 @@ import numpy as np
 import numpy.typing as npt
 
 from f3l.base.errors import InputError
-from f3l.base.words import first_line, show
+from f3l.base.words import first_line, printable, show
 from f3l.graph import types
 from f3l.graph.config import FeatureConfig, output_of, size_of
 from f3l.graph.node import Node, make
-from f3l.plan.inputs import Field
 from f3l.plan.planner import Plan, Tuning, make_plan
-from f3l.runtime.events import Sources
+from f3l.runtime.demand import demands_of
 from f3l.runtime.externs import Functions
-from f3l.runtime.fetching import Fetching
-from f3l.runtime.logs import STAND_IN
-from f3l.runtime.walk import Causes, missing_externs
-from f3l.stores.memory.store import MemoryStore
+from f3l.stores.feed import feed_of
 from f3l.stores.protocol import Store
+from f3l.stores.views import Layout, Wanted
+
+STAND_IN = "\0"  # starts the name of a field that stands in for an unavailable feature
+
+Causes = dict[int, str]  # of the nodes that failed by themselves
 
 _log = logging.getLogger("f3l.plan")
 
@@ -50,42 +51,48 @@ class Stats:
 class Host(NamedTuple):
     """What stays the same when an engine's features change."""
 
-    store: MemoryStore | Store | None
+    store: Store | None
     functions: Functions
     tuning: Tuning
 
 
 class BoundPlan:
-    """A plan with all that is settled before it runs."""
+    """A plan with all that is settled before it runs: its feed, and what always fails.
 
-    def __init__(
-        self, plan: Plan, host: Host, unavailable: Mapping[str, Unavailable], refuse_untimed: bool
-    ) -> None:
+    `demands` is empty where the feed has every event at hand, as then nothing is asked or refused.
+    """
+
+    def __init__(self, plan: Plan, host: Host, unavailable: Mapping[str, Unavailable]) -> None:
         self.plan = plan
-        self.fetching: Fetching | None = None
-        store = host.store
-        if store is None or (isinstance(store, MemoryStore) and not store.retention):
-            self.sources = Sources(plan.reads, store, refuse_untimed)
-        else:
-            self.sources = self.fetching = Fetching(plan, store, refuse_untimed)
-        self.fields: list[Field] = [field for field in plan.fields if not field.name.startswith(STAND_IN)]
+        wanted = [
+            Wanted(it.source, Layout(it.keys, it.at), tuple(it.columns), it.nodes, it.column_nodes)
+            for it in plan.reads
+        ]
+        self.feed = feed_of(host.store, wanted)
+        # The store lays out all that the plan reads now, so that no request waits for that.
+        self.demands = demands_of(plan) if self.feed.fixed() is None or self.feed.retention else {}
+        self.fields = [field for field in plan.fields if not field.name.startswith(STAND_IN)]
         self.stand_ins = [field for field in plan.fields if field.name.startswith(STAND_IN)]
-        self.causes: Causes = missing_externs(plan, host.functions)
+        self.causes: Causes = {
+            extern.result.node: f"extern {printable(extern.key)} is not among the engine's functions"
+            for extern in plan.externs
+            if extern.key not in host.functions
+        }
         for field in self.stand_ins:
             stand_in = unavailable.get(field.name.removeprefix(STAND_IN))
-            self.causes[field.place.node] = (
-                stand_in.cause if stand_in else f"no field can be named {show(field.name)}"
-            )
+            cause = stand_in.cause if stand_in else f"no field can be named {show(field.name)}"
+            self.causes[field.place.node] = cause
 
 
 class Catalog:
+    """The features that an engine serves, in output order, with a plan for requests and one for backfills."""
+
     def __init__(
         self,
         configs: Iterable[FeatureConfig],
         features: Iterable[str] | None,
         host: Host,
         unavailable: Mapping[str, Unavailable],
-        refuse_untimed: bool = False,
     ) -> None:
         known = _by_name(configs)
         self.host = host
@@ -100,7 +107,7 @@ class Catalog:
             self.unavailable |= _unplannable(list(self.configs.values()), host.tuning)
             plan = self._plan(known)
         self.numeric = [at for at, node in enumerate(self.outputs) if node.type in types.NUMERIC]
-        self.online = BoundPlan(plan, host, self.unavailable, refuse_untimed)
+        self.online = BoundPlan(plan, host, self.unavailable)
         unmerged = sum([size_of(config) for config in self.configs.values()])
         self.stats = Stats(unmerged, len(plan.nodes) - len(self.online.stand_ins), len(plan.ops))
 
@@ -120,9 +127,7 @@ class Catalog:
 
     @cached_property
     def backfilling(self) -> BoundPlan:
-        return BoundPlan(
-            make_plan(self.outputs, self.host.tuning, by_row=True), self.host, self.unavailable, False
-        )
+        return BoundPlan(make_plan(self.outputs, self.host.tuning, by_row=True), self.host, self.unavailable)
 
     @cached_property
     def per_candidate(self) -> tuple[npt.NDArray[np.intp], npt.NDArray[np.intp]]:
@@ -179,16 +184,13 @@ def choose(features: Iterable[str] | None, known: Collection[str]) -> list[str]:
 
 
 def _by_name(configs: Iterable[FeatureConfig]) -> dict[str, FeatureConfig]:
+    takes = "an engine takes configs, such as build.configs.values()"
     if not isinstance(configs, Iterable):
-        raise InputError(
-            f"an engine takes configs, such as build.configs.values(), not {type(configs).__name__}"
-        )
+        raise InputError(f"{takes}, not {type(configs).__name__}")
     known: dict[str, FeatureConfig] = {}
     for config in configs:
         if not isinstance(config, FeatureConfig):
-            raise InputError(
-                f"an engine takes configs, such as build.configs.values(), and not {show(config)}"
-            )
+            raise InputError(f"{takes}, and not {show(config)}")
         if known.setdefault(config.name, config).id != config.id:
             raise InputError(f"two different configs are named {show(config.name)}")
     return known

@@ -6,7 +6,7 @@ import io
 import os
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -18,16 +18,12 @@ from f3l.plan.planner import Plan, Tuning
 from f3l.plan.scan.fusion import Fusion
 from f3l.runtime import externs
 from f3l.runtime.catalog import Catalog, Host, Stats, Unavailable, names_of
-from f3l.runtime.exhaustion import out_of_memory
 from f3l.runtime.externs import Functions
+from f3l.runtime.follower import Follower
+from f3l.runtime.metrics import Monitor
 from f3l.runtime.request import answer
-from f3l.runtime.result import Result
-from f3l.stores.memory.store import MemoryStore
+from f3l.runtime.result import Result, out_of_memory
 from f3l.stores.protocol import Store
-
-if TYPE_CHECKING:
-    from f3l.runtime.follower import Follower
-    from f3l.runtime.metrics import Monitor
 
 
 class Engine:
@@ -47,27 +43,28 @@ class Engine:
         configs: Iterable[FeatureConfig],
         *,
         features: Iterable[str] | None = None,
-        store: MemoryStore | Store | None = None,
+        store: Store | None = None,
         functions: Functions | None = None,
         metrics: str | None = None,
     ) -> None:
-        if not isinstance(store, MemoryStore | Store | None) or isinstance(store, io.IOBase | type):
-            raise InputError(
-                f"store must be a store, such as f3l.MemoryStore(tables), not {type(store).__name__}"
-            )
-        host = Host(store, externs.checked(functions), self._tuning)
-        self._catalog = Catalog(configs, features, host, {}, refuse_untimed=True)
+        if not isinstance(store, Store | None) or isinstance(store, io.IOBase | type):
+            given = type(store).__name__
+            raise InputError(f"store must be a store, such as f3l.MemoryStore(tables), not {given}")
+        self._catalog = Catalog(configs, features, Host(store, externs.checked(functions), self._tuning), {})
+        # A swap of features must not raise, so there an event without a time only fails its readers.
+        fixed = self._catalog.online.feed.fixed()
+        for bound in fixed.each if fixed else ():
+            if bound.is_untimed:
+                raise InputError(bound.failure)
         if metrics is not None:
-            from f3l.runtime.metrics import Monitor
-
-            self._monitor = Monitor(self, metrics)
+            self._monitor = Monitor(self, metrics, follower_of)
 
     @classmethod
     def from_source(
         cls,
         *paths: str | os.PathLike[str],
         features: Iterable[str] | None = None,
-        store: MemoryStore | Store | None = None,
+        store: Store | None = None,
         functions: Functions | None = None,
         metrics: str | None = None,
     ) -> Engine:
@@ -94,17 +91,14 @@ class Engine:
         model: str | None = None,
         watch: float | None = None,
         features: Iterable[str] | None = None,
-        store: MemoryStore | Store | None = None,
+        store: Store | None = None,
         functions: Functions | None = None,
         metrics: str | None = None,
     ) -> Engine:
         """Serves the live configs, or one model's. With `watch`, it refreshes every so many seconds."""
-        from f3l.runtime.follower import Follower
-
         engine = cls([], store=store, functions=functions, metrics=metrics)
-        engine._follower = Follower(
-            engine, registry, model, None if features is None else names_of(features), watch
-        )
+        wanted = None if features is None else names_of(features)
+        engine._follower = Follower(engine, cls._serve, registry, model, wanted, watch)
         return engine
 
     def refresh(self) -> bool:
@@ -176,7 +170,7 @@ class Engine:
         cls, configs: Iterable[FeatureConfig], *, kernels: str = "best", fusion: Fusion = "auto", **same: Any
     ) -> Engine:
         engine = cls.__new__(cls)
-        engine._tuning = Tuning(kernels, fusion)
+        engine._tuning = Tuning(kernels, fusion)  # noqa: SLF001
         cls.__init__(engine, configs, **same)
         return engine
 
@@ -213,7 +207,7 @@ def follower_of(engine: Engine) -> Follower | None:
     return engine._follower  # noqa: SLF001
 
 
-def with_store(engine: Engine, store: MemoryStore | Store | None) -> Engine:
+def with_store(engine: Engine, store: Store | None) -> Engine:
     """Another engine, which serves the same features from that store."""
     catalog = catalog_of(engine)
     other = Engine([], store=store, functions=catalog.host.functions)

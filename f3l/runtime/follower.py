@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import logging
-import math
-import os
 import threading
 import time
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from f3l.base.errors import ConfigError, InputError
-from f3l.base.forks import no_fork
+from f3l.base.forks import after_fork, no_fork
 from f3l.base.words import first_line, show
 from f3l.graph.config import FeatureConfig
 from f3l.runtime.catalog import Unavailable
+
+E = TypeVar("E")
 
 _log = logging.getLogger("f3l.registry")
 
@@ -31,7 +31,7 @@ class Listed(NamedTuple):
 
 
 class Listing(NamedTuple):
-    """`listed` is in output order. `texts` has the stored configs of those that were not known."""
+    """What a registry serves at one moment, in output order, and the stored texts of what was not known."""
 
     stamp: str
     listed: list[Listed]
@@ -49,12 +49,6 @@ class Followed(Protocol):
         self, model: str | None, features: Sequence[str] | None, known: Mapping[Listed, object]
     ) -> Listing:
         """What is live, or what a model gets. Of `features`, those that are absent are left out."""
-
-
-class Serving(Protocol):
-    def _serve(
-        self, configs: Any, features: Sequence[str] | None, unavailable: Mapping[str, Unavailable], /
-    ) -> None: ...
 
 
 def stamp_of(registry: Followed) -> str:
@@ -78,37 +72,42 @@ def load_stored(name: str, id_: str, text: bytes) -> FeatureConfig:
 class Follower:
     """Loads an engine's plan now, and again on `refresh` or every `watch` seconds.
 
-    `version` counts the plans loaded, `loaded_at` is the last one's epoch time, and `failures`
-    counts the refreshes that left the plan as it was because of an error.
+    `configs` has those that are served. `version` counts the plans loaded, `loaded_at` is the last one's
+    epoch time, and `failures` counts the refreshes that left the plan as it was because of an error.
     """
 
     def __init__(
         self,
-        engine: Serving,
+        engine: E,
+        serve: Callable[[E, Iterable[FeatureConfig], list[str], Mapping[str, Unavailable]], None],
         registry: Followed,
         model: str | None,
-        features: Iterable[str] | None,
+        features: list[str] | None,
         watch: float | None,
     ) -> None:
+        """`serve` swaps the engine's features. The engine is held weakly, and its end ends the watch."""
         if not isinstance(registry, Followed):
             raise InputError(f"registry must be an f3l.Registry, not {type(registry).__name__}")
-        if watch is not None and not (type(watch) is not bool and _is_interval(watch)):
+        if watch is not None and (type(watch) is bool or not _is_interval(watch)):
             raise InputError(f"watch is a number of seconds above 0, not {show(watch)}")
+        if features and len({name for name in features if isinstance(name, str)}) < len(features):
+            raise InputError("features must be a list of names, each of them once")
         self.version = 0
         self.loaded_at = 0.0
         self.failures = 0
         self.registry = registry
         self.model = model
-        self._features = None if features is None else _distinct_names(features)
+        self._features = features
         self._watch = watch
         self._stamp: str | None = None
         self.configs: dict[Listed, FeatureConfig] = {}
         self._listed: dict[str, Listed] = {}
         self._plan: object = None  # equal for equal plans
         self._engine = weakref.ref(engine)
+        self._serve = serve
         self._lock = threading.Lock()
         self.refresh()
-        _followers.add(self)
+        after_fork(self, Follower._resume_in_child)
         self._start()
 
     def refresh(self) -> bool:
@@ -141,7 +140,7 @@ class Follower:
         plan = [(name, listed[name].id, name in unavailable and unavailable[name].cause) for name in order]
         changed = plan != self._plan
         if changed and (engine := self._engine()) is not None:
-            engine._serve(list(configs.values()), order, unavailable)
+            self._serve(engine, configs.values(), order, unavailable)
             self.version += 1
             self.loaded_at = time.time()
             _log.info("serving plan %d, of %d features", self.version, len(order))
@@ -187,23 +186,4 @@ class Follower:
 
 
 def _is_interval(watch: object) -> bool:
-    return isinstance(watch, int | float) and math.isfinite(watch) and 0 < watch <= threading.TIMEOUT_MAX
-
-
-def _distinct_names(features: Iterable[str]) -> list[str]:
-    names = None if isinstance(features, str) or not isinstance(features, Iterable) else list(features)
-    if names is None or not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
-        raise InputError("features must be a list of names, each of them once")
-    return names
-
-
-_followers: weakref.WeakSet[Follower] = weakref.WeakSet()
-
-
-def _resume_all() -> None:
-    for follower in list(_followers):
-        follower._resume_in_child()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_resume_all)
+    return isinstance(watch, int | float) and 0 < watch <= threading.TIMEOUT_MAX

@@ -12,23 +12,22 @@ import threading
 import time
 import weakref
 from collections import Counter, deque
-from collections.abc import Mapping
+from collections.abc import Callable
 from functools import cache
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
+from f3l._engine import core
 from f3l.base.errors import Error, InputError
-from f3l.base.forks import no_fork
+from f3l.base.forks import after_fork, no_fork
 from f3l.base.words import printable, show
-from f3l.runtime.catalog import Catalog
+from f3l.runtime.catalog import Catalog, Causes
+from f3l.runtime.follower import Follower
 from f3l.runtime.logs import Culprit, culprit_of
 from f3l.runtime.request import answer
-from f3l.runtime.result import Result
-
-if TYPE_CHECKING:
-    from f3l.runtime.engine import Engine
+from f3l.runtime.result import RequestResult, run_of
 
 T = TypeVar("T")
 
@@ -74,34 +73,29 @@ _creating = threading.Lock()
 class Monitor:
     """Measures one engine, under the label `engine=name`."""
 
-    def __init__(self, engine: Engine, name: str) -> None:
+    def __init__(self, engine: T, name: str, follower_of: Callable[[T], Follower | None]) -> None:
         if not isinstance(name, str) or not name or not name.isprintable():
             raise InputError(f'metrics takes a name for the engine, such as "ranker", not {show(name)}')
         with _creating:
             self._families = _families()
         self._name = name
         self._engine = weakref.ref(engine)
+        self._follower_of = follower_of
         self._built_at = time.time()
         self._refresh_failures = 0
         self._start()
-        _monitors.add(self)
+        after_fork(self, Monitor._start)
 
-    def answer(
-        self,
-        catalog: Catalog,
-        request: Mapping[str, Any],
-        at: object,
-        events: Mapping[str, Any] | None,
-        candidates: Any,
-    ) -> Result:
+    def answer(self, catalog: Catalog, *call: Any) -> RequestResult:
         started = perf_counter()
         try:
-            result = answer(catalog, request, at, events, candidates)
+            result = answer(catalog, *call)
         except Exception:
             self._families.errors.labels(self._name).inc()
             raise
-        if result._causes:
-            self._failures.append((result._run.fallbacks_taken, _tally(catalog, result)))
+        run, causes = run_of(result)
+        if causes:
+            self._failures.append((run.fallbacks_taken, _tally(catalog, run, causes)))
         self._seconds.append(perf_counter() - started)
         return result
 
@@ -116,14 +110,13 @@ class Monitor:
                 for (kind, input_), features in culprits:
                     families.not_ready.labels(name, kind, printable(input_)).inc(features * requests)
             if (engine := self._engine()) is not None:
-                follower = engine._follower
+                follower = self._follower_of(engine)
                 failures = follower.failures if follower else 0
                 families.refresh_failures.labels(name).inc(failures - self._refresh_failures)
                 self._refresh_failures = failures
                 families.version.labels(name).set(follower.version if follower else 1)
-                families.age.labels(name).set(
-                    time.time() - (follower.loaded_at if follower else self._built_at)
-                )
+                loaded_at = follower.loaded_at if follower else self._built_at
+                families.age.labels(name).set(time.time() - loaded_at)
 
     def _start(self) -> None:
         """Again in a forked child, which has no such thread and must not count its parent's requests."""
@@ -145,16 +138,16 @@ _Tally = tuple[tuple[Culprit, int], ...]  # how many features each failed input 
 _tallies: weakref.WeakKeyDictionary[Catalog, dict[tuple[int, ...], _Tally]] = weakref.WeakKeyDictionary()
 
 
-def _tally(catalog: Catalog, result: Result) -> _Tally:
+def _tally(catalog: Catalog, run: core.Run, causes: Causes) -> _Tally:
     """The same failures cost the same features, and counting those takes longer than a request."""
     known = _tallies.get(catalog)
     if known is None or len(known) >= _MOST_TALLIES:
         known = _tallies[catalog] = {}
-    failed = tuple(result._causes)
+    failed = tuple(causes)
     if (tally := known.get(failed)) is None:
         nodes = catalog.online.plan.nodes
         culprits: Counter[Culprit] = Counter()
-        for node, features in Counter(node for _, node in result._run.unready()).items():
+        for node, features in Counter(node for _, node in run.unready()).items():
             culprits[culprit_of(nodes[node - 1])] += features
         tally = known[failed] = tuple(culprits.items())
     return tally
@@ -167,18 +160,6 @@ def _drain(notes: deque[T]) -> list[T]:
 def _observe(histogram: Any, seconds: list[float]) -> None:
     """`histogram.observe` for many values at once, for which the client has no public call."""
     counts = np.bincount(np.searchsorted(_BOUNDS, seconds), minlength=len(_BOUNDS) + 1)
-    for bucket, count in zip(histogram._buckets, counts.tolist(), strict=True):
+    for bucket, count in zip(histogram._buckets, counts.tolist(), strict=True):  # noqa: SLF001
         bucket.inc(count)
-    histogram._sum.inc(sum(seconds))
-
-
-_monitors: weakref.WeakSet[Monitor] = weakref.WeakSet()
-
-
-def _resume_all() -> None:
-    for monitor in list(_monitors):
-        monitor._start()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_resume_all)
+    histogram._sum.inc(sum(seconds))  # noqa: SLF001

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -14,15 +14,22 @@ from f3l._engine import core
 from f3l.base.errors import InputError
 from f3l.base.limits import INT_MAX
 from f3l.base.words import show
-from f3l.plan.inputs import Field
-from f3l.runtime.catalog import Catalog
+from f3l.plan.inputs import Extern, Field
+from f3l.plan.planner import Plan
+from f3l.runtime import externs
+from f3l.runtime.catalog import Catalog, Causes
+from f3l.runtime.externs import Functions
 from f3l.runtime.logs import log_failures
-from f3l.runtime.result import Result
-from f3l.runtime.walk import walk
+from f3l.runtime.result import RequestResult
+from f3l.stores.feed import Feed, Need, together
+from f3l.stores.views import Bound
 from f3l.tables.convert.instants import EPOCH
 from f3l.tables.convert.values import field_column, request_time
 from f3l.tables.mismatch import Mismatch
 from f3l.tables.reader import Reader
+
+Steps = Generator[list[Need], Sequence[Bound], None]
+Timings = npt.NDArray[np.int64] | None  # where each op's nanoseconds are added
 
 _ABSENT = object()
 _NANOSECONDS = np.dtype("datetime64[ns]")
@@ -35,16 +42,17 @@ def answer(
     at: object,
     events: Mapping[str, Any] | None,
     candidates: Any,
-    timings: npt.NDArray[np.int64] | None = None,
-) -> Result:
+    timings: Timings = None,
+) -> RequestResult:
+    """Where the feed has fixed views, no key is extracted and the walk pauses only for externs."""
     if type(request) is not dict and not isinstance(request, Mapping):
         raise InputError(f"a request must be a dict of field name to value, not {type(request).__name__}")
-    loaded = catalog.online
+    bound = catalog.online
     reader = None if candidates is None else Reader(candidates, "candidates")
     now = _nanoseconds(at)
-    run = loaded.plan.program.start(now, 0 if reader is None else reader.rows)
-    causes = loaded.causes.copy()
-    for field in loaded.fields:
+    run = bound.plan.program.start(now, 0 if reader is None else reader.rows)
+    causes = bound.causes.copy()
+    for field in bound.fields:
         try:
             if field.scope == "candidate":
                 _supply_column(run, field, reader)
@@ -53,20 +61,71 @@ def answer(
         except Mismatch as mismatch:
             causes[field.place.node] = str(mismatch)
             run.supply_nulls(field.place)
-    for field in loaded.stand_ins:
+    for field in bound.stand_ins:
         run.supply_nulls(field.place)
-    if loaded.fetching is not None:
-        views, failures = loaded.fetching.for_request(run, now, events)
-    elif events is None:
-        views, failures = loaded.sources.stored()
+    if (bounds := bound.feed.fixed()) is None:
+        _drive(steps(run, catalog, causes, now, {} if events is None else events, timings), bound.feed, run)
     else:
-        views, failures = loaded.sources.with_tables(events, run.memory)
-    run.attach(views)
-    causes |= failures
-    walk(run, loaded.plan, catalog.host.functions, causes, timings)
+        if events is not None:
+            bounds = together(bound.feed.wanted, bound.feed.under(events, run.memory))
+        run.attach(bounds.views)
+        causes |= bounds.failures
+        if bound.demands:
+            for demand in bound.demands.values():
+                causes |= demand.refused(bound.feed, now, events or ())
+        walk(run, bound.plan, catalog.host.functions, causes, causes, timings)
     if causes:
-        log_failures(loaded.plan, causes)
-    return Result(catalog, run, causes, 1 if reader is None else reader.rows)
+        log_failures(bound.plan, causes)
+    return RequestResult(catalog, run, causes, 1 if reader is None else reader.rows)
+
+
+def steps(
+    run: core.Run, catalog: Catalog, causes: Causes, now: int, tables: Mapping[str, Any], timings: Timings
+) -> Steps:
+    """Takes a run whose fields are supplied to its end. It never waits itself: at each stage it yields
+    what it needs of the store, and is sent a `Bound` for each need."""
+    bound, feed = catalog.online, catalog.online.feed
+    given, failed = feed.under(tables, run.memory), causes
+    while (pause := walk(run, bound.plan, catalog.host.functions, causes, failed, timings)) >= 0:
+        demand = bound.demands[pause]
+        needs = [demand.need(read, run, now) for read in demand.reads if read.source not in tables]
+        fetched = iter((yield needs) if needs else ())
+        each = [given[read.number] if read.source in tables else next(fetched) for read in demand.reads]
+        _, views, failed = together([feed.wanted[read.number] for read in demand.reads], each)
+        run.attach(views)
+        failed |= demand.refused(feed, now, tables)
+        causes |= failed
+
+
+def walk(
+    run: core.Run, plan: Plan, functions: Functions, causes: Causes, failed: Causes, timings: Timings
+) -> int:
+    """Fails the nodes in `failed`, and runs on, adding to `causes` the externs that fail on the way.
+
+    Gives the number of the pause for the next stage that lacks its views, or -1 at the end.
+    """
+    for node in failed:
+        run.fail(node)
+    while (pause := run.walk(timings)) >= 0 and isinstance(extern := plan.pauses[pause], Extern):
+        if run.is_ready(extern.result):
+            try:
+                externs.call(run, extern, functions[extern.key])
+                continue
+            except Mismatch as mismatch:
+                causes[extern.result.node] = str(mismatch)
+                run.fail(extern.result.node)
+        run.supply_nulls(extern.result)
+    return pause
+
+
+def _drive(paused: Steps, feed: Feed, run: core.Run) -> None:
+    needs = next(paused, None)
+    while needs is not None:
+        fetched = feed.fetch(needs, run.memory)
+        try:
+            needs = paused.send(fetched)
+        except StopIteration:
+            return
 
 
 def _nanoseconds(at: object) -> int:

@@ -1,7 +1,8 @@
-"""`Result`: the features of one request."""
+"""`Result`: the features of a request or of a backfill, in each form that a caller may want."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -11,17 +12,20 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from f3l._engine import core
-from f3l.base.errors import InputError, NotReady
-from f3l.base.words import counted, show
+from f3l.base.errors import Error, InputError, NotReady
+from f3l.base.words import counted, first_line, show
 from f3l.graph import types
-from f3l.runtime.arrow import to_array
-from f3l.runtime.catalog import Catalog, names_of
-from f3l.runtime.exhaustion import out_of_memory
-from f3l.runtime.walk import Causes
+from f3l.runtime.catalog import Catalog, Causes, names_of
+from f3l.tables.convert import canonical
 
 Floats = npt.NDArray[np.floating[Any]]
 
 _IDS = types.list_of(types.INT)
+_MOST_SMALL_OFFSET = 2**31 - 1
+
+
+class OutOfMemory(Error, MemoryError):
+    """A call needed more memory than there is. The engine is as it was."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,16 +37,12 @@ class Sparse:
     lengths: npt.NDArray[np.int32]
 
 
-class Result:
+class Result(ABC):
     """The features of one request, or of a backfill's rows. It never changes."""
 
-    __slots__ = ("_catalog", "_causes", "_rows", "_run")
-
-    def __init__(self, catalog: Catalog, run: core.Run, causes: Causes, rows: int) -> None:
-        self._catalog = catalog
-        self._run = run
-        self._causes = causes
-        self._rows = rows
+    __slots__ = ("_catalog", "_rows")
+    _catalog: Catalog
+    _rows: int
 
     @property
     def features(self) -> list[str]:
@@ -50,9 +50,9 @@ class Result:
         return list(self._catalog.features)
 
     @property
+    @abstractmethod
     def errors(self) -> dict[str, str]:
         """The root cause for each feature that is not ready."""
-        return {self._catalog.features[at]: self._causes[node] for at, node in self._run.unready()}
 
     def ready(self, name: str) -> bool:
         return self._cause(self._catalog.position(name)) is None
@@ -76,11 +76,8 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """The exact values of the ready features."""
         try:
-            return {
-                name: self._value(at)
-                for at, name in enumerate(self._catalog.features)
-                if self._cause(at) is None
-            }
+            features = enumerate(self._catalog.features)
+            return {name: self._value(at) for at, name in features if self._cause(at) is None}
         except MemoryError as error:
             raise out_of_memory("result", error) from None
 
@@ -91,30 +88,13 @@ class Result:
         except MemoryError as error:
             raise out_of_memory("result", error) from None
 
+    @abstractmethod
     def dense(self, dtype: npt.DTypeLike = np.float32) -> tuple[Floats, Floats]:
         """The request's numeric features once, and candidates by per-candidate numeric features."""
-        try:
-            if dtype is np.float32:
-                return self._run.dense(False)
-            wanted = float_type(dtype)
-            vector, matrix = self._run.dense(wanted != np.float32)
-            return vector.astype(wanted, copy=False), matrix.astype(wanted, copy=False)
-        except MemoryError as error:
-            raise out_of_memory("result", error) from None
 
+    @abstractmethod
     def to_numpy(self, dtype: npt.DTypeLike = np.float32) -> Floats:
         """All numeric features, a row for each candidate. Null and not ready are NaN."""
-        vector, matrix = self.dense(dtype)
-        once, each = self._catalog.per_candidate
-        row = np.full(len(once) + len(each), np.nan, vector.dtype)
-        row[once] = vector
-        try:
-            rows = np.tile(row, (self._rows, 1))
-        except MemoryError as error:
-            raise out_of_memory("result", error) from None
-        if len(matrix):
-            rows[:, each] = matrix
-        return rows
 
     def sparse(self, features: Iterable[str] | None = None) -> Sparse:
         """The `list[int]` features, or the named ones, where an `int` feature is a list of one."""
@@ -137,6 +117,58 @@ class Result:
         sizes = f"{counted(len(self._catalog.features), 'feature')}, {counted(self._rows, 'row')}"
         return f"<Result: {sizes}, {len(self.errors):,} not ready>"
 
+    @abstractmethod
+    def _cause(self, at: int) -> str | None:
+        """Why the feature at that position is not ready, if it is not."""
+
+    @abstractmethod
+    def _value(self, at: int) -> Any: ...
+
+    @abstractmethod
+    def _to_arrow(self) -> pa.Table: ...
+
+    @abstractmethod
+    def _ids(self, positions: list[int]) -> tuple[npt.NDArray[np.int64], npt.NDArray[np.int32]]: ...
+
+
+class RequestResult(Result):
+    """One request's, read from the buffer of its finished run."""
+
+    __slots__ = ("_causes", "_run")
+
+    def __init__(self, catalog: Catalog, run: core.Run, causes: Causes, rows: int) -> None:
+        self._catalog = catalog
+        self._rows = rows
+        self._run = run
+        self._causes = causes
+
+    @property
+    def errors(self) -> dict[str, str]:
+        return {self._catalog.features[at]: self._causes[node] for at, node in self._run.unready()}
+
+    def dense(self, dtype: npt.DTypeLike = np.float32) -> tuple[Floats, Floats]:
+        try:
+            if dtype is np.float32:
+                return self._run.dense(False)
+            wanted = float_type(dtype)
+            vector, matrix = self._run.dense(wanted != np.float32)
+            return vector.astype(wanted, copy=False), matrix.astype(wanted, copy=False)
+        except MemoryError as error:
+            raise out_of_memory("result", error) from None
+
+    def to_numpy(self, dtype: npt.DTypeLike = np.float32) -> Floats:
+        vector, matrix = self.dense(dtype)
+        once, each = self._catalog.per_candidate
+        row = np.full(len(once) + len(each), np.nan, vector.dtype)
+        row[once] = vector
+        try:
+            rows = np.tile(row, (self._rows, 1))
+        except MemoryError as error:
+            raise out_of_memory("result", error) from None
+        if len(matrix):
+            rows[:, each] = matrix
+        return rows
+
     @property
     def _buffer_bytes(self) -> int:
         return self._run.memory.nbytes
@@ -156,6 +188,42 @@ class Result:
     def _ids(self, positions: list[int]) -> tuple[npt.NDArray[np.int64], npt.NDArray[np.int32]]:
         places = self._catalog.online.plan.outputs
         return self._run.sparse([places[at] for at in positions], self._rows)
+
+
+def run_of(result: RequestResult) -> tuple[core.Run, Causes]:
+    return result._run, result._causes  # noqa: SLF001
+
+
+def out_of_memory(call: str, error: MemoryError) -> OutOfMemory:
+    """Drops the error's traceback, whose frames would hold on to what the call had allocated."""
+    error = error.with_traceback(None)
+    if isinstance(error, OutOfMemory):
+        return error
+    return OutOfMemory(f"the {call} ran out of memory" + (f": {first_line(error)}" if error.args else ""))
+
+
+def to_array(exported: tuple[Any, ...], type_: str) -> pa.Array:
+    """From the core's buffers. Text and lists have Arrow's usual 32-bit offsets where those are enough."""
+    nulls, *parts = exported
+    mask = nulls if nulls.any() else None
+    if type_ == types.NULL:
+        return pa.nulls(len(nulls))
+    if len(parts) == 1:
+        numbers = pa.array(parts[0], mask=mask)
+        return numbers.view(canonical.TIME) if type_ == types.TIME else numbers
+    offsets, *children = parts
+    is_small = offsets[-1] <= _MOST_SMALL_OFFSET
+    validity = None if mask is None else pa.py_buffer(np.packbits(~mask, bitorder="little"))
+    buffers = [validity, pa.py_buffer(offsets.astype(np.int32) if is_small else offsets)]
+    if type_ == types.STR:
+        text = pa.string() if is_small else pa.large_string()
+        return pa.Array.from_buffers(text, len(nulls), [*buffers, pa.py_buffer(children[0])])
+    items = to_array(children[-1], types.item_type(type_))
+    if types.is_list(type_):
+        listed = (pa.list_ if is_small else pa.large_list)(items.type)
+        return pa.Array.from_buffers(listed, len(nulls), buffers, children=[items])
+    starts = pa.array(offsets, pa.int32(), mask=None if mask is None else np.append(mask, False))
+    return pa.MapArray.from_arrays(starts, to_array(children[0], types.key_type(type_)), items)
 
 
 def float_type(dtype: Any) -> np.dtype[Any]:

@@ -27,7 +27,7 @@ _SCALARS = {
 
 
 class Frame:
-    """Its columns are numbered, since Spark parses dots in a name and ignores its case."""
+    """A caller's DataFrame. Its columns are numbered, since Spark parses dots in names and ignores case."""
 
     def __init__(self, given: DataFrame, label: str) -> None:
         if not isinstance(given, DataFrame):

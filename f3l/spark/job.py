@@ -1,4 +1,4 @@
-"""The driver's part: check the inputs, cogroup for each stage, join on the row's id, run the remainder."""
+"""The driver's part: check the inputs, run each cogroup, join on the row's id, run the remainder."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from pyspark.sql.types import AtomicType, LongType, StructField, StructType
 from f3l.base.errors import InputError, NotReady
 from f3l.base.words import show, suggest
 from f3l.graph import types
+from f3l.graph.analysis import Input, inputs_of
 from f3l.graph.node import Node, in_dependency_order
 from f3l.runtime.backfill.run import Backfill
-from f3l.runtime.backfill.spine import column_of, time_type
-from f3l.runtime.catalog import Catalog
-from f3l.runtime.engine import Engine
-from f3l.spark.cut import Stage, cut
+from f3l.runtime.backfill.spine import columns_of, time_type
+from f3l.runtime.engine import Engine, catalog_of, with_store
+from f3l.spark.cut import Cogroup, cut
 from f3l.spark.frames import CAUSES, Frame, gather, hashable, types_of
-from f3l.spark.tasks import ROW, TIEBREAK, Aggregate, Finish, Program, Want
+from f3l.spark.tasks import ROW, TIEBREAK, Aggregate, Finish, Subgraph, Want
 from f3l.tables.mismatch import Mismatch
 
 _BUCKET = "bucket"
@@ -29,6 +29,8 @@ _USUAL_PARTITIONS = 200
 
 
 class Job:
+    """One call of `f3l.spark.backfill`."""
+
     def __init__(
         self,
         engine: Engine,
@@ -38,36 +40,28 @@ class Job:
         tiebreak: Mapping[str, str],
         strict: bool,
     ) -> None:
-        if not isinstance(engine, Engine):
-            raise InputError(f"engine must be an f3l.Engine, not {type(engine).__name__}")
+        self._catalog = catalog_of(with_store(engine, None))
         for name, given, items in (("events", events, "DataFrame"), ("tiebreak", tiebreak, "column")):
             if not isinstance(given, Mapping):
                 raise InputError(
                     f"{name} must be a dict of source name to {items}, not {type(given).__name__}"
                 )
-        own = engine._catalog
-        self._catalog = Catalog(
-            own.configs.values(), own.features, own.host._replace(store=None), own.unavailable
-        )
-        self._loaded = self._catalog.backfilling
+        self._bound = self._catalog.backfilling
         self._spine = Frame(spine, "the spine")
         self._events = {name: Frame(frame, f"source {name}") for name, frame in events.items()}
         self._ties = {source: self._tie_column(source, name) for source, name in tiebreak.items()}
         self._at, self._strict = at, strict
         self._failed: dict[str, str] = {}  # by node ID
-        requests = {field.name for field in self._loaded.fields if field.scope == "request"}
-        self._columns = {  # of the spine, by a field's full name
-            f"{field.scope}.{field.name}": column_of(self._spine.empty, field, requests)
-            for field in self._loaded.fields
+        # The spine's column for each field, by its full name.
+        self._columns = {
+            f"{it.scope}.{it.name}": own for it, own in columns_of(self._spine.empty, self._bound)
         }
         settings = spine.sparkSession.conf
         partitions = str(settings.get("spark.sql.shuffle.partitions"))
-        self._buckets = _BUCKETS_A_PARTITION * (
-            int(partitions) if partitions.isdecimal() else _USUAL_PARTITIONS
-        )
-        self._large_text = (
-            str(settings.get("spark.sql.execution.arrow.useLargeVarTypes", None)).lower() == "true"
-        )
+        count = int(partitions) if partitions.isdecimal() else _USUAL_PARTITIONS
+        self._buckets = _BUCKETS_A_PARTITION * count
+        large_text = settings.get("spark.sql.execution.arrow.useLargeVarTypes", None)
+        self._large_text = str(large_text).lower() == "true"
 
     def run(self) -> DataFrame:
         self._errors()  # what the names alone show is raised before any job starts
@@ -75,15 +69,15 @@ class Job:
         self._check_inputs()
         self._errors()
         catalog, spine = self._catalog, self._spine
-        stages, remainder = cut(catalog.outputs, self._failed)
+        cogroups, remainder = cut(catalog.outputs, self._failed)
         joined, fields = spine.data, self._fields(catalog.outputs)
-        for stage in stages:
+        for cogroup in cogroups:
             # The hint keeps Spark from broadcasting a side, which it does through the driver.
-            joined = joined.join(self._aggregate(stage).hint("merge"), ROW, "left")
-            fields |= {f"request.{node.id}": f"a{node.id}" for node in stage.aggregates}
+            joined = joined.join(self._aggregate(cogroup).hint("merge"), ROW, "left")
+            fields |= {f"request.{node.id}": f"a{node.id}" for node in cogroup.aggregates}
 
         failed = {remainder[id_].id: cause for id_, cause in self._failed.items()}
-        program = self._program([remainder[node.id] for node in catalog.outputs], failed)
+        subgraph = self._subgraph([remainder[node.id] for node in catalog.outputs], failed)
         named = {name: f"f{number}" for number, name in enumerate(catalog.features)}
         schema, arrow = self._schemas(
             {own: node.type for own, node in zip(named.values(), catalog.outputs, strict=True)}
@@ -93,12 +87,10 @@ class Job:
             for own, field in zip(spine.numbered, spine.fields, strict=True)
             if field.name not in named
         }
-        finish = Finish(
-            program, fields, sorted({read.source for read in self._loaded.plan.reads}), list(kept), arrow
-        )
-        if self._loaded.plan.externs and not self._strict:
+        finish = Finish(subgraph, fields, {source: {} for source in catalog.sources}, list(kept), arrow)
+        if self._bound.plan.externs and not self._strict:
             while new := gather(joined.mapInArrow(finish.try_externs, CAUSES)):
-                program.failed |= new
+                subgraph.failed |= new
                 self._failed |= {id_: new[node.id] for id_, node in remainder.items() if node.id in new}
 
         passed = [StructField(own, field.dataType, True, field.metadata) for own, field in kept.items()]
@@ -117,11 +109,10 @@ class Job:
 
     def _check_inputs(self) -> None:
         """A bad value fails its column for all rows, so that is settled before any task computes one."""
-        plan, at = self._loaded.plan, Want(self._at, time_type(self._at, self._loaded), "each row")
+        plan, at = self._bound.plan, Want(self._at, time_type(self._at, self._bound), "each row")
         wanted: dict[Frame, list[tuple[Want, Sequence[int]]]] = {self._spine: [(at, [])]}
-        for field in self._loaded.fields:
-            want = Want(self._columns[f"{field.scope}.{field.name}"], field.type)
-            wanted[self._spine].append((want, [field.place.node]))
+        for field, column in columns_of(self._spine.empty, self._bound):
+            wanted[self._spine].append((Want(column, field.type), [field.place.node]))
         for read in plan.reads:
             if read.source in self._events:
                 wants = wanted.setdefault(self._events[read.source], [])
@@ -136,39 +127,40 @@ class Job:
                 for number in numbers if want in causes else ():
                     self._failed.setdefault(plan.nodes[number - 1].id, causes[want])
 
-    def _aggregate(self, stage: Stage) -> DataFrame:
-        """The row's id, and the stage's aggregates."""
-        source, fields = self._events[stage.source], self._fields(stage.aggregates)
-        columns = source.among(_columns_read(stage.aggregates))
-        ties = [sql.col(self._ties[stage.source]).alias(TIEBREAK)] if stage.source in self._ties else []
-        events, row_bucket, event_bucket = self._bucketed(stage)
+    def _aggregate(self, cogroup: Cogroup) -> DataFrame:
+        """The row's id, and the cogroup's aggregates."""
+        source, fields = self._events[cogroup.source], self._fields(cogroup.aggregates)
+        columns = source.among(column.name for column in _inputs(cogroup.aggregates, "column"))
+        ties = [sql.col(self._ties[cogroup.source]).alias(TIEBREAK)] if cogroup.source in self._ties else []
+        events, row_bucket, event_bucket = self._bucketed(cogroup)
         rows = self._spine.data.select(
             row_bucket, ROW, *dict.fromkeys([self._spine.names[self._at], *fields.values()])
         )
         events = events.select(event_bucket, *columns.values(), *ties)
         schema, arrow = self._schemas(
-            {f"a{node.id}": node.type.replace(types.TIME, types.INT) for node in stage.aggregates}
+            {f"a{node.id}": node.type.replace(types.TIME, types.INT) for node in cogroup.aggregates}
         )
-        task = Aggregate(self._program(stage.aggregates, self._failed), fields, stage.source, columns, arrow)
+        task = Aggregate(
+            self._subgraph(cogroup.aggregates, self._failed), fields, cogroup.source, columns, arrow
+        )
         groups = rows.groupBy(_BUCKET).cogroup(events.groupBy(_BUCKET))
         # Spark counts a function's parameters to see whether it takes the key, and would count `self`.
         return groups.applyInArrow(
             lambda rows, events: task.run(rows, events), StructType([StructField(ROW, LongType()), *schema])
         )
 
-    def _bucketed(self, stage: Stage) -> tuple[DataFrame, Column, Column]:
+    def _bucketed(self, cogroup: Cogroup) -> tuple[DataFrame, Column, Column]:
         """The events that can match, and the bucket of a row and of an event.
 
         Many keys share a bucket, since each group costs a call of Python and of the plan.
         """
-        source = self._events[stage.source]
+        source = self._events[cogroup.source]
         events, of_rows, of_events = source.data, [], []
-        for column, field in stage.keys:
-            scope, name, type_ = field.params
-            if (key := hashable(source.names[column], type_)) is not None:
+        for column, field in cogroup.keys:
+            if (key := hashable(source.names[column], field.type)) is not None:
                 events = events.where(key.isNotNull())
                 of_events.append(key)
-                of_rows.append(hashable(self._spine.names[self._columns[f"{scope}.{name}"]], type_))
+                of_rows.append(hashable(self._spine.names[self._columns[field.path]], field.type))
         if of_events:
             count, event_bucket = self._buckets, sql.pmod(sql.xxhash64(*of_events), self._buckets)
             # A null key matches nothing, so such rows can go anywhere rather than all to one task.
@@ -182,15 +174,15 @@ class Job:
 
     def _fields(self, outputs: Sequence[Node]) -> dict[str, str]:
         """The Spark column of each field that the outputs read, where the spine has it."""
-        read = (".".join(node.params[:2]) for node in in_dependency_order(outputs) if node.op == "field")
+        read = (field.path for field in _inputs(outputs, "field"))
         names = self._spine.names
         return {name: names[self._columns[name]] for name in read if self._columns.get(name) in names}
 
-    def _program(self, outputs: Sequence[Node], failed: Mapping[str, str]) -> Program:
-        at = (self._spine.names[self._at], time_type(self._at, self._loaded))
-        called = {extern.key for extern in self._loaded.plan.externs}
+    def _subgraph(self, outputs: Sequence[Node], failed: Mapping[str, str]) -> Subgraph:
+        at = (self._spine.names[self._at], time_type(self._at, self._bound))
+        called = {extern.key for extern in self._bound.plan.externs}
         functions = {key: function for key, function in self._catalog.host.functions.items() if key in called}
-        return Program(outputs, at, failed, functions)
+        return Subgraph(outputs, at, failed, functions)
 
     def _schemas(self, columns: Mapping[str, str]) -> tuple[list[StructField], pa.Schema]:
         both = {name: types_of(type_, self._large_text) for name, type_ in columns.items()}
@@ -223,11 +215,5 @@ class Job:
         return frame.names[name]
 
 
-def _columns_read(aggregates: Sequence[Node]) -> list[str]:
-    names = []
-    for node in in_dependency_order(aggregates):
-        if node.op == "column":
-            names.append(node.param("name"))
-        elif node.op == "source":
-            names += [*node.param("keys"), *filter(None, [node.param("at"), node.param("arrived")])]
-    return names
+def _inputs(outputs: Sequence[Node], kind: str) -> list[Input]:
+    return [it for node in in_dependency_order(outputs) for it in inputs_of(node) if it.kind == kind]

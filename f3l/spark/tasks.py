@@ -5,7 +5,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,19 +15,21 @@ from f3l.base.words import show
 from f3l.graph.config import Annotations, FeatureConfig, make_config
 from f3l.graph.node import Node, in_dependency_order
 from f3l.runtime.backfill.run import Backfill
-from f3l.runtime.engine import Engine
+from f3l.runtime.catalog import Catalog
+from f3l.runtime.engine import Engine, catalog_of
 from f3l.runtime.externs import Functions
 from f3l.tables.in_memory import ArrowColumn
 from f3l.tables.intake import Mismatch, Table
 
 ROW, TIEBREAK = "row", "tiebreak"  # Spark columns; the caller's own have numbered names there
 _AT = "at"
-_MOST_ENGINES = 32
+_MOST_CATALOGS = 32
 _BATCH_ROWS = 10_000
 
-Names = Mapping[str, str]  # a column's name for the engine, and its name in Spark
+Aliases = Mapping[str, str]  # a column's name for the engine, and its name in Spark
+Rows: TypeAlias = pa.Table | pa.RecordBatch
 
-_engines: dict[str, Engine] = {}  # a worker lives through many tasks
+_catalogs: dict[str, Catalog] = {}  # a worker lives through many tasks
 
 
 class Want(NamedTuple):
@@ -38,7 +40,7 @@ class Want(NamedTuple):
     needs: str | None = None
 
 
-def table_of(data: pa.Table | pa.RecordBatch, names: Names, label: str) -> Table:
+def table_of(data: Rows, names: Aliases, label: str) -> Table:
     columns = [ArrowColumn(data.column(own)) for own in names.values()]
     return Table(label, list(names), columns, data.num_rows, place=lambda _: "some row")
 
@@ -68,7 +70,7 @@ class Check:
     """Finds the columns that don't fit their declared types."""
 
     label: str
-    names: Names
+    names: Aliases
     wants: Sequence[Want]
 
     def run(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -78,7 +80,7 @@ class Check:
         yield causes_batch({str(number): cause for number, cause in causes.items()})
 
 
-class Program:
+class Subgraph:
     """A part of the graph, shipped as the JSON of one config for each output."""
 
     def __init__(
@@ -95,24 +97,20 @@ class Program:
         self.failed = dict(failed)
 
     def run(
-        self, spine: pa.Table | pa.RecordBatch, fields: Names, events: Mapping[str, object]
+        self, spine: Rows, fields: Aliases, events: Mapping[str, object]
     ) -> tuple[list[pa.ChunkedArray], dict[str, str]]:
         """The outputs, and what has failed that had not before."""
         column, type_ = self._at
         times = table_of(spine, {_AT: column}, "the spine").read(_AT, type_)
         given = {_AT: times} | {name: spine.column(own) for name, own in fields.items()}
-        backfill = Backfill(self._engine()._catalog, events, strict=False, threads=1)
+        backfill = Backfill(self._catalog(), events, strict=False, threads=1)
         backfill.fail(self.failed)
         rows = backfill.run(table_of(pa.table(given), {name: name for name in given}, "the spine"), _AT)
         new = {id_: cause for id_, cause in backfill.failures().items() if id_ not in self.failed}
         return rows.to_arrow().columns[len(given) :], new
 
     def values(
-        self,
-        spine: pa.Table | pa.RecordBatch,
-        fields: Names,
-        events: Mapping[str, object],
-        schema: pa.Schema,
+        self, spine: Rows, fields: Aliases, events: Mapping[str, object], schema: pa.Schema
     ) -> list[pa.Array]:
         """The outputs as Spark takes them. Other tasks have run without a new failure, so one is fatal."""
         columns, new = self.run(spine, fields, events)
@@ -123,24 +121,24 @@ class Program:
             for column, field in zip(columns, schema, strict=True)
         ]
 
-    def _engine(self) -> Engine:
-        if self._token not in _engines:
-            if len(_engines) >= _MOST_ENGINES:
-                del _engines[next(iter(_engines))]
+    def _catalog(self) -> Catalog:
+        if self._token not in _catalogs:
+            if len(_catalogs) >= _MOST_CATALOGS:
+                del _catalogs[next(iter(_catalogs))]
             configs = [FeatureConfig.from_json(text) for text in self._configs]
             names = [config.name for config in configs]
-            _engines[self._token] = Engine(configs, features=names, functions=self._functions)
-        return _engines[self._token]
+            _catalogs[self._token] = catalog_of(Engine(configs, features=names, functions=self._functions))
+        return _catalogs[self._token]
 
 
 @dataclass(frozen=True)
 class Aggregate:
-    """A stage's aggregates, for the rows and the events of one bucket of keys."""
+    """A cogroup's aggregates, for the rows and the events of one bucket of keys."""
 
-    program: Program
-    fields: Names
+    subgraph: Subgraph
+    fields: Aliases
     source: str
-    columns: Names
+    columns: Aliases
     schema: pa.Schema  # of the aggregates
 
     def run(self, spine: pa.Table, events: pa.Table) -> pa.Table:
@@ -148,13 +146,10 @@ class Aggregate:
             return self.schema.insert(0, pa.field(ROW, pa.int64())).empty_table()
         if TIEBREAK in events.column_names:
             ties = events.column(TIEBREAK)
-            events = events.take(
-                pc.sort_indices(
-                    pa.table([ties.is_valid(), ties], ["a", "b"]), [("a", "ascending"), ("b", "ascending")]
-                )
-            )
+            order = pa.table({"has": ties.is_valid(), "tie": ties})
+            events = events.take(pc.sort_indices(order, [("has", "ascending"), ("tie", "ascending")]))
         given = {self.source: table_of(events, self.columns, f"source {self.source}")}
-        values = self.program.values(spine, self.fields, given, self.schema)
+        values = self.subgraph.values(spine, self.fields, given, self.schema)
         table = pa.table([spine.column(ROW), *values], [ROW, *self.schema.names])
         return pa.Table.from_batches(table.to_batches(_BATCH_ROWS))
 
@@ -163,23 +158,20 @@ class Aggregate:
 class Finish:
     """The features, from the spine's columns and the aggregates that were joined to them."""
 
-    program: Program
-    fields: Names
-    sources: Sequence[str]
+    subgraph: Subgraph
+    fields: Aliases
+    no_events: Mapping[str, object]  # an empty table for each source
     kept: Sequence[str]  # of the spine's columns
     schema: pa.Schema  # of the features
 
     def run(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
-            values = self.program.values(batch, self.fields, self._no_events(), self.schema)
+            values = self.subgraph.values(batch, self.fields, self.no_events, self.schema)
             yield pa.record_batch([*map(batch.column, self.kept), *values], [*self.kept, *self.schema.names])
 
     def try_externs(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Gives the externs that fail, in place of the features."""
         causes: dict[str, str] = {}
         for batch in batches:
-            causes = self.program.run(batch, self.fields, self._no_events())[1] | causes
+            causes = self.subgraph.run(batch, self.fields, self.no_events)[1] | causes
         yield causes_batch(causes)
-
-    def _no_events(self) -> dict[str, object]:
-        return {source: {} for source in self.sources}

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from f3l.base.errors import InputError
 from f3l.base.words import show
 from f3l.graph import types
-from f3l.stores.views import Declared
+from f3l.graph.analysis import Declared
 from f3l.tables.convert.arrays import from_arrow
 from f3l.tables.convert.values import Text, field_column
 from f3l.tables.in_memory import ArrowColumn
@@ -64,12 +64,11 @@ def matching(column: Callable[[Declared], pa.Array], key: Key) -> Flags:
 
 def copy_of(table: Table, kept: Flags, in_use: Collection[Declared]) -> Table:
     """`Table.take` would keep every row alive behind the ones that it shows."""
-    rows = np.asarray(table._all_rows())[kept]
-    columns = [
-        _copied(column, rows, [type_ for wanted, type_ in in_use if table.find(wanted) == name])
-        for name, column in zip(table.names, table._columns, strict=True)
-    ]
-    return Table(table.label, table.names, columns, len(rows), loose_names=table._loose_names)
+
+    def copied(name: str, column: Column, rows: Rows) -> Column:
+        return _copied(column, rows, [type_ for wanted, type_ in in_use if table.find(wanted) == name])
+
+    return table.remade(kept, copied)
 
 
 def _copied(column: Column, rows: Rows, in_use: list[str]) -> Column:
@@ -99,28 +98,28 @@ class _Settled(Column):
     """Part of a file's column. How a cell reads may depend on the others, so types in use are fixed now."""
 
     def __init__(self, whole: Column, rows: Rows, in_use: list[str]) -> None:
-        self._arrays: dict[str | None, pa.Array] = {}
+        self.arrays: dict[str | None, pa.Array] = {}
         for declared in {None, types.STR, *in_use}:
             with (
                 contextlib.suppress(Unfit, Mismatch, pa.ArrowException, ValueError, TypeError, OverflowError),
                 warnings.catch_warnings(action="ignore"),
             ):
-                self._arrays[declared] = _taken(whole.typed(declared) if declared else whole.raw(), rows)
-        if (text := self._arrays.get(types.STR)) is not None and text.equals(
-            self._arrays.get(None, pa.nulls(0))
+                self.arrays[declared] = _taken(whole.typed(declared) if declared else whole.raw(), rows)
+        if (text := self.arrays.get(types.STR)) is not None and text.equals(
+            self.arrays.get(None, pa.nulls(0))
         ):
-            self._arrays[None] = text
+            self.arrays[None] = text
         if isinstance(whole, _Settled):
-            self._arrays |= {declared: _taken(array, rows) for declared, array in whole._arrays.items()}
+            self.arrays |= {declared: _taken(array, rows) for declared, array in whole.arrays.items()}
 
     def typed(self, declared: str) -> pa.Array:
-        if declared in self._arrays:
-            return self._arrays[declared]
-        if types.STR in self._arrays:
-            return from_cells(self._arrays[types.STR], declared, Spelling())
+        if declared in self.arrays:
+            return self.arrays[declared]
+        if types.STR in self.arrays:
+            return from_cells(self.arrays[types.STR], declared, Spelling())
         return from_arrow(self.raw(), declared)
 
     def raw(self) -> pa.Array:
-        if None not in self._arrays:
+        if None not in self.arrays:
             raise Unfit("the column can't be read")
-        return self._arrays[None]
+        return self.arrays[None]

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+import time
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
 from f3l.base.durations import SECOND, UNITS, duration
 from f3l.base.errors import InputError
 from f3l.base.limits import INT_MAX
 from f3l.base.words import show
+from f3l.graph.analysis import ENDLESS
 
 # A request may lie this far in the past and still have the whole retention. Events are dropped only
 # after twice as long, so that hosts' clocks may differ by as much again.
@@ -29,6 +31,24 @@ def checked(retention: Retention | None) -> dict[str, timedelta | None]:
 
 def nanoseconds(span: timedelta) -> int:
     return span // _MICROSECOND * 1000
+
+
+def refusals(source: str, span: timedelta, reaches: Mapping[int, Sequence[int]], now: int) -> dict[int, str]:
+    """The cause for each aggregate that would miss events, and so differ from its training data.
+
+    `reaches` has the source's aggregates by the age that they read back to, the farthest first.
+    """
+    kept = nanoseconds(span)
+    left = min(kept, kept + GRACE - (time.time_ns() - now))
+    causes: dict[int, str] = {}
+    for far, nodes in reaches.items():
+        if far <= left:
+            break
+        reach = "all of its history" if far == ENDLESS else f"back {written(far)}"
+        why = ": give it a shorter window" if far > kept else " from a request time that is too long ago"
+        cause = f"the store keeps {written(kept)} of source {show(source)}, and this reads {reach}{why}"
+        causes |= dict.fromkeys(nodes, cause)
+    return causes
 
 
 def written(span: int) -> str:

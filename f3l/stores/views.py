@@ -2,28 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
 
 from f3l._engine import core
 from f3l.base.words import show
+from f3l.graph.analysis import Declared
 from f3l.tables.mismatch import Mismatch
 from f3l.tables.reader import Columns, Reader
 
-Declared = tuple[str, str]  # a column's name and its declared type
-
 
 class Layout(NamedTuple):
+    """The columns by which events are ordered. A static source has no `at`."""
+
     keys: tuple[Declared, ...]
     at: Declared | None
 
 
 class Wanted(NamedTuple):
-    """What a plan reads of a source, under one key."""
+    """What a plan reads of a source, under one key. The plan's `nodes` fail where the read does, and
+    each of `column_nodes` where that column does."""
 
     source: str
     layout: Layout
     columns: tuple[Declared, ...]
+    nodes: Sequence[int]
+    column_nodes: Sequence[Collection[int]]
 
 
 class Bound(NamedTuple):
@@ -32,10 +40,22 @@ class Bound(NamedTuple):
     view: core.View | None
     failure: str | None = None
     column_failures: dict[int, str] = {}
+    is_untimed: bool = False  # whether the failure is an event without a time
 
 
 class Untimed(Mismatch):
     """An event has no time."""
+
+
+def ticks_of(times: pa.Array, column: str, place_of: Callable[[int], str]) -> npt.NDArray[np.int64]:
+    """A canonical time column in nanoseconds. Raises `Untimed`."""
+    if times.null_count:
+        raise _untimed(place_of(times.is_null().index(True).as_py()), column)
+    return np.asarray(times.view(pa.int64()))
+
+
+def _untimed(place: str, column: str) -> Untimed:
+    return Untimed(f"{place}, column {show(column)}: an event needs a time")
 
 
 class Arranged:
@@ -53,7 +73,7 @@ class Arranged:
         keys = [events.read(*key, scratch, kept) for key in layout.keys]
         times = None if layout.at is None else events.read(*layout.at, scratch, kept)
         if layout.at and times and (row := times.first_null()) is not None:
-            raise Untimed(f"{events.place_of(row)}, column {show(layout.at[0])}: an event needs a time")
+            raise _untimed(events.place_of(row), layout.at[0])
         self.segment = core.Segment(keys, times, events.rows, kept, scratch)
         self.times = times and self.segment.arrange(times, kept, scratch, False)
         if layout.at and self.times:

@@ -99,6 +99,12 @@ class Table:
         known = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
         return self._with_rows(known[np.asarray(indices, np.int64)])
 
+    def remade(self, kept: npt.NDArray[np.bool_], make: Callable[[str, Column, Rows], Column]) -> Table:
+        """The kept rows, in columns that `make` gives for each name, column and its rows that are kept."""
+        rows = np.asarray(self._all_rows())[kept]
+        columns = [make(name, column, rows) for name, column in zip(self.names, self._columns, strict=True)]
+        return Table(self.label, self.names, columns, len(rows), loose_names=self._loose_names)
+
     def pieces(self, rows: int) -> Iterator[Table]:
         """Slices of at most so many rows. A table of no rows gives one, which still has its columns."""
         return (self.slice(start, rows) for start in range(0, max(self.num_rows, 1), rows))

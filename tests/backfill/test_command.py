@@ -181,7 +181,7 @@ def test_a_models_features_come_in_its_order(run):
 # Functions that go wrong in the third piece, once the file is being written.
 MISHAPS = """
 import os, resource, signal
-from f3l.runtime import streaming
+from f3l.runtime.backfill import to_parquet
 to_parquet._MOST_BYTES = 4096
 signal.signal(signal.SIGINT, signal.default_int_handler)
 def mishap(boosts):

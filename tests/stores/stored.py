@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import f3l
-from f3l.stores.redis import definition, format1
+from f3l.stores.redis import format1
 from tests.plain.bridge import compiled
 
 GOLDEN = Path(__file__).parents[1] / "golden" / "redis-1.json"
@@ -90,7 +90,7 @@ class Replaying:
     def read(self, queries):
         text, shapes, members = self.parts
         try:
-            definition.load(text).kept(0)
+            format1.load_definition(text).kept(0)
             return [format1.decode(members, shapes, query.at, query.columns) for query in queries]
         except f3l.StoreError as error:
             return [error] * len(queries)

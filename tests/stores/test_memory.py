@@ -58,7 +58,7 @@ def as_form(form, folder):
 def test_an_erased_event_leaves_memory_and_the_rest_still_reads_as_any_type(form, tmp_path):
     store = f3l.MemoryStore({"ads": as_form(form, tmp_path)})
     idle = f3l.Engine(configs(), store=store)
-    old = weakref.ref(store._snapshot["ads"][0])
+    old = weakref.ref(store._shelf.snapshot["ads"][0])
     assert holds_secret(store)
     assert store.erase("ads", {"user": 1}) == 1
     assert not holds_secret(store)
@@ -85,4 +85,4 @@ def test_appends_lay_out_few_events_again_and_requests_none(monkeypatch):
         assert served(engine)["n"] == 10_000 + count
         assert len(laid_out) == before
     assert sum(laid_out) < 256 * 10
-    assert len(store._snapshot["ads"]) <= 9
+    assert len(store._shelf.snapshot["ads"]) <= 9

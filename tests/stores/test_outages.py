@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 import pytest
 
 import f3l
-from f3l.runtime import logs
+from f3l.stores import feed
 from tests.stores.conftest import BOTH_KEYS, configs, event, needs_redis, served
 
 pytestmark = needs_redis
@@ -41,7 +41,7 @@ class Server:
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
-    monkeypatch.setattr(logs.stores, "_subjects", {})
+    monkeypatch.setattr(feed._outages, "_subjects", {})
     server = Server(tmp_path)
     store = f3l.RedisStore(server.url)
     store.define(configs())

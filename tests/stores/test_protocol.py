@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import f3l
-from f3l.runtime import logs
+from f3l.stores import feed
 from tests.stores.conftest import configs, event, served
 
 TEXT = """
@@ -93,7 +93,7 @@ def test_it_may_state_a_retention():
 
 
 def test_an_outage_is_logged_once_a_minute(caplog, monkeypatch):
-    monkeypatch.setattr(logs.stores, "_subjects", {})
+    monkeypatch.setattr(feed._outages, "_subjects", {})
     engine = f3l.Engine(configs("feature n = ads.count()"), store=Scripted(lambda _: [OSError("100% down")]))
     for second in (0, 1, 59, 61, 62):
         monkeypatch.setattr("time.monotonic", lambda second=second: second)

@@ -13,11 +13,9 @@ import pyarrow.compute as pc
 
 from f3l.base.errors import InputError
 from f3l.graph import types
-from f3l.runtime.arrow import to_array
 from f3l.runtime.backfill.spine import fields_served
 from f3l.runtime.catalog import Catalog
-from f3l.runtime.exhaustion import out_of_memory
-from f3l.runtime.result import Floats, Result, float_type
+from f3l.runtime.result import Floats, Result, float_type, out_of_memory, to_array
 from f3l.tables.convert.instants import EPOCH
 from f3l.tables.intake import Table
 from f3l.tables.mismatch import Mismatch
@@ -26,7 +24,7 @@ _TILE = 256  # rows that are transposed at once
 
 
 class RowsResult(Result):
-    """A row for each row of the spine. `exact` has, by position, the features that no float holds."""
+    """A backfill's, with a row for each of the spine's. `exact` has, by position, what no float holds."""
 
     __slots__ = ("_errors", "_exact", "_matrix", "_spine")
 

@@ -14,13 +14,12 @@ import pyarrow as pa
 
 from f3l._engine import core
 from f3l.base.errors import NotReady
-from f3l.plan.planner import Plan
 from f3l.plan.values import FLOAT
-from f3l.runtime.arrow import to_array
 from f3l.runtime.backfill.result import RowsResult
 from f3l.runtime.backfill.spine import Spine, refuse_clashes
-from f3l.runtime.catalog import Catalog
-from f3l.runtime.walk import Causes, walk
+from f3l.runtime.catalog import Catalog, Causes
+from f3l.runtime.request import walk
+from f3l.runtime.result import to_array
 from f3l.tables.intake import as_table
 
 _CHUNK_BYTES = 16 << 20  # of a chunk's vectors
@@ -56,34 +55,32 @@ class Backfill:
         chunk_rows: int | None = None,
     ) -> None:
         self._catalog = catalog
-        self._loaded = loaded = catalog.backfilling
+        self._bound = bound = catalog.backfilling
         self._strict = strict
         self._threads = threads or usable_cores()
-        fitting = _CHUNK_BYTES // (8 * len(loaded.plan.nodes) + 8)
+        fitting = _CHUNK_BYTES // (8 * len(bound.plan.nodes) + 8)
         self._chunk_rows = chunk_rows or min(max(fitting, _FEWEST_ROWS), _MOST_ROWS)
-        self._is_swept = all(emitted.op != "begin_lanes" for emitted in loaded.plan.ops)
-        self._views, failures = (
-            loaded.sources.stored() if events is None else loaded.sources.with_tables(events, None)
-        )
-        self.failed: Causes = loaded.causes | failures
+        self._is_swept = all(emitted.op != "begin_lanes" for emitted in bound.plan.ops)
+        _, self._views, failures = bound.feed.whole({} if events is None else events)
+        self.failed: Causes = bound.causes | failures
         # The matrix holds a float exactly. Any other value is kept as an Arrow column too.
-        self._exact = [at for at, place in enumerate(loaded.plan.outputs) if place.kind != FLOAT]
+        self._exact = [at for at, place in enumerate(bound.plan.outputs) if place.kind != FLOAT]
 
     def failures(self) -> dict[str, str]:
         """`failed` by node ID, which means the same in another plan."""
-        return {self._loaded.plan.nodes[number - 1].id: cause for number, cause in self.failed.items()}
+        return {self._bound.plan.nodes[number - 1].id: cause for number, cause in self.failed.items()}
 
     def fail(self, failures: Mapping[str, str]) -> None:
         """Takes over what has failed elsewhere, by node ID."""
         if failures:
-            nodes = enumerate(self._loaded.plan.nodes, 1)
+            nodes = enumerate(self._bound.plan.nodes, 1)
             self.failed |= {number: failures[node.id] for number, node in nodes if node.id in failures}
 
     def run(self, given: Any, at: str, on_rows: Callable[[int], None] | None = None) -> RowsResult:
         """After each chunk, `on_rows` is told how many rows are done."""
         table = as_table(given, "the spine", keep=True)
         refuse_clashes(table, self._catalog)
-        spine = Spine(table, at, self._loaded)
+        spine = Spine(table, at, self._bound)
         self.failed = spine.causes | self.failed  # an input's first cause stays
         matrix = np.empty((table.num_rows, len(self._catalog.numeric)))
         while True:  # an extern that fails in one chunk must fail in all, or rows would depend on the split
@@ -133,7 +130,7 @@ class Backfill:
     def _run_chunk(
         self, spine: Spine, matrix: npt.NDArray[np.float64], stop: core.Stop, first: int, rows: int
     ) -> _Part:
-        plan = self._loaded.plan
+        plan = self._bound.plan
         run = plan.program.start(0, rows)
         run.stop_on(stop)
 
@@ -148,7 +145,7 @@ class Backfill:
             supply(field.place, spine.columns.get(field.place.node))
         run.attach(self._views)
         causes = self.failed.copy()
-        walk(run, plan, self._catalog.host.functions, causes)
+        walk(run, plan, self._catalog.host.functions, causes, causes, None)
         if matrix.size:
             run.write_rows(matrix, spine.order[first : first + rows])
         exact = [
@@ -158,7 +155,7 @@ class Backfill:
 
     def _touched_by_failures(self) -> dict[str, str]:
         """The features that read a failed node, even under a `fallback`."""
-        plan: Plan = self._loaded.plan
+        plan = self._bound.plan
         causes: dict[str, str | None] = {}
         for number, node in enumerate(plan.nodes, 1):
             beneath = (causes[operand.id] for operand in node.inputs)

@@ -11,8 +11,7 @@ from f3l.base.errors import InputError
 from f3l.base.words import show
 from f3l.graph import types
 from f3l.plan.inputs import Field
-from f3l.runtime.catalog import BoundPlan, Catalog
-from f3l.runtime.walk import Causes
+from f3l.runtime.catalog import BoundPlan, Catalog, Causes
 from f3l.tables.intake import Table
 from f3l.tables.mismatch import Mismatch
 
@@ -20,26 +19,23 @@ _MOST_STRETCH = 16  # a chunk grows up to so many times its size rather than spl
 
 
 class Spine:
-    """Rows are taken by key and time, so that each key's events are filtered once."""
+    """The rows of a backfill, as columns of the core. They are taken by key and time, so that each key's
+    events are filtered once."""
 
-    def __init__(self, table: Table, at: str, loaded: BoundPlan) -> None:
+    def __init__(self, table: Table, at: str, bound: BoundPlan) -> None:
         self._memory = core.Memory()
         self._table = table
-        self.times = self._times(at, loaded)
+        self.times = self._times(at, bound)
         self.columns: dict[int, core.Column] = {}  # by the field's node
         self.causes: Causes = {}
-        requests = {field.name for field in loaded.fields if field.scope == "request"}
-        for field in loaded.fields:
+        for field, column in columns_of(table, bound):
             try:
-                self.columns[field.place.node] = self._read(column_of(table, field, requests), field.type)
+                self.columns[field.place.node] = self._read(column, field.type)
             except Mismatch as mismatch:
                 self.causes[field.place.node] = str(mismatch)
-        widest = max(loaded.plan.reads, key=lambda read: (bool(read.keys), len(read.columns)), default=None)
-        keys = [
-            self.columns[key.node]
-            for key in (widest.key_places[0] if widest else ())
-            if key.node in self.columns
-        ]
+        widest = max(bound.plan.reads, key=lambda read: (bool(read.keys), len(read.columns)), default=None)
+        places = widest.key_places[0] if widest else ()
+        keys = [self.columns[place.node] for place in places if place.node in self.columns]
         self.segment = core.Segment(keys, self.times, table.num_rows, self._memory, core.Memory())
         self.order = self.segment.order()
 
@@ -60,9 +56,9 @@ class Spine:
             self._table.column(name, declared), core.type_of(declared), self._memory, self._memory
         )
 
-    def _times(self, at: str, loaded: BoundPlan) -> core.Column:
+    def _times(self, at: str, bound: BoundPlan) -> core.Column:
         try:
-            times = self._read(at, time_type(at, loaded))
+            times = self._read(at, time_type(at, bound))
         except Mismatch as mismatch:
             raise InputError(str(mismatch)) from None
         if (row := times.first_null()) is not None:
@@ -70,36 +66,40 @@ class Spine:
         return times
 
 
-def time_type(at: str, loaded: BoundPlan) -> str:
+def time_type(at: str, bound: BoundPlan) -> str:
     """The column may hold epoch numbers if a field or a source's time of its name declares their unit."""
     if not isinstance(at, str):
         raise InputError(f"at must name the spine's time column, and not be {type(at).__name__}")
-    declared = [(field.name, field.type) for field in loaded.fields]
-    declared += [read.at for read in loaded.plan.reads if read.at]
+    declared = [(field.name, field.type) for field in bound.fields]
+    declared += [read.at for read in bound.plan.reads if read.at]
     units = {type_ for name, type_ in declared if name == at and types.epoch_unit(type_)}
     return units.pop() if len(units) == 1 else types.TIME
 
 
-def column_of(table: Table, field: Field, request_fields: set[str]) -> str:
-    """`candidate.x` or `request.x` if the spine has it. Where both have an `x`, that is the request's."""
-    in_full = f"{field.scope}.{field.name}"
-    is_taken = field.scope == "candidate" and field.name in request_fields
-    return in_full if is_taken or table.find(in_full) is not None else field.name
+def columns_of(table: Table, bound: BoundPlan) -> Iterator[tuple[Field, str]]:
+    """Each field's column: `candidate.x` or `request.x` if the spine has it, and otherwise `x`.
+
+    Where both have an `x`, that is the request's.
+    """
+    requests = {field.name for field in bound.fields if field.scope == "request"}
+    for field in bound.fields:
+        in_full = f"{field.scope}.{field.name}"
+        is_taken = field.scope == "candidate" and field.name in requests
+        yield field, in_full if is_taken or table.find(in_full) is not None else field.name
 
 
-def fields_served(table: Table, name: str, loaded: BoundPlan) -> list[Field]:
+def fields_served(table: Table, name: str, bound: BoundPlan) -> list[Field]:
     """The fields that take their values from the column."""
-    requests = {field.name for field in loaded.fields if field.scope == "request"}
-    return [field for field in loaded.fields if table.find(column_of(table, field, requests)) == name]
+    return [field for field, column in columns_of(table, bound) if table.find(column) == name]
 
 
 def refuse_clashes(table: Table, catalog: Catalog) -> None:
     """A feature may have a spine column's name only if it is that column."""
-    loaded = catalog.backfilling
+    bound = catalog.backfilling
     for name in table.names:
         if name in catalog.positions:
-            node = loaded.plan.outputs[catalog.positions[name]].node
-            if all(field.place.node != node for field in fields_served(table, name, loaded)):
+            node = bound.plan.outputs[catalog.positions[name]].node
+            if all(field.place.node != node for field in fields_served(table, name, bound)):
                 raise InputError(
                     f"{show(name)} is both a column of the spine and a different feature: rename one"
                 )

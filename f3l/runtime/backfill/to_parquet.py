@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -25,10 +24,12 @@ _FEWEST_BYTES, _MOST_BYTES, _WANTED_ROWS = 32 << 20, 256 << 20, 16_384
 _SPINE_BYTES = 128  # a guess at a row of the spine
 _TRIAL_ROWS = 1024  # show how large text, lists and maps are
 
-Progress = Callable[[str, int, int], None]  # the stage, rows done, and rows in all
+Progress = Callable[[str, int, int], None]  # a title, rows done, and rows in all
 
 
 class Written(NamedTuple):
+    """What a finished file holds."""
+
     rows: int
     features: dict[str, dict[str, str | None]]  # each one's ID and type
     errors: dict[str, str]
@@ -68,45 +69,36 @@ def write_backfill(
 ) -> Written:
     """Where it raises, whatever was at `path` stays as it was."""
     total = count_rows(spine, "the spine")
-    if total is None:  # it can't be streamed, and a pipe can't be read twice
+    if total is None:  # it can't be read in pieces, and a pipe can't be read twice
         spine = as_table(spine, "the spine")
         total = spine.num_rows
-    backfill, stage = Backfill(catalog, events, strict), "Backfill"
-    while (
-        written := _attempt(catalog, backfill, spine, at, path, partial(on_progress, stage), total)
-    ) is None:
-        stage = "Backfill, again without what failed"
+    backfill = Backfill(catalog, events, strict)
+
+    def attempt(title: str) -> Written | None:
+        """None where an input failed after rows were written: it must fail for those too."""
+        pieces, features, rows, failures = _Pieces(catalog), _described(catalog), 0, 0
+        with WholeParquet(path) as file:
+            for piece in pieces.of(spine):
+                result = backfill.run(piece, at, lambda done: on_progress(title, rows + done, total))  # noqa: B023
+                if file.schema is None:
+                    errors, failures = result.errors, len(backfill.failed)
+                elif len(backfill.failed) > failures:
+                    return None
+                table = result.to_arrow()
+                del result  # its matrix is as large as the table
+                if file.schema is None:
+                    file.start(_with_ids(table.schema, at, features, errors))
+                _check_types(table.schema, file.schema, piece)
+                file.write(table)
+                pieces.measure(table)
+                rows += table.num_rows
+            file.finish()
+        return Written(rows, features, errors)
+
+    written = attempt("Backfill")
+    while written is None:
+        written = attempt("Backfill, again without what failed")
     return written
-
-
-def _attempt(
-    catalog: Catalog,
-    backfill: Backfill,
-    spine: object,
-    at: str,
-    path: str,
-    on_rows: Callable[[int, int], None],
-    total: int,
-) -> Written | None:
-    """None where an input failed after rows were written: it must fail for those too."""
-    pieces, features, rows, failures = _Pieces(catalog), _described(catalog), 0, 0
-    with WholeParquet(path) as file:
-        for piece in pieces.of(spine):
-            result = backfill.run(piece, at, lambda done: on_rows(rows + done, total))  # noqa: B023
-            if file.schema is None:
-                errors, failures = result.errors, len(backfill.failed)
-            elif len(backfill.failed) > failures:
-                return None
-            table = result.to_arrow()
-            del result  # its matrix is as large as the table
-            if file.schema is None:
-                file.start(_with_ids(table.schema, at, features, errors))
-            _check_types(table.schema, file.schema, piece)
-            file.write(table)
-            pieces.measure(table)
-            rows += table.num_rows
-        file.finish()
-    return Written(rows, features, errors)
 
 
 def _described(catalog: Catalog) -> dict[str, dict[str, str | None]]:

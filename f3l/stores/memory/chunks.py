@@ -6,13 +6,18 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from f3l._engine import core
+from f3l.base.limits import INT_MIN
+from f3l.graph.analysis import Declared
 from f3l.stores.erasure import Flags, copy_of
-from f3l.stores.views import Arranged, Declared, Layout, Untimed
+from f3l.stores.protocol import Query
+from f3l.stores.views import Arranged, Layout, Untimed, ticks_of
 from f3l.tables.convert import canonical
 from f3l.tables.intake import Table
 from f3l.tables.mismatch import Mismatch
+from f3l.tables.table import Rows
 
 _SMALL_TABLE = 4096  # rows: converting fewer costs mostly a fixed amount
 
@@ -44,6 +49,23 @@ class Chunk:
             except Mismatch as mismatch:
                 self.layouts[layout] = (Untimed if isinstance(mismatch, Untimed) else Mismatch)(str(mismatch))
         return self.layouts[layout]
+
+    def rows_for(self, query: Query) -> Rows:
+        """Those of the query's keys and span, in order. Raises `Mismatch` for a bad key or time."""
+        keys = [_comparable(self.column((name, query.columns[name]))) for name in query.key_columns]
+        found = np.full(self.rows, bool(query.keys))
+        if query.at is not None:
+            times = ticks_of(self.column((query.at, query.columns[query.at])), query.at, self.place_of)
+            found &= times >= (INT_MIN if query.start is None else query.start)
+            found &= query.end is None or times < query.end
+        for column, values in zip(keys, zip(*query.keys, strict=True), strict=False):
+            found &= np.asarray(pc.is_in(column, _comparable(pa.array(values, column.type))))
+        rows = np.flatnonzero(found)
+        if len(keys) < 2:
+            return rows
+        asked = set(query.keys)  # so far, a row's values may be those of different keys
+        own = zip(*(column.take(rows).to_pylist() for column in keys), strict=True)
+        return np.compress([key in asked for key in own], rows)
 
     def lay_out_like(self, other: Chunk) -> None:
         """Does now what the next request would otherwise wait for."""
@@ -84,6 +106,13 @@ class Chunk:
             if self.rows < _SMALL_TABLE * len(self.tables):
                 self._typed[column] = array
         return array
+
+
+def _comparable(keys: pa.Array) -> pa.Array:
+    """Times as a query has them, and -0.0 as 0.0, which is the same key."""
+    if keys.type == canonical.TIME:
+        return keys.view(canonical.INT)
+    return pc.add(keys, 0.0) if keys.type == canonical.FLOAT else keys
 
 
 def with_appended(chunks: tuple[Chunk, ...], new: Chunk) -> tuple[Chunk, ...]:

@@ -1,1 +1,1 @@
-"""Events in Redis. docs/stores.md describes the format, and what is assumed of the server."""
+"""Events in Redis. docs/redis.md describes the format, and what is assumed of the server."""

@@ -1,4 +1,4 @@
-"""An event as the member of a sorted set, and back.
+"""Format 1: a source's definition as JSON, and an event as the member of a sorted set.
 
 A member is a run of MessagePack values: a head, and then a value for each column of its *shape*. The head
 has the event's time, its batch's number, its row and its shape's ID. These are big-endian, so the order
@@ -19,11 +19,15 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from f3l.base.words import show
 from f3l.graph import types
+from f3l.stores.definition import SourceDefinition
 from f3l.stores.protocol import StoreError
 from f3l.tables.convert import canonical
 from f3l.tables.mismatch import Mismatch
 from f3l.tables.table import Table
+
+FORMAT = 1
 
 Shape = tuple[tuple[str, str], ...]  # each column's name and type
 
@@ -40,11 +44,19 @@ _decode = msgspec.msgpack.Decoder().decode
 
 
 class Damaged(StoreError):
+    """Stored bytes that no release of f3l wrote."""
+
     def __init__(self, what: str = "a stored event") -> None:
         super().__init__(f"{what} is damaged")
 
 
-class Events(NamedTuple):
+class _Versioned(msgspec.Struct):
+    """What a definition of any format has."""
+
+    format: int
+
+
+class StoredEvents(NamedTuple):
     """A table that is ready to be stored. A static one's times are all 0."""
 
     shape: Shape
@@ -75,6 +87,30 @@ class Events(NamedTuple):
         ]
 
 
+@functools.lru_cache(1024)
+def load_definition(text: bytes) -> SourceDefinition:
+    """Raises `StoreError`."""
+    try:
+        if (format_ := msgspec.json.decode(text, type=_Versioned).format) != FORMAT:
+            raise StoreError(
+                f"the source is stored in format {show(format_)}, and this release reads {FORMAT}"
+            )
+        found = msgspec.json.decode(text, type=SourceDefinition)
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        raise Damaged("the source's definition") from None
+    named = [name for index in found.indexes + found.building for name in index]
+    if not (
+        found.indexes
+        and all(map(types.is_declarable, found.columns.values()))
+        and all(types.value_type(found.columns.get(name, "")) in types.SCALARS for name in named)
+        and (found.at is None or types.value_type(found.columns.get(found.at, "")) == types.TIME)
+        and all(abs(time) < 1 << 63 for time in (found.retention or 0, found.complete_since or 0))
+        and (found.retention is None or found.retention > 0)
+    ):
+        raise Damaged("the source's definition")
+    return found
+
+
 def bound(time: int) -> bytes:
     """It sorts before every member of that time, and after every earlier one."""
     return _OPENING + (time + (1 << 63)).to_bytes(8)
@@ -97,9 +133,8 @@ def stored_columns(table: Table, declared: Mapping[str, str], at: str | None) ->
                 type_ = _own_type(table.raw(name).type)
                 columns[name] = type_, table.column(name, type_)
     names = sorted(columns)
-    return tuple((name, types.value_type(columns[name][0])) for name in names), [
-        columns[name][1] for name in names
-    ]
+    shape = tuple((name, types.value_type(columns[name][0])) for name in names)
+    return shape, [columns[name][1] for name in names]
 
 
 def plain(array: pa.Array, type_: str) -> list[Any]:
@@ -120,9 +155,9 @@ def decode(
             return {name: [] for name in wanted if name in known or name == at or not shapes}
         groups = dict.fromkeys(shapes, range(len(members))) if len(shapes) == 1 else _by_shape(members)
         if len(groups) == 1:
-            return _decode_alike(members, *groups, shapes=shapes, at=at, wanted=wanted)
+            return _decode_alike(members, next(iter(groups)), shapes, at, wanted)
         parts = [
-            _decode_alike([members[row] for row in rows], id_, shapes=shapes, at=at, wanted=wanted)
+            _decode_alike([members[row] for row in rows], id_, shapes, at, wanted)
             for id_, rows in groups.items()
         ]
         order = np.argsort(np.concatenate([np.asarray(rows) for rows in groups.values()]))
@@ -147,7 +182,6 @@ def _by_shape(members: Sequence[bytes]) -> dict[bytes, Any]:
 def _decode_alike(
     members: Sequence[bytes],
     id_: bytes,
-    *,
     shapes: Mapping[bytes, bytes],
     at: str | None,
     wanted: Collection[str],

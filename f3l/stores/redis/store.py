@@ -16,10 +16,11 @@ from f3l.base.errors import InputError
 from f3l.base.words import show
 from f3l.graph import types
 from f3l.graph.config import FeatureConfig
+from f3l.stores.definition import SourceDefinition, definitions_in, described
 from f3l.stores.protocol import Query, StoreError
 from f3l.stores.redis.connection import Command, Link
-from f3l.stores.redis.definition import Definition, Names, definitions_in, described, load
-from f3l.stores.redis.format1 import bound, decode
+from f3l.stores.redis.format1 import FORMAT, bound, decode, load_definition
+from f3l.stores.redis.keys import RedisKeys
 from f3l.stores.redis.writer import Writer, pairs, undefined
 from f3l.stores.retention import Retention, checked
 from f3l.tables.intake import as_table
@@ -38,7 +39,7 @@ class RedisStore:
             raise InputError(f"timeout is a number of seconds above 0 and up to 3,600, not {show(timeout)}")
         self._link = Link(url)
         self._timeout = timeout
-        self._definitions: dict[str, Definition] = {}
+        self._definitions: dict[str, SourceDefinition] = {}
         # The number and the rows done of each unnamed batch that failed, by its source and digest.
         self._unfinished: dict[tuple[str, bytes], tuple[int, int]] = {}
 
@@ -55,7 +56,7 @@ class RedisStore:
         It adds to what was defined before, and fills a new index from the events that are there.
         `retention` maps a source to how long its events are kept, such as "30d", or to None for ever.
         """
-        wanted, spans = definitions_in(configs), checked(retention)
+        wanted, spans = definitions_in(configs, FORMAT), checked(retention)
         for source in sorted(wanted.keys() | spans.keys()):
             writer = Writer(self._link, source)
             writer.define(wanted.get(source), spans)
@@ -69,7 +70,7 @@ class RedisStore:
         """
         if not isinstance(batch, str | None):
             raise InputError(f"batch must be text, not {type(batch).__name__}")
-        writer = self._writer(source)
+        writer = Writer(self._link, source)
         new = writer.prepare(as_table(table, f"source {source}"))
         if not new.table.num_rows:
             return 0
@@ -90,7 +91,7 @@ class RedisStore:
 
     def erase(self, source: str, key: Mapping[str, Any]) -> int:
         """Removes, under every index, the events whose columns have the key's values. Gives their number."""
-        return self._writer(source).erase(key)
+        return Writer(self._link, source).erase(key)
 
     def read(self, queries: Sequence[Query], /) -> list[Any]:
         """One round trip. The definition comes before the events and the shapes after: both cover them."""
@@ -109,13 +110,8 @@ class RedisStore:
     def __repr__(self) -> str:
         return f"<RedisStore: {self._link.label}>"
 
-    def _writer(self, source: str) -> Writer:
-        if not isinstance(source, str):
-            raise InputError(f"a source's name must be text, not {type(source).__name__}")
-        return Writer(self._link, source)
-
     def _commands(self, query: Query) -> list[Command]:
-        names = Names(self._link.prefix, query.source)
+        names = RedisKeys(self._link.prefix, query.source)
         start = b"-" if query.start is None else b"[" + bound(query.start)
         end = b"+" if query.end is None else b"(" + bound(query.end)
         ranges = [("ZRANGE", key, start, end, "BYLEX") for key in names.events(query.key_columns, query.keys)]
@@ -129,7 +125,7 @@ class RedisStore:
         try:
             if text is None:
                 raise StoreError(undefined(query.source))
-            definition = self._definitions[query.source] = load(text)
+            definition = self._definitions[query.source] = load_definition(text)
             _check(query, definition)
             return decode(list(itertools.chain(*ranges)), pairs(shapes), query.at, query.columns)
         except StoreError as error:
@@ -148,7 +144,7 @@ def batch_names(
 
     A static table gets none: it replaces rows, so loading an earlier version again is meant.
     """
-    timed = {source for source in files if store._writer(source).definition.at is not None}  # noqa: SLF001
+    timed = {it for it in files if Writer(store._link, it).definition.at is not None}  # noqa: SLF001
     return {it: given or (_digest(Path(file)) if it in timed else None) for it, file in files.items()}
 
 
@@ -164,7 +160,7 @@ def _digest(path: Path) -> str | None:
     return digest.hexdigest()[:32]
 
 
-def _check(query: Query, definition: Definition) -> None:
+def _check(query: Query, definition: SourceDefinition) -> None:
     if query.at != definition.at:
         raise StoreError(f"it is stored {described(definition.at)}, and is read {described(query.at)}")
     if query.key_columns not in definition.indexes:

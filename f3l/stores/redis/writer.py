@@ -21,13 +21,22 @@ import numpy as np
 from f3l.base.durations import SECOND
 from f3l.base.errors import InputError
 from f3l.base.words import show
+from f3l.stores.definition import Index, SourceDefinition, checked_name
 from f3l.stores.erasure import matching, typed_key
 from f3l.stores.protocol import StoreError
 from f3l.stores.redis.connection import Command, Link
-from f3l.stores.redis.definition import Definition, Index, Names, load
-from f3l.stores.redis.format1 import Events, columns_in, decode, plain, stored_columns, tick_of
+from f3l.stores.redis.format1 import (
+    StoredEvents,
+    columns_in,
+    decode,
+    load_definition,
+    plain,
+    stored_columns,
+    tick_of,
+)
+from f3l.stores.redis.keys import RedisKeys
 from f3l.stores.retention import GRACE, nanoseconds
-from f3l.tables.convert.canonical import INT
+from f3l.stores.views import ticks_of
 from f3l.tables.intake import Table, as_table
 from f3l.tables.mismatch import Mismatch
 
@@ -58,21 +67,17 @@ return #due
 class Batch:
     """A table on its way in. Its members follow from its number, so writing a piece again changes nothing."""
 
-    def __init__(self, table: Table, definition: Definition) -> None:
+    def __init__(self, table: Table, definition: SourceDefinition) -> None:
         """Raises `Mismatch`."""
         self.table = table
         self.number = 0
         self.done = 0
-        self.keys = {
-            index: definition.keys_in(table, index) for index in definition.indexes + definition.building
-        }
-        at = definition.at
-        times = None if at is None else table.column(at, definition.columns[at]).view(INT)
-        if times is not None and times.null_count:
-            row = times.is_null().index(True).as_py()
-            raise Mismatch(f"{table.place_of(row)}, column {show(at)}: an event needs a time")
-        ticks = np.zeros(table.num_rows, np.int64) if times is None else times.to_numpy()
-        self.events = Events(*stored_columns(table, definition.columns, at), ticks)
+        indexes, at = definition.indexes + definition.building, definition.at
+        self.keys = {index: _keys_in(table, index, definition) for index in indexes}
+        ticks = np.zeros(table.num_rows, np.int64)
+        if at is not None:
+            ticks = ticks_of(table.column(at, definition.columns[at]), at, table.place_of)
+        self.events = StoredEvents(*stored_columns(table, definition.columns, at), ticks)
 
     def digest(self) -> bytes:
         digest = hashlib.sha256()
@@ -82,19 +87,21 @@ class Batch:
 
 
 class Writer:
+    """Changes one source, by the definition that it last saw in Redis."""
+
     def __init__(self, link: Link, source: str) -> None:
-        self._link, self._source = link, source
-        self._names = Names(link.prefix, source)
+        self._link, self._source = link, checked_name(source)
+        self._names = RedisKeys(link.prefix, source)
         self._text: bytes | None = self._ask(("GET", self._names.definition))[0]
 
     @property
-    def definition(self) -> Definition:
+    def definition(self) -> SourceDefinition:
         if self._text is None:
             raise InputError(undefined(self._source))
-        return load(self._text)
+        return load_definition(self._text)
 
-    def define(self, wanted: Definition | None, retention: Mapping[str, timedelta | None]) -> None:
-        def changed() -> Definition:
+    def define(self, wanted: SourceDefinition | None, retention: Mapping[str, timedelta | None]) -> None:
+        def changed() -> SourceDefinition:
             new = wanted if wanted and self._text is None else self.definition
             new = new.adding(self._source, wanted) if wanted else new
             if self._source not in retention:
@@ -204,7 +211,7 @@ class Writer:
         def copying(members: list[bytes]) -> list[Command]:
             return self._adding(index, self._keys_in(self._table(members, index), index), members)
 
-        def finished() -> Definition:
+        def finished() -> SourceDefinition:
             indexes = tuple(dict.fromkeys([*self.definition.indexes, index]))
             return msgspec.structs.replace(_without(self.definition, index), indexes=indexes)
 
@@ -243,7 +250,7 @@ class Writer:
 
     def _keys_in(self, table: Table, index: Index) -> list[tuple[Any, ...]]:
         try:
-            return self.definition.keys_in(table, index)
+            return _keys_in(table, index, self.definition)
         except Mismatch as mismatch:
             raise InputError(str(mismatch)) from None
 
@@ -281,20 +288,14 @@ class Writer:
         return ((self.definition.retention or 0) + 2 * GRACE) // SECOND + 1
 
     def _sweeping(self, most: int) -> Command:
-        return (
-            "EVAL",
-            _SWEEP,
-            1,
-            self._names.directory,
-            self._lifetime() if self.definition.retention else "",
-            most,
-        )
+        lifetime = self._lifetime() if self.definition.retention else ""
+        return "EVAL", _SWEEP, 1, self._names.directory, lifetime, most
 
     def _sweep(self) -> None:
         while self._ask(self._sweeping(PIECE))[0] == PIECE:
             pass
 
-    def _redefine(self, changed: Callable[[], Definition]) -> None:
+    def _redefine(self, changed: Callable[[], SourceDefinition]) -> None:
         self._commit(lambda: [("SET", self._names.definition, msgspec.json.encode(changed()))])
         self._text = self._ask(("GET", self._names.definition))[0]
 
@@ -314,13 +315,18 @@ class Writer:
         return self._link.ask(_SECONDS, *commands)
 
 
-def _without(definition: Definition, index: Index) -> Definition:
-    return msgspec.structs.replace(
-        definition, building=tuple(it for it in definition.building if it != index)
-    )
+def _keys_in(table: Table, index: Index, definition: SourceDefinition) -> list[tuple[Any, ...]]:
+    """Each row's. Raises `Mismatch`."""
+    columns = [plain(table.column(it, definition.columns[it]), definition.columns[it]) for it in index]
+    return list(zip(*columns, strict=True)) if index else [()] * table.num_rows
 
 
-def _abandoning(definition: Definition, index: Index) -> Definition:
+def _without(definition: SourceDefinition, index: Index) -> SourceDefinition:
+    building = tuple(it for it in definition.building if it != index)
+    return msgspec.structs.replace(definition, building=building)
+
+
+def _abandoning(definition: SourceDefinition, index: Index) -> SourceDefinition:
     """The stored events don't fit its columns' types, so later ones need not either."""
     rest = _without(definition, index)
     unfit = set(index).difference([rest.at], *rest.indexes, *rest.building)

@@ -1,0 +1,162 @@
+"""The one interface through which a plan gets its events, whatever the store."""
+
+from __future__ import annotations
+
+import functools
+import logging
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from f3l._engine import core
+from f3l.base.errors import InputError
+from f3l.base.throttle import Throttled
+from f3l.base.words import first_line, show
+from f3l.stores.protocol import Query, Store, StoreError
+from f3l.stores.views import Bound, Wanted, bind_table
+from f3l.tables.reader import Reader
+
+_outages = Throttled("f3l.store", logging.WARNING)
+
+
+class Need(NamedTuple):
+    """What one request needs of a read, which is given by its number. The rest is as in a `Query`."""
+
+    read: int
+    keys: Sequence[tuple[Any, ...]]
+    start: int | None
+    end: int | None
+
+
+class Bounds(NamedTuple):
+    """Some reads' `Bound`s, and the same as a run takes them: views, and the cause of each failed node."""
+
+    each: Sequence[Bound]
+    views: list[core.View | None]
+    failures: dict[int, str]
+
+
+class Feed:
+    """A store's events for the reads of one plan. This base is the feed of an engine without a store."""
+
+    def __init__(self, store: Store | None, wanted: Sequence[Wanted]) -> None:
+        self.wanted = wanted
+        self._store = store
+        advice = "has no events: give the engine a store, or pass them"
+        self._absent = together(wanted, [Bound(None, f"source {show(it.source)} {advice}") for it in wanted])
+
+    @property
+    def retention(self) -> Mapping[str, timedelta | None]:
+        """It may change, and a store may learn it only by a fetch."""
+        return getattr(self._store, "retention", {})
+
+    def fixed(self) -> Bounds | None:
+        """Views of all reads that serve any key and time, or None where each request must `fetch`."""
+        return self._absent
+
+    def fetch(self, needs: Sequence[Need], memory: core.Memory) -> Sequence[Bound]:
+        """A `Bound` for each need, which lasts as long as the request's `memory`."""
+        each = self.under({}, memory)
+        return [each[need.read] for need in needs]
+
+    def under(self, tables: Mapping[str, Any], memory: core.Memory | None) -> list[Bound]:
+        """For each read, the caller's table of its source, or else what is there without a fetch.
+
+        `memory` is a request's own. Without it, the tables are laid out to be read many times.
+        """
+        if type(tables) is not dict:
+            checked_tables(tables)
+        each = list((self.fixed() or self._absent).each)
+        readers: dict[str, Reader] = {}
+        for at, wanted in enumerate(self.wanted):
+            source = wanted.source
+            if source in tables:
+                if source not in readers:
+                    readers[source] = Reader(tables[source], f"source {source}")
+                each[at] = bind_table(readers[source], wanted, memory)
+        return each
+
+    def whole(self, tables: Mapping[str, Any]) -> Bounds:
+        """Every event of every read, as a backfill needs. Raises `InputError` where some are lacking."""
+        for source in sorted({wanted.source for wanted in self.wanted} - checked_tables(tables).keys()):
+            lack = f"a backfill needs the whole log of {show(source)}"
+            if self.fixed() is None:
+                raise InputError(f"{lack}, and this store serves one request at a time: pass it in events")
+            if source in self.retention:
+                raise InputError(f"{lack}, and the store drops its old events: pass it in events")
+        return together(self.wanted, self.under(tables, None))
+
+
+class QueryFeed(Feed):
+    """The feed of any `Store`: each fetch is one call of its `read`."""
+
+    _store: Store
+
+    def fixed(self) -> None:
+        return None
+
+    def fetch(self, needs: Sequence[Need], memory: core.Memory) -> Sequence[Bound]:
+        wanted = [self.wanted[need.read] for need in needs]
+        answers = _ask(self._store, list(map(_query, wanted, needs)))
+        return [_bind_answer(answer, it, memory) for answer, it in zip(answers, wanted, strict=True)]
+
+
+@functools.singledispatch
+def feed_of(store: Store | None, wanted: Sequence[Wanted]) -> Feed:
+    """A class of store that can do better than its `read` registers its own feed here.
+
+    That goes by class, so no name of an attribute is taken from users' stores.
+    """
+    return Feed(store, wanted) if store is None else QueryFeed(store, wanted)
+
+
+def together(wanted: Sequence[Wanted], each: Sequence[Bound]) -> Bounds:
+    failures: dict[int, str] = {}
+    for read, (_, failure, column_failures, _) in zip(wanted, each, strict=True):
+        if failure is not None:
+            failures |= dict.fromkeys(read.nodes, failure)
+        for column, cause in column_failures.items():
+            failures |= dict.fromkeys(read.column_nodes[column], cause)
+    return Bounds(each, [bound.view for bound in each], failures)
+
+
+def checked_tables(tables: Mapping[str, Any]) -> Mapping[str, Any]:
+    if not isinstance(tables, Mapping):
+        raise InputError(f"events must be a dict of source name to table, not {type(tables).__name__}")
+    return tables
+
+
+def _query(wanted: Wanted, need: Need) -> Query:
+    keys, at = wanted.layout
+    columns: dict[str, str] = {}
+    for name, type_ in (*keys, *([at] if at else []), *wanted.columns):
+        columns.setdefault(name, type_)
+    names = tuple([name for name, _ in keys])
+    return Query(wanted.source, names, need.keys, at and at[0], need.start, need.end, columns)
+
+
+def _ask(store: Store, queries: list[Query]) -> Sequence[Any]:
+    try:
+        answers = store.read(queries)
+        if not isinstance(answers, list | tuple) or len(answers) != len(queries):
+            raise StoreError("a store's read must return a list with an answer for each query")
+    except Exception as error:  # the store's own, of any class
+        # Its traceback leads back to the answers, and the cycle would keep the request's buffer alive.
+        return [error.with_traceback(None)] * len(queries)
+    return answers
+
+
+def _bind_answer(answer: Any, wanted: Wanted, memory: core.Memory) -> Bound:
+    if not isinstance(answer, Exception):
+        try:
+            return bind_table(Reader(answer, f"source {wanted.source}"), wanted, memory)
+        except InputError as error:
+            answer = error
+    if isinstance(answer, MemoryError):
+        raise answer
+    reason = first_line(answer)
+    if not isinstance(answer, StoreError | InputError) and reason != type(answer).__name__:
+        reason = f"{type(answer).__name__}: {reason}"
+    cause = f"source {show(wanted.source)} can't be read: {reason}"
+    _outages.log(wanted.source, "%s", cause)
+    return Bound(None, cause)
