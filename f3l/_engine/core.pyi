@@ -11,10 +11,11 @@ _Floats = npt.NDArray[np.floating[Any]]
 OPS: dict[str, tuple[int, list[tuple[str, str]]]]  # the opcode, and each field's type and name
 BANKS: dict[str, tuple[int, int, int]]  # the family's number, its columns and its words a cell
 KERNELS: dict[str, int]
-STATISTICS: dict[str, int]
+STATISTICS: dict[str, tuple[int, str, str, str, str, str]]  # the number, and the rest of the row
 FRAMES: dict[str, int]
 KINDS: dict[str, int]
 CELL_SHIFT: int
+SIMD_WIDTH: int
 
 @final
 class Memory:
@@ -99,6 +100,7 @@ class Program:
         *,
         code: array[int],
         registers: dict[str, int],
+        columns: list[int],  # how many each view has
         constants: list[tuple[int, Type, Any]],
         lookups: list[tuple[Type, Any]],
         now: int,

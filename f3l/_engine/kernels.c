@@ -1,11 +1,11 @@
 /* The handlers and output writers. The build compiles this once for each instruction set, with
    KERNELS_NAME set to the name of its table. */
-#include "f3l/ops/classify.h"
 #include "f3l/ops/frames.h"
-#include "f3l/ops/fused.h"
 #include "f3l/ops/map.h"
-#include "f3l/ops/sweep.h"
 #include "f3l/output/dense.h"
+#include "f3l/scan/classify.h"
+#include "f3l/scan/fused.h"
+#include "f3l/scan/sweep.h"
 
 #define DEFINE_HANDLER(name, fields) \
     static void handle_##name(Run *run, const Header *op) { run_##name(run, (const Op_##name *)op); }

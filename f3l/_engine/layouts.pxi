@@ -13,18 +13,19 @@ cdef dict op_layouts():
     return layouts
 
 
-cdef dict bank_layouts():
-    lines = map(str.split, c.BANK_LAYOUTS.decode().splitlines())
-    return {name: (number, int(columns), int(words)) for number, (name, columns, words) in enumerate(lines)}
+cdef dict rows(const char *table):
+    """Each row's number and its cells, by its name."""
+    lines = [line.split(", ") for line in table.decode().splitlines()]
+    return {name: (number, *cells) for number, (name, *cells) in enumerate(lines)}
 
 
 OPS = op_layouts()
-BANKS = bank_layouts()
+BANKS = {name: tuple(map(int, row)) for name, row in rows(c.BANK_ROWS).items()}
 KERNELS = numbered(c.KERNEL_NAMES)
-STATISTICS = numbered(c.STATISTIC_NAMES)
+STATISTICS = rows(c.STATISTIC_ROWS)
 FRAMES = numbered(c.FRAME_NAMES)
 KINDS = numbered(c.KIND_NAMES)
-CELL_SHIFT = c.C_CELL_SHIFT
+CELL_SHIFT, SIMD_WIDTH = c.C_CELL_SHIFT, c.C_SIMD_WIDTH
 
 cdef enum Form:
     ONE, LISTED, RANGED
@@ -44,7 +45,7 @@ cdef bint fits(const uint32_t *code, size_t start, size_t end, list fields) exce
             return False
         if form == ONE and code[at] >= limit:
             return False
-        if form == RANGED and <size_t>code[at] + code[at + 1] + c.LANES > limit:
+        if form == RANGED and <size_t>code[at] + code[at + 1] + c.C_SIMD_WIDTH > limit:
             return False
         if form == LISTED:
             if code[at] < start or code[at] + c.round_up(code[at + 1], 8) > end:
@@ -56,21 +57,28 @@ cdef bint fits(const uint32_t *code, size_t start, size_t end, list fields) exce
     return True
 
 
-cdef void check_code(const uint32_t *code, size_t length, dict registers) except *:
+cdef void check_code(const uint32_t *code, size_t length, dict registers, const uint32_t *columns) except *:
     """Every index in every op lies within what it indexes, so that no handler need look."""
     sizes = registers | {
         "Number": UINT32_MAX,
+        "Flag": 2,
+        "Class": c.MOST_CODES,
         "Jump": length + 1,
         "KernelId": len(KERNELS),
         "StatisticId": len(STATISTICS),
-        "BankId": len(BANKS),
+        "FamilyId": len(BANKS),
         "KindId": len(KINDS),
     }
     cdef list layouts = [[form_and_limit(role, sizes) for role, _ in fields] for _, fields in OPS.values()]
+    cdef Memory memory = Memory()
+    cdef c.Limits limits
+    memset(&limits, 0, sizeof(limits))
+    limits.code, limits.columns, limits.words = code, columns, <uint32_t *>memory.allocate(4 * length, 4)
     cdef size_t start = 0, end
     while start < length:
         end = start + code[start + 1] if start + 1 < length else start
         is_whole = start < end <= length and code[start] < len(layouts)
-        if not (is_whole and fits(code, start, end, layouts[code[start]])):
+        is_sound = is_whole and fits(code, start, end, layouts[code[start]])
+        if not (is_sound and c.is_within_limits(&limits, <const c.Header *>(code + start))):
             raise ValueError(f"the op at word {start} of the program is unsound")
         start = end

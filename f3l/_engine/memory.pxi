@@ -27,7 +27,7 @@ cdef class Memory:
         return memory
 
     cdef c.Vector new_vector(self, c.Kind kind, size_t count) except *:
-        cdef size_t padded = c.round_up(count + 1, c.LANES)
+        cdef size_t padded = c.round_up(count + 1, c.C_SIMD_WIDTH)
         cdef c.Vector vector
         memset(&vector, 0, sizeof(vector))
         vector.kind = kind

@@ -17,7 +17,7 @@ cdef extern from "f3l/base/arena.h" nogil:
 
 
 cdef extern from "f3l/base/value.h" nogil:
-    enum: LANES
+    enum: C_SIMD_WIDTH "SIMD_WIDTH", MOST_CODES
 
     ctypedef enum Kind:
         KIND_FLOAT, KIND_INT, KIND_TEXT, KIND_COLLECTION
@@ -132,14 +132,23 @@ cdef extern from "f3l/program.h" nogil:
     enum: FRAME_SLOTS, FRAME_ROWS, C_CELL_SHIFT "CELL_SHIFT"
 
     const char *OP_LAYOUTS
-    const char *BANK_LAYOUTS
+    const char *BANK_ROWS
     const char *KERNEL_NAMES
-    const char *STATISTIC_NAMES
+    const char *STATISTIC_ROWS
     const char *FRAME_NAMES
     const char *KIND_NAMES
 
     ctypedef struct Header:
         uint32_t opcode, size
+
+
+cdef extern from "f3l/check.h" nogil:
+    ctypedef struct Limits:
+        const uint32_t *code
+        const uint32_t *columns
+        uint32_t *words
+
+    bint is_within_limits(Limits *limits, const Header *op)
 
 
 cdef extern from "f3l/readiness.h" nogil:

@@ -57,8 +57,8 @@ cdef class Program:
     cdef Memory memory
     cdef list buffers, scratches
 
-    def __init__(self, *, code, dict registers, list constants, list lookups, uint32_t now, tuple graph,
-                 list outputs, list once, list each, bint portable):
+    def __init__(self, *, code, dict registers, list columns, list constants, list lookups, uint32_t now,
+                 tuple graph, list outputs, list once, list each, bint portable):
         cdef size_t at
         self.memory = Memory()
         self.buffers = []
@@ -67,7 +67,7 @@ cdef class Program:
         self.now = now
         self.blank.code = self.copy_of(code)
         self.end = <const c.Header *>(self.blank.code + <size_t>len(code))
-        check_code(self.blank.code, len(code), registers)
+        check_code(self.blank.code, len(code), registers, self.copy_of(columns))
         self.blank.sizes = c.Sizes(
             slots=registers["Slot"], vectors=registers["VectorId"], frames=registers["FrameId"],
             views=registers["ViewId"], classes=registers["ClassesId"], bitmaps=registers["BitmapId"],

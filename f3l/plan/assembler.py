@@ -8,9 +8,8 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from f3l._engine import core
-from f3l._engine.core import type_of
+from f3l._engine.core import SIMD_WIDTH, type_of
 
-LANES = 4  # a kernel may write up to the next multiple of this
 _LIST_STEP = 8
 
 
@@ -47,8 +46,8 @@ class Assembler:
         return range(first, first + count)
 
     def reserve_run(self, count: int) -> range:
-        """Slots that a kernel writes."""
-        return self.reserve("Slot", -(-count // LANES) * LANES)[:count]
+        """Slots that a kernel writes, which it may do up to a multiple of SIMD_WIDTH."""
+        return self.reserve("Slot", -(-count // SIMD_WIDTH) * SIMD_WIDTH)[:count]
 
     def need(self, role: str, count: int) -> None:
         """Room for a scan's own registers. Every scan numbers them from 0."""
@@ -89,7 +88,7 @@ class Assembler:
         self.code[begin + _record(op)[2] - 1] = len(self.code)
 
     def sizes(self, **counts: int) -> dict[str, int]:
-        padded = {role: self.registers[role] + LANES for role in ("Slot", "VectorId")}
+        padded = {role: self.registers[role] + SIMD_WIDTH for role in ("Slot", "VectorId")}
         return self.registers | padded | counts | {"LookupId": len(self.lookups)}
 
 

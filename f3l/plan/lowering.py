@@ -8,19 +8,19 @@ from f3l._engine.core import type_of
 from f3l.graph import types
 from f3l.graph.analysis import source_of
 from f3l.graph.node import Node
+from f3l.graph.ops import OPS
 from f3l.plan.assembler import Assembler
 from f3l.plan.inputs import Read
 from f3l.plan.scalars import lower_scalar
-from f3l.plan.scan.chains import Chain, Varying, extend, match_of, unite
-from f3l.plan.scan.scan import Keyed, Lanes, Lowered, Scan
-from f3l.plan.scan.statistics import NEEDS_NOW
+from f3l.plan.scan.chains import Chain, Varying, equality_of, extend, unite
+from f3l.plan.scan.scan import Keyed, Lowered, Match, Scan
 from f3l.plan.schedule import assign
 from f3l.plan.values import ALWAYS_READY, FLOAT, INT, ROWS, SLOTS, STAGE_DEPTH, Builder, Frame, Value
 
 _NOTHING: Varying = {}
 
 
-class Lowering:
+class PlanLowering:
     """With `by_row`, as in a backfill, every field and the time have a value for each row."""
 
     def __init__(self, assembler: Assembler, by_row: bool) -> None:
@@ -128,11 +128,11 @@ class Lowering:
         scan = self._scan(node, chain.source, SLOTS)
         if not chain.matches:
             return scan.add(node, chain)
-        found = filter(None, (match_of(condition, self._varying) for condition in chain.matches))
+        found = filter(None, (equality_of(condition, self._varying) for condition in chain.matches))
         matches = sorted(found, key=lambda match: match.of_row.id)
         keys = tuple(self.builder.convert(self.values[row.id], row.type, row.type) for _, row in matches)
         columns = tuple(scan.events(event, event.type) for event, _ in matches)
-        return scan.add(node, chain, Lanes(self.builder.distinct(keys), columns))
+        return scan.add(node, chain, Match(self.builder.distinct(keys), columns))
 
     def _for_rows(self, node: Node, chain: Chain, varying: Varying) -> Value:
         """A sweep over each key's rows, unless an event's part in the aggregate depends on the row."""
@@ -146,7 +146,7 @@ class Lowering:
             plain, limit = latest.chain.grouped_by(chain.group), latest.limit
         is_since = node.op in (".since_first", ".since_last") and chain.group is None
         needs_row = varying or chain.varying or source_of(chain.source).arrived or plain.latest
-        if needs_row or (node.op in NEEDS_NOW and not is_since):
+        if needs_row or (OPS[node.op].needs_time and not is_since):
             return self._scan(node, chain.source, ROWS).add(node, chain)
         value = self._scan(node, chain.source, ROWS, is_sweep=True).add(node, plain, limit=limit)
         return (

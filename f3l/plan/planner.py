@@ -16,7 +16,7 @@ from f3l.graph.analysis import needs_all
 from f3l.graph.node import Node, in_dependency_order
 from f3l.plan.assembler import Assembler, Emitted
 from f3l.plan.inputs import Extern, Field, Read, Stage
-from f3l.plan.lowering import Lowering
+from f3l.plan.lowering import PlanLowering
 from f3l.plan.scan.fusion import Fusion
 from f3l.plan.stages import emit_stages
 from f3l.plan.values import ALWAYS_READY, ROWS, SLOTS, Value
@@ -63,7 +63,7 @@ class Plan:
 def make_plan(outputs: Sequence[Node], tuning: Tuning, by_row: bool = False) -> Plan:
     """Any value node may be an output. With `by_row`, each row is a request of its own."""
     assembler = Assembler()
-    lowering = Lowering(assembler, by_row)
+    lowering = PlanLowering(assembler, by_row)
     builder, numbers = lowering.builder, lowering.numbers
     nodes = in_dependency_order(outputs)
     edges: list[int] = []
@@ -89,6 +89,7 @@ def make_plan(outputs: Sequence[Node], tuning: Tuning, by_row: bool = False) -> 
     program = core.Program(
         code=assembler.code,
         registers=assembler.sizes(NodeId=len(nodes) + 1, PauseId=len(pauses)),
+        columns=[len(read.columns) for it in pauses if isinstance(it, Stage) for read in it.reads],
         constants=assembler.constants,
         lookups=assembler.lookups,
         now=assembler.reserve("Slot", 0).start if by_row else lowering.now.index,

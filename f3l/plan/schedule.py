@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from f3l._engine import core
-from f3l.plan.assembler import LANES, Assembler
+from f3l._engine.core import SIMD_WIDTH
+from f3l.plan.assembler import Assembler
 from f3l.plan.values import FLOAT, SLOTS, STAGE_DEPTH, Value
 
 
@@ -86,7 +87,7 @@ def _emit_run(assembler: Assembler, run: list[Value], homes: dict[Value, Value])
         assembler.emit(first.op, "", nodes, sources=[value.operands[0].index for value in run], **fields)
     elif first.frame is SLOTS:
         operands = [value.operands[at].index for at in range(len(first.operands)) for value in run]
-        operands += operands[-1:] * (-len(run) % LANES)
+        operands += operands[-1:] * (-len(run) % SIMD_WIDTH)
         fields["operand_kinds"] = [operand.kind for operand in first.operands]
         assembler.emit(
             "map_slots", first.op, nodes, kernel=core.KERNELS[first.op], operands=operands, **fields

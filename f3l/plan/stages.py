@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from f3l.plan.inputs import Extern, Stage
-from f3l.plan.lowering import Lowering
+from f3l.plan.lowering import PlanLowering
 from f3l.plan.scan.emit import emit_scan
 from f3l.plan.scan.fusion import Fusion
 from f3l.plan.scan.scan import Keyed
@@ -11,7 +11,7 @@ from f3l.plan.schedule import emit_values
 from f3l.plan.values import ALWAYS_READY, STAGE_DEPTH, Value
 
 
-def emit_stages(lowering: Lowering, fusion: Fusion, outputs: list[Value]) -> list[Extern | Stage]:
+def emit_stages(lowering: PlanLowering, fusion: Fusion, outputs: list[Value]) -> list[Extern | Stage]:
     """Gives what the walk pauses for, in order. A fetch comes as soon as its keys are known."""
     assembler, pending = lowering.builder.assembler, lowering.builder.pending
     pauses: list[Extern | Stage] = []

@@ -1,9 +1,10 @@
 /* The physical program: every op, kernel, statistic and bank, declared once.
 
    `_engine` exports these lists by name to the planner. Their numbers are never stored, so they may
-   change freely. An op's contract stands beside its handler, `run_<name>`, in ops/. */
+   change freely. An op's contract stands beside its handler, `run_<name>`. */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
 /* A program is an array of 32-bit words. Each op is a header, its fields, and then its lists.
@@ -13,15 +14,16 @@ typedef struct {
     uint32_t size; /* in words, lists included */
 } Header;
 
-typedef uint32_t Number, Slot, VectorId, NodeId, FrameId, ViewId, LookupId, ClassesId, BitmapId, IdsId,
-    EdgeId, MeasureId, KernelId, StatisticId, BankId, KindId, PauseId, Jump;
+typedef uint32_t Slot, VectorId, NodeId, FrameId, ViewId, LookupId, ClassesId, BitmapId, IdsId, EdgeId,
+    MeasureId, KernelId, StatisticId, FamilyId, KindId, PauseId, Class, Flag, Jump;
+typedef uint32_t Number; /* check.h has the limit of each that indexes something */
 
 /* A list starts at an offset in the program. It is followed by its last item, up to a multiple of 8. */
 typedef struct {
     uint32_t start, count;
 } List;
-typedef List NumberList, SlotList, VectorIdList, NodeIdList, ClassesIdList, BitmapIdList, IdsIdList,
-    EdgeIdList, KindIdList;
+typedef List NumberList, ClassList, SlotList, VectorIdList, NodeIdList, ClassesIdList, BitmapIdList,
+    IdsIdList, EdgeIdList, KindIdList;
 
 /* Consecutive registers. */
 typedef struct {
@@ -46,33 +48,34 @@ typedef struct {
     OP(look_up, FrameId frame; SlotList sources; KindId kind; VectorIdRange targets;)                        \
     OP(new_results, FrameId frame; KindIdList kinds; VectorIdRange targets;)                                 \
     OP(begin_lanes, FrameId frame; VectorIdList sources; SlotRange loaded; Jump end;)                        \
-    OP(next_lane, SlotList results; Number nullable; Number may_point; VectorIdRange targets;)               \
-    /* ops/bind.h */                                                                                         \
+    OP(next_lane, SlotList results; Number nullable; Flag may_point; VectorIdRange targets;)                 \
+    /* scan/bind.h */                                                                                        \
     OP(fetch, PauseId pause; ViewId last;)                                                                   \
     OP(bind, ViewId view; SlotList keys; KindIdList key_kinds; Slot now; Slot earliest; Slot reach;          \
        NumberList columns; KindIdList kinds; VectorIdRange targets; VectorId times;)                         \
     OP(find_edges, Slot now; SlotList ages;)                                                                 \
-    /* ops/classify.h */                                                                                     \
-    OP(classify_equal, VectorId source; LookupId constants; NumberList classes; ClassesId target;)           \
-    OP(classify_ordered, VectorId source; Slot constants; NumberList classes; ClassesId target;)             \
-    OP(identify, VectorId source; Number in_order; IdsId target;)                                            \
+    /* scan/classify.h */                                                                                    \
+    OP(classify_equal, VectorId source; LookupId constants; ClassList classes; ClassesId target;)            \
+    OP(classify_ordered, VectorId source; Slot constants; ClassList classes; ClassesId target;)              \
+    OP(identify, VectorId source; Flag in_order; IdsId target;)                                              \
     OP(match, FrameId frame; VectorIdList keys; IdsId target;)                                               \
-    /* ops/select.h */                                                                                       \
-    OP(mark, ClassesId source; NumberList classes; Number negated; BitmapId target;)                         \
+    /* scan/select.h */                                                                                      \
+    OP(mark, ClassesId source; ClassList classes; Flag negated; BitmapId target;)                            \
     OP(latest, BitmapIdList terms; EdgeId near; EdgeId far; Slot limit; BitmapId target;)                    \
     OP(select, BitmapIdList terms; EdgeId near; EdgeIdList fars; Number listed;)                             \
-    /* ops/aggregate.h and ops/grouped.h */                                                                  \
+    /* scan/series.h and scan/groups.h */                                                                    \
     OP(measure, StatisticId statistic; KindId kind; VectorIdList values; IdsIdList ids; IdsIdList groups;    \
-       Slot parameter; Number is_whole; MeasureId target;)                                                   \
+       Slot parameter; Flag is_whole; MeasureId target;)                                                     \
     OP(series, MeasureId measure; NumberList windows; SlotRange targets;)                                    \
     OP(matched, MeasureId measure; NumberList windows; IdsId lanes; VectorIdRange targets;)                  \
-    /* ops/fused.h */                                                                                        \
+    /* scan/fused.h */                                                                                       \
     OP(open_pass, EdgeId near; EdgeId far; Number cells; Number routes; Number banks; Number most_hits;)     \
     OP(add_route, ClassesIdList sources; NumberList radices; NumberList starts; NumberList cells;)           \
-    OP(add_bank, BankId family; VectorIdList columns; IdsIdList ids;)                                        \
+    OP(add_bank, FamilyId family; VectorIdList columns; IdsIdList ids;)                                      \
     OP(advance, EdgeId edge;)                                                                                \
-    OP(snapshot, Number bank; StatisticId statistic; Slot parameter; NumberList places; SlotRange targets;)  \
-    /* ops/sweep.h */                                                                                        \
+    OP(read_cells, Number bank; StatisticId statistic; Slot parameter; NumberList places;                    \
+       SlotRange targets;)                                                                                   \
+    /* scan/sweep.h */                                                                                       \
     OP(begin_keys, VectorIdList keys; VectorId now; SlotRange loaded; Jump end;)                             \
     OP(next_key, )                                                                                           \
     OP(find_row_edges, SlotList ages;)                                                                       \
@@ -93,21 +96,37 @@ typedef struct {
     K(list) K(in) K(item) K(entry) K(length) K(take) K(keys) K(values) K(float_items) K(overlap) K(jaccard)  \
     K(dot)
 
+/* Each statistic's row: its accumulator in statistics/ where it gives a float, and where it gives another
+   kind; the ids that it needs of its values; and the bank that has its twin for floats, and for ints. */
 #define F3L_STATISTICS(S)                                                                                    \
-    S(COUNT) S(SUM) S(MEAN) S(MIN) S(MAX) S(VAR) S(STD) S(FIRST) S(LAST) S(NEWEST) S(QUANTILE) S(DISTINCT)   \
-    S(MODE) S(TOP_K) S(LAST_K) S(LAST_K_DISTINCT)
+    S(COUNT,           COUNT,         COUNT,         NO_IDS,       SUMS,    NO_BANK)                         \
+    S(SUM,             FLOAT_SUM,     INT_SUM,       NO_IDS,       SUMS,    INTS)                            \
+    S(MEAN,            MEAN,          MEAN,          NO_IDS,       MOMENTS, NO_BANK)                         \
+    S(MIN,             FLOAT_EXTREME, EXTREME,       NO_IDS,       MOMENTS, INTS)                            \
+    S(MAX,             FLOAT_EXTREME, EXTREME,       NO_IDS,       MOMENTS, INTS)                            \
+    S(VAR,             SPREAD,        SPREAD,        NO_IDS,       MOMENTS, NO_BANK)                         \
+    S(STD,             SPREAD,        SPREAD,        NO_IDS,       MOMENTS, NO_BANK)                         \
+    S(FIRST,           FLOAT_END,     END,           NO_IDS,       NO_BANK, NO_BANK)                         \
+    S(LAST,            FLOAT_END,     END,           NO_IDS,       SPARE,   NO_BANK)                         \
+    S(NEWEST,          FLOAT_END,     END,           NO_IDS,       NO_BANK, NO_BANK)                         \
+    S(QUANTILE,        QUANTILE,      QUANTILE,      NO_IDS,       NO_BANK, NO_BANK)                         \
+    S(DISTINCT,        DISTINCT,      DISTINCT,      IDS,          SEEN,    NO_BANK)                         \
+    S(MODE,            MOST_FREQUENT, MOST_FREQUENT, ORDERED_IDS,  NO_BANK, NO_BANK)                         \
+    S(TOP_K,           MOST_FREQUENT, MOST_FREQUENT, ORDERED_IDS,  NO_BANK, NO_BANK)                         \
+    S(LAST_K,          NEWEST_VALUES, NEWEST_VALUES, NO_IDS,       NO_BANK, NO_BANK)                         \
+    S(LAST_K_DISTINCT, NEWEST_VALUES, NEWEST_VALUES, IDS,          NO_BANK, NO_BANK)
 
 /* What a fused pass keeps for each cell: the family's name, its columns and its words, of which
-   SUMS takes only as many as it has columns. See ops/banks.h. */
+   SUMS takes only as many as it has columns. See scan/banks.h. */
 #define F3L_BANKS(BANK) BANK(MOMENTS, 4, 16) BANK(SUMS, 16, 16) BANK(INTS, 4, 12) BANK(SEEN, 1, 1)
 
-/* A route's entry is a cell shifted by so many bits, which leaves room for an event of the batch. */
+/* A route's entry is a cell shifted by so many bits, which leaves room for an event of the burst. */
 enum { CELL_SHIFT = 8 };
 
 #define DECLARE_RECORD(name, fields) typedef struct { Header header; fields } Op_##name;
 #define DECLARE_OPCODE(name, fields) OPCODE_##name,
 #define DECLARE_FRAME(name) FRAME_##name,
-#define DECLARE_STATISTIC(name) STATISTIC_##name,
+#define DECLARE_STATISTIC(name, ...) STATISTIC_##name,
 #define DECLARE_BANK(name, columns, words) BANK_##name,
 
 F3L_OPS(DECLARE_RECORD)
@@ -116,13 +135,18 @@ typedef enum { F3L_STATISTICS(DECLARE_STATISTIC) } Statistic;
 typedef enum { F3L_BANKS(DECLARE_BANK) } Family;
 enum { F3L_FRAMES(DECLARE_FRAME) };
 
+#define LIST_WORDS(name, columns, words) words,
+static inline size_t cell_words(Family family, size_t columns) {
+    return family == BANK_SUMS ? columns : (size_t[]){F3L_BANKS(LIST_WORDS)}[family];
+}
+
 #define SPELL_OP(name, fields) #name ": " #fields "\n"
-#define SPELL_BANK(name, columns, words) #name " " #columns " " #words "\n"
+#define SPELL_ROW(...) #__VA_ARGS__ "\n"
 #define SPELL(name) #name " "
 
 #define OP_LAYOUTS F3L_OPS(SPELL_OP)
-#define BANK_LAYOUTS F3L_BANKS(SPELL_BANK)
+#define BANK_ROWS F3L_BANKS(SPELL_ROW)
 #define KERNEL_NAMES F3L_KERNELS(SPELL)
-#define STATISTIC_NAMES F3L_STATISTICS(SPELL)
+#define STATISTIC_ROWS F3L_STATISTICS(SPELL_ROW)
 #define FRAME_NAMES F3L_FRAMES(SPELL)
 #define KIND_NAMES F3L_KINDS(SPELL)

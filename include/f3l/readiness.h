@@ -36,6 +36,7 @@ static inline void spread_failure(Readiness *readiness, const Graph *graph, uint
         uint32_t node = readiness->pending[--pending];
         for (size_t edge = graph->starts[node]; edge < graph->starts[node + 1]; edge++) {
             uint32_t dependent = graph->dependents[edge];
+            assert(node < dependent && dependent < graph->count);
             if (is_ready(readiness, dependent) && !is_ready(readiness, graph->alternatives[edge])) {
                 clear_ready(readiness, dependent, failed);
                 readiness->pending[pending++] = dependent;

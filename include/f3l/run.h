@@ -1,9 +1,8 @@
 /* The state of one walk over a program. */
 #pragma once
 
-#include "f3l/data/segment.h"
-#include "f3l/program.h"
 #include "f3l/readiness.h"
+#include "f3l/scan/scan.h"
 
 /* A vector has a value for each lane of its frame. Rows are candidates, or a backfill's spine rows. */
 typedef struct {
@@ -15,103 +14,7 @@ typedef struct {
     Index index;
 } Frame;
 
-/* A dense id for each event. */
-typedef struct {
-    const uint32_t *of_event;
-    size_t count;
-    Vector values;     /* by id; id 0 is null */
-    uint32_t *tallies; /* all 0 between uses */
-    double *totals;    /* likewise; only for ids in order */
-    uint32_t *stamps;  /* equal to `stamp` for the ids that the present use has seen */
-    uint32_t stamp;
-} Ids;
-
-/* An aggregate, apart from the events that it is taken over. */
-typedef struct {
-    Statistic statistic;
-    Kind kind; /* of the statistic */
-    const Vector *values;
-    Ids *ids;    /* of the values */
-    Ids *groups; /* for `group_by`, in the keys' order */
-    Word parameter;
-    bool is_whole; /* ints held as floats: they add exactly in any order */
-} Measure;
-
-/* The events that meet a filter, newest first, and how many lie in each of some nested windows. */
-typedef struct {
-    uint64_t *bits;
-    uint32_t *before; /* how many bits are set in the words before */
-    uint32_t *events;
-    uint32_t *ends;
-} Selection;
-
-/* Some selected events, by group. */
-typedef struct {
-    const Ids *by; /* NULL once the selection changes */
-    const uint32_t *of;
-    size_t size;
-    size_t count;
-    uint32_t *groups, *ends, *events;
-} Partition;
-
-typedef struct {
-    const uint16_t *of_event; /* the joint class */
-    const uint32_t *starts, *cells;
-} Route;
-
-typedef struct {
-    Family family;
-    const Vector *const *columns; /* a multiple of LANES */
-    size_t column_count;
-    const Ids *ids;
-    Word *cells;
-    Word *staged; /* the batch's values, event by event */
-    uint64_t *seen;
-    bool has_met_null;
-} Bank;
-
-typedef struct {
-    size_t batch, at, end; /* events: where the staged ones start, the next, and past the last */
-    size_t cell_count, route_count, bank_count;
-    Route *routes;
-    Bank *banks;
-    uint32_t *hits;
-} Pass;
-
-/* A backfill's rows of one key, newest first. */
-typedef struct {
-    Segment by_key;
-    size_t key;
-    const uint32_t *rows;
-    size_t count;
-    const Word *times;      /* by row */
-    uint32_t *edges;        /* `count` positions for each edge */
-    size_t range_count;     /* rows in a row often see the same selected events */
-    uint32_t *starts, *ends, *range_of_row;
-} Sweep;
-
-/* A class for each event. A loop meets one dictionary again and again, so its classes are kept too. */
-typedef struct {
-    const uint8_t *of_event;
-    const void *op, *dictionary;
-    uint8_t of_code[MOST_CODES];
-} Classes;
-
-/* One key's events, numbered newest first, and all that is known about them. It lives in `scratch`. */
-typedef struct {
-    size_t older; /* events beyond the plan's reach */
-    bool is_joined; /* from several segments, and so with dictionaries that last only for this scan */
-    const Word *times;
-    uint32_t *edges; /* for each age that bounds a window, how many events are no older */
-    Classes *classes;
-    const uint64_t **bitmaps;
-    Ids *ids;
-    Measure *measures;
-    Selection selection;
-    Partition partition;
-    Pass pass;
-} Scan;
-
+/* The ops that are being repeated, for each lane or each key. */
 typedef struct {
     const Header *begin, *body;
     size_t lane;
@@ -212,6 +115,7 @@ static inline Vector vector_at(const Run *run, Location where) {
 }
 
 static inline size_t lane_of(const Run *run, FrameId frame, size_t row) {
+    assert(frame != FRAME_EVENTS && (frame == FRAME_SLOTS || row < run->frames[FRAME_ROWS].width));
     const uint32_t *lanes = run->frames[frame].lane_of_row;
     return lanes ? lanes[row] : frame == FRAME_SLOTS ? 0 : row;
 }

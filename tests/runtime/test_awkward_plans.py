@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import f3l
-from f3l.plan.assembler import LANES
+from f3l._engine.core import SIMD_WIDTH
 from f3l.plan.scan import classes
 from f3l.plan.scan.banks import Banks
 from f3l.plan.scan.statistics import Measure
@@ -45,7 +45,7 @@ def test_a_list_may_have_a_word_that_only_another_chunk_of_the_spine_has():
 def test_a_run_of_slots_can_be_gathered_in_whole_vectors(count):
     engine = engine_of("\n".join(f"feature f{n} = [request.x{', 0.5' * 6}, {n}.0]" for n in range(count)))
     (op,) = engine._plan.ops
-    padded = [-(-words // 8) * 8 for words in (8, 7 * count + -(-count // LANES) * LANES, count)]
+    padded = [-(-words // 8) * 8 for words in (8, 7 * count + -(-count // SIMD_WIDTH) * SIMD_WIDTH, count)]
     assert (op.op, engine._plan.words - op.offset) == ("map_slots", 12 + sum(padded))
     assert engine.extract({"x": 1.0})[f"f{count - 1}"] == [1.0, *[0.5] * 6, count - 1]
 

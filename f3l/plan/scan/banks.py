@@ -1,4 +1,4 @@
-"""Gives each measure of a fused pass a column of a bank. include/f3l/ops/banks.h describes the families."""
+"""Gives each measure of a fused pass a column of a bank. include/f3l/scan/banks.h describes the families."""
 
 from __future__ import annotations
 
@@ -7,17 +7,20 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from f3l._engine import core
-from f3l.plan.assembler import LANES
+from f3l._engine.core import SIMD_WIDTH
 from f3l.plan.scan.statistics import Measure
-from f3l.plan.values import FLOAT, INT, Value
+from f3l.plan.values import Value
 
-_BANKED = {
-    FLOAT: {"COUNT", "SUM", "MEAN", "MIN", "MAX", "VAR", "STD", "LAST", "DISTINCT"},
-    INT: {"SUM", "MIN", "MAX"},
-}
 _MOMENTS = [("MOMENTS", 0), ("MOMENTS", 1)]
-_RIDER = ("MOMENTS", 2)  # keeps only its newest value
 _SUMS = [("SUMS", column) for column in range(core.BANKS["SUMS"][1])]
+# For each bank that a statistic's row may name, the columns that will do.
+_HOMES = {
+    "MOMENTS": _MOMENTS,
+    "INTS": [("INTS", 0), ("INTS", 1)],
+    "SEEN": [("SEEN", 0)],
+    "SUMS": _SUMS + _MOMENTS,
+    "SPARE": [("MOMENTS", 2), *_MOMENTS],  # the third column keeps only its newest value
+}
 
 _Choice = tuple[str, int]  # a family, and one of its columns
 
@@ -30,8 +33,8 @@ class Bank(NamedTuple):
 
     @property
     def width(self) -> int:
-        """Of its staged columns."""
-        return 0 if self.family == "SEEN" else (max(self.columns) // LANES + 1) * LANES
+        """Of its packed columns."""
+        return 0 if self.family == "SEEN" else (max(self.columns) // SIMD_WIDTH + 1) * SIMD_WIDTH
 
     @property
     def words(self) -> int:
@@ -39,14 +42,10 @@ class Bank(NamedTuple):
         return self.width if self.family == "SUMS" else core.BANKS[self.family][2]
 
 
-class Place(NamedTuple):
+class BankColumn(NamedTuple):
     bank: int
     column: int
     statistic: str
-
-
-def fits_a_bank(measure: Measure) -> bool:
-    return not measure.groups and measure.statistic in _BANKED.get(measure.kind, ())
 
 
 class Banks:
@@ -57,20 +56,16 @@ class Banks:
         self._of_family: dict[str, list[int]] = {family: [] for family in core.BANKS}
         self._taken: Counter[_Choice] = Counter()  # in so many of the family's banks, from its first
         self._holders: dict[tuple[_Choice, Value | str], int] = {}
-        by_need = {"SUM": 1, "LAST": 2, "COUNT": 3}  # the others need all of MOMENTS, and go first
-        ordered = sorted(dict.fromkeys(measures), key=lambda measure: by_need.get(measure.statistic, 0))
+        turns = {"SUMS": 1, "SPARE": 2}  # a count comes last, since any bank of moments has it
+        ordered = sorted(dict.fromkeys(measures), key=lambda it: turns.get(it.bank, 0) if it.values else 3)
         self.places = {measure: self._place(measure) for measure in ordered}
 
-    def _place(self, measure: Measure) -> Place:
+    def _place(self, measure: Measure) -> BankColumn:
         if measure.values is None:
             if moments := self._of_family["MOMENTS"]:
-                return Place(moments[0], 0, "COUNT")
-            return Place(*self._column(ONES, _SUMS), "SUM")
-        homes = {"DISTINCT": [("SEEN", 0)], "SUM": _SUMS + _MOMENTS, "LAST": [_RIDER, *_MOMENTS]}
-        choices = (
-            [("INTS", 0), ("INTS", 1)] if measure.kind == INT else homes.get(measure.statistic, _MOMENTS)
-        )
-        return Place(*self._column(measure.values, choices), measure.statistic)
+                return BankColumn(moments[0], 0, "COUNT")
+            return BankColumn(*self._column(ONES, _SUMS), "SUM")
+        return BankColumn(*self._column(measure.values, _HOMES[measure.bank]), measure.statistic)
 
     def _column(self, values: Value | str, choices: list[_Choice]) -> tuple[int, int]:
         """One that has the values, or else a free one, or else the first choice in a new bank."""

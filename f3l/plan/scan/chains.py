@@ -21,7 +21,7 @@ class Latest(msgspec.Struct, eq=False, gc=False):
     limit: int
 
 
-class Match(NamedTuple):
+class Equality(NamedTuple):
     """The condition that an expression over events equals a value of the candidate's."""
 
     of_event: Node
@@ -75,7 +75,7 @@ def extend(chain: Chain, step: Node, varying: dict[str, Varying]) -> Chain:
     conditions = operand.inputs if operand.op == "and" else (operand,)
     if not varying[operand.id]:
         return replace(chain, conditions=chain.conditions + conditions)
-    matches = tuple(condition for condition in conditions if match_of(condition, varying))
+    matches = tuple(condition for condition in conditions if equality_of(condition, varying))
     others = tuple(condition for condition in conditions if condition not in matches)
     united = unite([chain.varying, *(varying[condition.id] for condition in others)])
     return replace(
@@ -83,10 +83,10 @@ def extend(chain: Chain, step: Node, varying: dict[str, Varying]) -> Chain:
     )
 
 
-def match_of(condition: Node, varying: dict[str, Varying]) -> Match | None:
+def equality_of(condition: Node, varying: dict[str, Varying]) -> Equality | None:
     if condition.op != "equal" or condition.inputs[0].type != condition.inputs[1].type:
         return None
     of_row, of_event = sorted(condition.inputs, key=lambda side: side.source_id is not None)
     if of_row.source_id is None and varying[of_row.id] and of_event.source_id and not varying[of_event.id]:
-        return Match(of_event, of_row)
+        return Equality(of_event, of_row)
     return None

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from f3l.plan.assembler import Scanned
 from f3l.plan.scan.fusion import Fusion, emit_fused
 from f3l.plan.scan.registers import Registers
-from f3l.plan.scan.scan import Lanes, Request, Scan, Term
+from f3l.plan.scan.scan import Aggregation, Match, Scan, Term
 from f3l.plan.scan.statistics import Measure
 from f3l.plan.schedule import assign, emit_values, indices
 from f3l.plan.values import ALWAYS_READY, FLOAT, INT, MOST_COUNT, SLOTS, Value
@@ -15,7 +15,7 @@ from f3l.plan.values import ALWAYS_READY, FLOAT, INT, MOST_COUNT, SLOTS, Value
 
 def emit_scan(scan: Scan, fusion: Fusion) -> None:
     registers = Registers(scan)
-    registers.assembler.scan = Scanned(scan.read.source, tuple(_nodes(scan, scan.requests)))
+    registers.assembler.scan = Scanned(scan.read.source, tuple(_nodes(scan, scan.aggregations)))
     if scan.is_sweep:
         _emit_sweep(scan, registers)
     elif scan.frame is SLOTS:
@@ -81,59 +81,55 @@ def _emit_aggregates(scan: Scan, registers: Registers, fusion: Fusion) -> None:
     assembler.emit("find_edges", now=scan.now.index, ages=registers.age_slots())
     emit_values(assembler, scan.builder.pending)
     registers.bitmaps(term for term in scan.terms.values() if term.latest)
-    selections: dict[tuple[tuple[Term, ...], int], list[Request]] = {}
-    for request in emit_fused(scan, registers, fusion):
-        selections.setdefault((request.terms, request.near), []).append(request)
-    for requests in selections.values():
-        _emit_selection(scan, registers, requests)
+    selections: dict[tuple[tuple[Term, ...], int], list[Aggregation]] = {}
+    for each in emit_fused(scan, registers, fusion):
+        selections.setdefault((each.terms, each.near), []).append(each)
+    for aggregations in selections.values():
+        _emit_selection(scan, registers, aggregations)
 
 
-def _needs_list(measure: Measure, lanes: Lanes | None = None) -> bool:
-    return measure.statistic != "COUNT" or measure.groups is not None or lanes is not None
+def _needs_list(measure: Measure, match: Match | None = None) -> bool:
+    return measure.statistic != "COUNT" or measure.groups is not None or match is not None
 
 
-def _nodes(scan: Scan, requests: Iterable[Request]) -> list[int]:
-    return [scan.requests[request].node for request in requests]
+def _nodes(scan: Scan, aggregations: Iterable[Aggregation]) -> list[int]:
+    return [scan.aggregations[each].node for each in aggregations]
 
 
-def _emit_selection(scan: Scan, registers: Registers, requests: list[Request]) -> None:
+def _emit_selection(scan: Scan, registers: Registers, aggregations: list[Aggregation]) -> None:
     """One filter's nested windows. Each measure takes them all in one pass, a map one at a time."""
     assembler = registers.assembler
-    requests.sort(
-        key=lambda request: (request.far, request.measure.groups.index if request.measure.groups else -1)
-    )
-    window_of = {far: window for window, far in enumerate(sorted({request.far for request in requests}))}
-    listed = [
-        window_of[request.far] + 1 for request in requests if _needs_list(request.measure, request.lanes)
-    ]
+    aggregations.sort(key=lambda each: (each.far, each.measure.groups.index if each.measure.groups else -1))
+    window_of = {far: window for window, far in enumerate(sorted({each.far for each in aggregations}))}
+    listed = [window_of[each.far] + 1 for each in aggregations if _needs_list(each.measure, each.match)]
     assembler.emit(
         "select",
         "",
-        _nodes(scan, requests),
-        terms=registers.bitmaps(requests[0].terms),
-        near=registers.edges[requests[0].near],
+        _nodes(scan, aggregations),
+        terms=registers.bitmaps(aggregations[0].terms),
+        near=registers.edges[aggregations[0].near],
         fars=[registers.edges[far] for far in window_of],
         listed=max(listed, default=0),
     )
-    series: dict[tuple[Measure, Lanes | None, int], list[Request]] = {}
-    for request in requests:
-        apart = request.far if request.measure.groups else 0  # so that maps of one window share its partition
-        series.setdefault((request.measure, request.lanes, apart), []).append(request)
-    for (measure, lanes, _), nested in series.items():
+    series: dict[tuple[Measure, Match | None, int], list[Aggregation]] = {}
+    for each in aggregations:
+        apart = each.far if each.measure.groups else 0  # so that maps of one window share its partition
+        series.setdefault((each.measure, each.match, apart), []).append(each)
+    for (measure, match, _), nested in series.items():
         assembler.emit(
-            "matched" if lanes else "series",
+            "matched" if match else "series",
             measure.statistic.lower(),
             _nodes(scan, nested),
             measure=registers.measure(measure),
-            windows=[window_of[request.far] for request in nested],
-            lanes=lanes and registers.lanes(lanes),
-            targets=assign(assembler, [scan.requests[request] for request in nested]),
+            windows=[window_of[each.far] for each in nested],
+            lanes=match and registers.match(match),
+            targets=assign(assembler, [scan.aggregations[each] for each in nested]),
         )
 
 
 def _emit_sweep(scan: Scan, registers: Registers) -> None:
     assembler = registers.assembler
-    _emit_results(scan, registers, list(scan.requests.values()))
+    _emit_results(scan, registers, list(scan.aggregations.values()))
     scan.keys = [Value(key.kind, SLOTS, ALWAYS_READY) for key in scan.keys]  # a field may be a key twice
     earliest = Value(INT, SLOTS, ALWAYS_READY)
     loaded = assign(assembler, [*scan.keys, scan.now, earliest])
@@ -143,13 +139,13 @@ def _emit_sweep(scan: Scan, registers: Registers) -> None:
     _emit_bind(scan, registers, earliest)
     assembler.emit("find_row_edges", ages=registers.age_slots())
     emit_values(assembler, scan.builder.pending)
-    selections: dict[tuple[Term, ...], dict[tuple[int, int, int], list[Request]]] = {}
-    for request in scan.requests:
-        window = (request.near, request.far, min(request.limit or int(MOST_COUNT), int(MOST_COUNT)))
-        selections.setdefault(request.terms, {}).setdefault(window, []).append(request)
+    selections: dict[tuple[Term, ...], dict[tuple[int, int, int], list[Aggregation]]] = {}
+    for each in scan.aggregations:
+        window = (each.near, each.far, min(each.limit or int(MOST_COUNT), int(MOST_COUNT)))
+        selections.setdefault(each.terms, {}).setdefault(window, []).append(each)
     for terms, windows in selections.items():
-        served = [request for requests in windows.values() for request in requests]
-        listed = any(_needs_list(request.measure) for request in served)
+        served = [each for aggregations in windows.values() for each in aggregations]
+        listed = any(_needs_list(each.measure) for each in served)
         assembler.emit(
             "select",
             "",
@@ -159,13 +155,13 @@ def _emit_sweep(scan: Scan, registers: Registers) -> None:
             fars=[1],
             listed=listed,
         )
-        for (near, far, limit), requests in windows.items():
+        for (near, far, limit), aggregations in windows.items():
             edges = {"near": registers.edges[near], "far": registers.edges[far]}
             assembler.emit(
-                "find_ranges", "", _nodes(scan, requests), limit=registers.int_slot(limit), **edges
+                "find_ranges", "", _nodes(scan, aggregations), limit=registers.int_slot(limit), **edges
             )
-            for request in requests:
-                measure, result = request.measure, scan.requests[request]
+            for each in aggregations:
+                measure, result = each.measure, scan.aggregations[each]
                 fields = {"measure": registers.measure(measure), "target": result.index}
                 assembler.emit("sweep", measure.statistic.lower(), [result.node], **fields)
     assembler.emit("next_key")

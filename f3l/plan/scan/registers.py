@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from f3l._engine import core
 from f3l.graph import types
 from f3l.plan.scan.classes import Classifier, classify
-from f3l.plan.scan.scan import Lanes, Scan, Term
+from f3l.plan.scan.scan import Match, Scan, Term
 from f3l.plan.scan.statistics import Measure
 from f3l.plan.schedule import indices
 from f3l.plan.values import Value
-
-_IDS_IN_ORDER = {"DISTINCT": False, "LAST_K_DISTINCT": False, "MODE": True, "TOP_K": True}
 
 
 class Registers:
@@ -20,13 +17,13 @@ class Registers:
         self.assembler = scan.builder.assembler
         self._builder = scan.builder
         self._counts = dict.fromkeys(("ClassesId", "BitmapId", "IdsId", "MeasureId"), 0)
-        self._ids: dict[Value | Lanes, int] = {}
-        self._in_order = {request.measure.groups for request in scan.requests}
+        self._ids: dict[Value | Match, int] = {}
+        self._in_order = {each.measure.groups for each in scan.aggregations}
         self._in_order |= {
-            each.measure.values for each in scan.requests if _IDS_IN_ORDER.get(each.measure.statistic)
+            each.measure.values for each in scan.aggregations if each.measure.traits.ids == "ORDERED_IDS"
         }
 
-        windows = [(request.near, request.far) for request in scan.requests]
+        windows = [(each.near, each.far) for each in scan.aggregations]
         windows += [term.latest[0][1:] for term in scan.terms.values() if term.latest]
         self.ages = sorted({0, *(age for window in windows for age in window)})
         self.edges = {age: edge for edge, age in enumerate(self.ages)}
@@ -60,11 +57,11 @@ class Registers:
             )
         return self._ids[vector]
 
-    def lanes(self, lanes: Lanes) -> int:
-        if lanes not in self._ids:
-            self._ids[lanes] = target = self._next("IdsId")
-            self.assembler.emit("match", frame=lanes.frame.number, keys=indices(lanes.keys), target=target)
-        return self._ids[lanes]
+    def match(self, match: Match) -> int:
+        if match not in self._ids:
+            self._ids[match] = target = self._next("IdsId")
+            self.assembler.emit("match", frame=match.frame.number, keys=indices(match.keys), target=target)
+        return self._ids[match]
 
     def measure(self, measure: Measure) -> int:
         if measure.register < 0:
@@ -72,10 +69,10 @@ class Registers:
             measure.register = self._next("MeasureId")
             self.assembler.emit(
                 "measure",
-                statistic=core.STATISTICS[measure.statistic],
+                statistic=measure.traits.number,
                 kind=measure.kind,
                 values=indices(values),
-                ids=[self.ids(vector) for vector in values if measure.statistic in _IDS_IN_ORDER],
+                ids=[self.ids(vector) for vector in values if measure.traits.ids != "NO_IDS"],
                 groups=[self.ids(measure.groups)] if measure.groups else [],
                 parameter=self.parameter(measure),
                 is_whole=measure.is_whole,

@@ -51,21 +51,21 @@ class Filter(NamedTuple):
     far: int
 
 
-class Lanes(NamedTuple):
+class Match(NamedTuple):
     """Vectors of events that must equal a frame's keys."""
 
     frame: Frame
     keys: tuple[Value, ...]
 
 
-class Request(NamedTuple):
-    """One aggregate. It is matched where it has lanes, and in a sweep it may take only the newest."""
+class Aggregation(NamedTuple):
+    """One aggregate. It may be of each candidate's matching events, or in a sweep of only the newest."""
 
     measure: Measure
     terms: tuple[Term, ...]
     near: int
     far: int
-    lanes: Lanes | None
+    match: Match | None
     limit: int | None
 
 
@@ -80,7 +80,7 @@ class Scan:
         self.depth = (stage + 1) * STAGE_DEPTH  # of its aggregates
         self.frame = frame
         self.is_sweep = is_sweep
-        self.requests: dict[Request, Value] = {}
+        self.aggregations: dict[Aggregation, Value] = {}
         self.results: dict[Value, Value] = {}  # of a loop over lanes: each slot and its vector
         self.loaded: dict[Value, Value] = {}  # each vector that the loop reads, and its slot
         self.columns: dict[int, Value] = {}  # by their numbers in the read
@@ -102,7 +102,7 @@ class Scan:
             )
 
     def add(
-        self, aggregate: Node, chain: Chain, lanes: Lanes | None = None, limit: int | None = None
+        self, aggregate: Node, chain: Chain, match: Match | None = None, limit: int | None = None
     ) -> Value:
         """The aggregate's value, as the request's scope sees it."""
         operand = len(aggregate.inputs) > 1 and aggregate.inputs[1].id
@@ -110,13 +110,13 @@ class Scan:
         measure = self._measures.get(key)
         if measure is None:
             measure = self._measures[key] = measure_of(self, aggregate, chain.group)
-        request = Request(measure, *self._filter(chain), lanes, limit)
-        value = self.requests.get(request)
+        aggregation = Aggregation(measure, *self._filter(chain), match, limit)
+        value = self.aggregations.get(aggregation)
         if value is None:
             kind, bound = measure.result
             number = self._outer.numbers[aggregate.id]
-            frame = lanes.frame if lanes else self.frame if self.is_sweep else SLOTS
-            value = self.requests[request] = Value(kind, frame, number, bound, self.depth)
+            frame = match.frame if match else self.frame if self.is_sweep else SLOTS
+            value = self.aggregations[aggregation] = Value(kind, frame, number, bound, self.depth)
             if self.frame is not SLOTS and not self.is_sweep:
                 self.results[value] = Value(kind, self.frame, number, bound, self.depth)
         return self.results.get(value, value)

@@ -4,22 +4,34 @@ so they fuse as sums and extremes do."""
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple, Protocol
 
 import msgspec
 
+from f3l._engine import core
 from f3l.graph import types
 from f3l.graph.node import Node
 from f3l.graph.signatures import resolve
-from f3l.plan.values import COLLECTION, FLOAT, MOST_COUNT, MOST_EXACT, Value
-
-if TYPE_CHECKING:
-    from f3l.plan.scan.scan import Scan
-
-NEEDS_NOW = (".since_first", ".since_last", ".decayed_count", ".decayed_sum")
+from f3l.plan.values import COLLECTION, FLOAT, INT, MOST_COUNT, MOST_EXACT, Builder, Value
 
 
-class Measure(msgspec.Struct, eq=False):
+class Traits(NamedTuple):
+    """A statistic's row of F3L_STATISTICS, in include/f3l/program.h."""
+
+    number: int
+    float_accumulator: str
+    other_accumulator: str
+    ids: str
+    float_bank: str
+    int_bank: str
+
+
+TRAITS = {name: Traits(*row) for name, row in core.STATISTICS.items()}
+
+
+class Measure(msgspec.Struct, eq=False, dict=True):
     """An aggregate, apart from the events that it is taken over."""
 
     statistic: str
@@ -32,61 +44,108 @@ class Measure(msgspec.Struct, eq=False):
     register: int = -1
 
     @property
+    def traits(self) -> Traits:
+        return TRAITS[self.statistic]
+
+    @cached_property
+    def bank(self) -> str:
+        if self.groups or self.kind not in (FLOAT, INT):
+            return "NO_BANK"
+        return self.traits.float_bank if self.kind == FLOAT else self.traits.int_bank
+
+    @property
     def result(self) -> tuple[int, float]:
         """The kind and the bound of what it gives."""
         return (COLLECTION, math.inf) if self.groups else (self.kind, self.bound)
 
 
-def measure_of(scan: Scan, aggregate: Node, group: Node | None) -> Measure:
-    measure = _statistic_of(scan, aggregate, is_item=group is not None)
+class Scope(Protocol):
+    """What a rule needs of a scan."""
+
+    builder: Builder
+    times: Value
+    now: Value
+    is_sweep: bool
+
+    def events(self, node: Node, wanted: str | None = None) -> Value: ...
+
+
+def measure_of(scan: Scope, aggregate: Node, group: Node | None) -> Measure:
+    measure = _RULES.get(aggregate.op, _plain)(scan, aggregate)
     if group is not None:
         measure.groups = scan.events(group, types.key_type(aggregate.type))
     return measure
 
 
-def _statistic_of(scan: Scan, node: Node, is_item: bool) -> Measure:
-    builder, name = scan.builder, node.op.lstrip(".")
-    if node.op in NEEDS_NOW:
-        return _timed(scan, node)
+def _plain(scan: Scope, node: Node) -> Measure:
+    """The statistic of the aggregate's name, of its operand, and with its first parameter."""
+    signature = resolve(node.op, (node.inputs[1].type,))
+    values = scan.events(node.inputs[1], signature.operands[0])
+    parameter = scan.builder.constant(type(node.params[0]).__name__, node.params[0]) if node.params else None
+    return Measure(node.op[1:].upper(), values, core.type_of(signature.result).kind, parameter=parameter)
+
+
+def _count(scan: Scope, node: Node) -> Measure:
     if len(node.inputs) == 1:
-        return _counting("COUNT", None)
-    operand = node.inputs[1]
-    (wanted,) = resolve(node.op, (operand.type,)).operands
-    loose = scan.events(operand)
-    if name == "count":
-        is_null = builder.shared("is_null", FLOAT, loose.node, loose)
-        return _counting("SUM", builder.shared("not", FLOAT, loose.node, is_null))
-    if name == "count_distinct":
-        return _counting("DISTINCT", loose)
-    if name == "sum" and wanted == types.INT and loose.bound * MOST_COUNT < MOST_EXACT:
-        return Measure("SUM", loose, bound=loose.bound * MOST_COUNT, is_whole=True)
-    if name in ("min", "max", "first", "last", "newest", "mode") and loose.bound < math.inf and not is_item:
-        return Measure(name.upper(), loose, bound=loose.bound)
-    values = scan.events(operand, wanted)
-    if name in ("var", "std"):
-        return Measure(name.upper(), values, parameter=builder.constant(types.INT, node.param("ddof")))
-    if name in ("median", "quantile"):
-        return Measure("QUANTILE", values, parameter=builder.constant(types.FLOAT, (*node.params, 0.5)[0]))
-    if name in ("last_k", "top_k"):
-        statistic = "LAST_K_DISTINCT" if node.params[1:] == (True,) else name.upper()
-        return Measure(statistic, values, COLLECTION, parameter=builder.constant(types.INT, node.param("k")))
-    return Measure(name.upper(), values, values.kind)
-
-
-def _counting(statistic: str, values: Value | None) -> Measure:
+        return Measure("COUNT", None, bound=MOST_COUNT, is_whole=True)
+    statistic, values = "DISTINCT", scan.events(node.inputs[1])
+    if node.op == ".count":
+        is_null = scan.builder.shared("is_null", FLOAT, values.node, values)
+        statistic, values = "SUM", scan.builder.shared("not", FLOAT, values.node, is_null)
     return Measure(statistic, values, bound=MOST_COUNT, is_whole=True)
 
 
-def _timed(scan: Scan, node: Node) -> Measure:
-    builder, times = scan.builder, scan.times
+def _sum(scan: Scope, node: Node) -> Measure:
+    loose = scan.events(node.inputs[1])
+    if node.inputs[1].type != types.FLOAT and loose.bound * MOST_COUNT < MOST_EXACT:
+        return Measure("SUM", loose, bound=loose.bound * MOST_COUNT, is_whole=True)
+    return _plain(scan, node)
+
+
+def _one_of(scan: Scope, node: Node) -> Measure:
+    """It gives one of its values, so small ints can stay floats, unless they are a map's items."""
+    loose = scan.events(node.inputs[1])
+    if loose.bound < math.inf and node.inputs[0].type != types.GROUPS:
+        return Measure(node.op[1:].upper(), loose, bound=loose.bound)
+    return _plain(scan, node)
+
+
+def _median(scan: Scope, node: Node) -> Measure:
+    half = scan.builder.constant(types.FLOAT, 0.5)
+    return msgspec.structs.replace(_plain(scan, node), statistic="QUANTILE", parameter=half)
+
+
+def _last_k(scan: Scope, node: Node) -> Measure:
+    statistic = "LAST_K_DISTINCT" if node.param("distinct") else "LAST_K"
+    return msgspec.structs.replace(_plain(scan, node), statistic=statistic)
+
+
+def _since(scan: Scope, node: Node) -> Measure:
     if scan.is_sweep:  # its rows differ in `now`, so the planner takes the difference afterwards
-        return Measure("FIRST" if node.op == ".since_first" else "LAST", times, times.kind)
-    ages = builder.shared("age", FLOAT, times.node, scan.now, times)
-    if node.op in (".since_first", ".since_last"):
-        return Measure("MAX" if node.op == ".since_first" else "LAST", ages)
-    half_life = builder.constant(types.FLOAT, node.param("half_life") / 1e9)
-    weights = builder.shared("decay", FLOAT, times.node, ages, half_life)
-    if node.op == ".decayed_count":
-        return Measure("SUM", weights)
-    values = scan.events(node.inputs[1], types.FLOAT)
-    return Measure("SUM", builder.shared("multiply", FLOAT, values.node, values, weights))
+        return Measure("FIRST" if node.op == ".since_first" else "LAST", scan.times, INT)
+    return Measure("MAX" if node.op == ".since_first" else "LAST", _ages(scan))
+
+
+def _decayed(scan: Scope, node: Node) -> Measure:
+    half_life = scan.builder.constant(types.FLOAT, node.param("half_life") / 1e9)
+    terms = scan.builder.shared("decay", FLOAT, scan.times.node, _ages(scan), half_life)
+    if node.op == ".decayed_sum":
+        values = scan.events(node.inputs[1], types.FLOAT)
+        terms = scan.builder.shared("multiply", FLOAT, values.node, values, terms)
+    return Measure("SUM", terms)
+
+
+def _ages(scan: Scope) -> Value:
+    return scan.builder.shared("age", FLOAT, scan.times.node, scan.now, scan.times)
+
+
+# An aggregate that is not here has a statistic of its own name.
+_RULES: dict[str, Callable[[Scope, Node], Measure]] = {
+    **dict.fromkeys((".count", ".count_distinct"), _count),
+    **dict.fromkeys((".min", ".max", ".first", ".last", ".newest", ".mode"), _one_of),
+    **dict.fromkeys((".since_first", ".since_last"), _since),
+    **dict.fromkeys((".decayed_count", ".decayed_sum"), _decayed),
+    ".sum": _sum,
+    ".median": _median,
+    ".last_k": _last_k,
+}

@@ -1,6 +1,7 @@
 /* Bump allocation. An arena keeps its memory when it is reset, so a warm request calls no allocator. */
 #pragma once
 
+#include <assert.h>
 #include <setjmp.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -89,6 +90,7 @@ OUT_OF_LINE bool enter_block(Arena *arena, size_t size) {
 
 /* NULL when memory runs out. */
 static inline void *try_allocate(Arena *arena, size_t size, size_t alignment) {
+    assert(alignment && !(alignment & (alignment - 1)) && alignment <= CACHE_LINE);
     uintptr_t start = round_up(arena->top.at, alignment);
     if (RARELY(start + size + RED_ZONE >= arena->end)) {
         if (!enter_block(arena, size + RED_ZONE + 1))

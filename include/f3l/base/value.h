@@ -31,8 +31,8 @@ typedef struct {
     bool null;
 } Value;
 
-/* Kernels work on LANES words and CODE_LANES codes at once, and may read that far past the end. */
-enum { LANES = 4, CODE_LANES = 64, MOST_CODES = 256 };
+/* Kernels work on SIMD_WIDTH words and CODE_WIDTH codes at once, and may read that far past the end. */
+enum { SIMD_WIDTH = 4, CODE_WIDTH = 64, MOST_CODES = 256 };
 
 typedef struct {
     Word *words;
@@ -73,6 +73,7 @@ static inline void put(const Vector *vector, size_t at, Value value) {
     if (vector->kind == KIND_FLOAT) {
         vector->words[at].real = value.null ? NAN : value.word.real;
     } else {
+        assert(vector->nulls);
         vector->words[at].bits = value.null ? 0 : value.word.bits;
         vector->nulls[at] = value.null;
     }
@@ -89,8 +90,8 @@ static inline void fill(const Vector *vector, size_t count, Value value) {
 
 /* Room for `count` values and their padding. */
 static inline Vector new_vector(Arena *arena, Kind kind, size_t count) {
-    size_t padded = round_up(count + 1, LANES);
-    Vector vector = {.words = allocate(arena, padded * sizeof(Word), LANES * sizeof(Word)), .kind = kind};
+    size_t padded = round_up(count + 1, SIMD_WIDTH);
+    Vector vector = {allocate(arena, padded * sizeof(Word), SIMD_WIDTH * sizeof(Word)), .kind = kind};
     if (kind != KIND_FLOAT)
         vector.nulls = NEW(arena, uint8_t, padded);
     return vector;
@@ -98,7 +99,7 @@ static inline Vector new_vector(Arena *arena, Kind kind, size_t count) {
 
 /* The same for a stored column, which kernels enter at any row. */
 static inline Vector new_column(Arena *arena, Kind kind, size_t count) {
-    return new_vector(arena, kind, count + LANES);
+    return new_vector(arena, kind, count + SIMD_WIDTH);
 }
 
 static inline Vector from_row(Vector vector, size_t row) {
@@ -112,6 +113,7 @@ static inline Vector from_row(Vector vector, size_t row) {
 
 /* The values at `rows`, without their codes. */
 static inline void gather(const Vector *to, const Vector *from, const uint32_t *rows, size_t count) {
+    assert(to->kind == from->kind);
     Word *restrict words = to->words;
     const Word *source = from->words;
 #pragma GCC unroll 4

@@ -161,7 +161,7 @@ ALWAYS_INLINE void intern_texts(Interner *texts, Arena *arena, Arena *contents, 
 
 static inline bool read_texts(Arena *arena, Arena *contents, Slice slice, Vector *vector) {
     Interner texts = new_interner(arena, KIND_TEXT, smaller(slice.count, 63));
-    uint8_t *codes = NEW(arena, uint8_t, slice.count + CODE_LANES);
+    uint8_t *codes = NEW(arena, uint8_t, slice.count + CODE_WIDTH);
     if (has_format(slice, "u"))
         intern_texts(&texts, arena, contents, slice, SMALL_OFFSETS, codes, vector->words);
     else if (has_format(slice, "U"))

@@ -76,7 +76,7 @@ static inline Vector reorder(Arena *arena, const Vector *given, const uint32_t *
         column.nulls = NULL;
     gather(&column, given, order, count);
     if (given->codes) {
-        uint8_t *restrict codes = NEW(arena, uint8_t, count + CODE_LANES);
+        uint8_t *restrict codes = NEW(arena, uint8_t, count + CODE_WIDTH);
         const uint8_t *given_codes = given->codes;
         for (size_t at = 0; at < count; at++)
             codes[at] = given_codes[order[at]];

@@ -42,7 +42,7 @@ static void kernel_int_to_float(const Call *call) {
     const Word *ints = call->operands[0]->words;
     const uint8_t *nulls = call->operands[0]->nulls;
     Word *out = call->out->words;
-    for (size_t at = 0, count = call->count; at < count; at += LANES) {
+    for (size_t at = 0, count = call->count; at < count; at += SIMD_WIDTH) {
         Masks signed_ints = (Masks)load(ints + at), negative = signed_ints < 0;
         Bits magnitudes = (Bits)(signed_ints ^ negative) - (Bits)negative;
         Reals reals = (Reals)((Masks)unsigned_to_reals(magnitudes) | (negative & INT64_MIN));

@@ -20,7 +20,7 @@ typedef void (*Kernel)(const Call *call);
         const Word *first = (call)->operands[0]->words;                      \
         const Word *last = (call)->operands[(call)->arity - 1]->words;       \
         Word *out = (call)->out->words;                                      \
-        for (size_t at = 0, count = (call)->count; at < count; at += LANES) { \
+        for (size_t at = 0, count = (call)->count; at < count; at += SIMD_WIDTH) { \
             Reals a = load(first + at), b = load(last + at);                 \
             (void)b;                                                         \
             store(out + at, expression);                                     \

@@ -91,7 +91,7 @@ static void run_next_lane(Run *run, const Op_next_lane *op) {
     enum { HELD = CACHE_LINE / sizeof(Word) };
     const Slot *results = items_of(run, op->results);
     const Vector *targets = run->vectors + op->targets.first;
-    const size_t count = op->targets.count, stride = round_up(count, LANES), lane = run->loop.lane++;
+    const size_t count = op->targets.count, stride = round_up(count, SIMD_WIDTH), lane = run->loop.lane++;
     if (!lane) {
         run->loop.held = NEW_ZEROS(run->kept, Word, HELD * stride);
         run->loop.kept_mark = run->kept->top;
@@ -99,13 +99,13 @@ static void run_next_lane(Run *run, const Op_next_lane *op) {
         rewind_to(run->kept, run->loop.kept_mark);
     }
     Word *held = run->loop.held;
-    for (size_t at = 0; at < count; at += LANES)
+    for (size_t at = 0; at < count; at += SIMD_WIDTH)
         store(held + lane % HELD * stride + at, load_at(run->slots, results + at));
     for (size_t at = 0; at < op->nullable; at++)
         targets[at].nulls[lane] = run->slot_nulls[results[at]];
     size_t width = run->frames[((const Op_begin_lanes *)run->loop.begin)->frame].width;
     for (size_t at = 0; (lane % HELD == HELD - 1 || lane + 1 == width) && at < count; at++) {
-        for (size_t first = 0; first <= lane % HELD; first += LANES) {
+        for (size_t first = 0; first <= lane % HELD; first += SIMD_WIDTH) {
             const Word *from = held + first * stride + at;
             Reals some = {from->real, from[stride].real, from[2 * stride].real, from[3 * stride].real};
             store(targets[at].words + lane / HELD * HELD + first, some);

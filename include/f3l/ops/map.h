@@ -26,12 +26,12 @@ static inline void gather_slots(const Run *run, const Vector *to, const Slot *sl
         return;
     }
     Word *words = to->words;
-    for (size_t at = 0; at < count; at += LANES)
+    for (size_t at = 0; at < count; at += SIMD_WIDTH)
         store(words + at, load_at(from.words, slots + at));
 }
 
 /* A run of request-level nodes. `operands` has every node's first, then every node's second, and so on,
-   and is padded so that the last can be read LANES at a time. They are gathered a tile at a time, which
+   and is padded so that the last can be read SIMD_WIDTH at a time. They are gathered a tile at a time, which
    stays in the first-level cache. */
 static void run_map_slots(Run *run, const Op_map_slots *op) {
     enum { TILE = 256 };
@@ -69,6 +69,7 @@ static void run_map_vectors(Run *run, const Op_map_vectors *op) {
         else
             run->vectors[target] = run->vectors[home];
         call.out = run->vectors + target;
+        assert(call.out->kind == op->kind);
         if (is_ready(&run->readiness, items_of(run, op->nodes)[node]))
             KERNELS[op->kernel](&call);
         else

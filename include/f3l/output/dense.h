@@ -24,7 +24,7 @@ ALWAYS_INLINE void write_reals(void *to, size_t at, bool is_wide, Reals reals) {
 
 ALWAYS_INLINE void write_slots(const Word *words, const Slot *slots, size_t count, void *to, bool is_wide) {
     size_t at = 0;
-    for (; at + LANES <= count; at += LANES)
+    for (; at + SIMD_WIDTH <= count; at += SIMD_WIDTH)
         write_reals(to, at, is_wide, load_at(words, slots + at));
     for (; at < count; at++)
         write_real(to, at, is_wide, words[slots[at]].real);
@@ -48,8 +48,8 @@ static inline void write_tiles(const Run *run, const Location *columns, size_t c
             starts[at] = (destinations ? (size_t)destinations[first + at] : first + at) * count;
         for (size_t column = 0; column < count; column++) {
             const Location *some = columns + column;
-            bool are_rows = column + LANES <= count;
-            for (size_t at = 0; are_rows && at < LANES; at++)
+            bool are_rows = column + SIMD_WIDTH <= count;
+            for (size_t at = 0; are_rows && at < SIMD_WIDTH; at++)
                 are_rows = some[at].frame == FRAME_ROWS;
             if (!are_rows) {
                 const Word *words = vector_at(run, *some).words;
@@ -58,14 +58,14 @@ static inline void write_tiles(const Run *run, const Location *columns, size_t c
                                words[lane_of(run, some->frame, first + at)].real);
                 continue;
             }
-            const Word *words[LANES];
-            for (size_t at = 0; at < LANES; at++)
+            const Word *words[SIMD_WIDTH];
+            for (size_t at = 0; at < SIMD_WIDTH; at++)
                 words[at] = run->vectors[some[at].index].words + first;
             for (size_t at = 0; at < size; at++) {
                 Reals reals = {words[0][at].real, words[1][at].real, words[2][at].real, words[3][at].real};
                 write_reals(to, starts[at] + column, is_wide, reals);
             }
-            column += LANES - 1;
+            column += SIMD_WIDTH - 1;
         }
     }
 }
@@ -77,9 +77,9 @@ enum { STRIP = 64, BLOCK = 8, AHEAD = 6 /* rows: the processor does not foresee 
 /* Lanes `first` to `first + 8` of eight vectors, narrowed, as eight rows of a table STRIP wide.
    A vector that has no such lanes gives its last ones, which nobody reads. */
 static inline void transpose_block(const Word *const *words, const size_t *last, size_t first, float *table) {
-    for (size_t half = 0; half < BLOCK; half += LANES) {
-        __m256 pairs[LANES]; /* four lanes of vector i, beside those of vector i + 4 */
-        for (size_t at = 0; at < LANES; at++) {
+    for (size_t half = 0; half < BLOCK; half += SIMD_WIDTH) {
+        __m256 pairs[SIMD_WIDTH]; /* four lanes of vector i, beside those of vector i + 4 */
+        for (size_t at = 0; at < SIMD_WIDTH; at++) {
             __m128 low = _mm256_cvtpd_ps(load(words[at] + smaller(first + half, last[at])) + 0.0);
             __m128 high = _mm256_cvtpd_ps(load(words[at + 4] + smaller(first + half, last[at + 4])) + 0.0);
             __m256 both = _mm256_set_m128(high, low);
@@ -125,7 +125,7 @@ static inline void write_strip(const Run *run, const Location *columns, float *t
         for (size_t at = 0; at < BLOCK; at++) {
             size_t width = run->frames[columns[block + at].frame].width;
             words[at] = vector_at(run, columns[block + at]).words;
-            last[at] = (width - 1) & -LANES;
+            last[at] = (width - 1) & -SIMD_WIDTH;
             widest = larger(widest, width);
         }
         for (size_t first = 0; first < widest; first += BLOCK)

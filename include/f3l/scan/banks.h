@@ -1,25 +1,23 @@
-/* Banks: what a fused pass keeps for each of its cells. A cell is one filter. It takes that filter's
-   events in order, so each statistic has the bits that it has alone. */
+/* Banks: what a fused pass keeps for each of its cells. A cell is one filter. Banks are
+   hand-vectorised twins of the accumulators: a cell takes its events in order, and so gets the same bits. */
 #pragma once
 
-#include "f3l/ops/aggregate.h"
+#include "f3l/scan/series.h"
 
 #define DECLARE_WORDS(name, columns, words) name##_WORDS = words,
-#define LIST_WORDS(name, columns, words) words,
 enum { F3L_BANKS(DECLARE_WORDS) };
-static const size_t CELL_WORDS[] = {F3L_BANKS(LIST_WORDS)};
 
 /* MOMENTS: all the usual statistics of two float columns, in two cache lines. Each field is a pair.
-   The newest value of a third column rides along, and so does how often the second was null. */
-enum { SUM = 0, COUNT = 2, MAX = 4, NEGATED_MIN = 6, DISTANCES = 8, SQUARES = 10, NEWEST = 12, NULLS = 15 };
+   Two spare words hold the newest value of a third column, and how often the second was null. */
+enum { SUM = 0, VALUES = 2, MAX = 4, NEGATED_MIN = 6, DISTANCES = 8, SQUARES = 10, NEWEST = 12, NULLS = 15 };
 
 /* INTS: of two int columns. A value plus 2 ** 63 is summed in halves, neither of which can overflow. */
 enum { LOW_HALVES = 0, HIGH_HALVES = 2, INT_MAXIMUM = 4, INVERTED_MIN = 6, INT_COUNT = 8 };
 
 /* SUMS has the sums of up to sixteen float columns, and SEEN the number of distinct ids. */
 
-/* Events are staged a batch at a time. A hit is a cell, shifted, plus an event's place in the batch. */
-enum { BATCH = 128, EVENT_MASK = (1 << CELL_SHIFT) - 1 };
+/* Events are packed a burst at a time. A hit is a cell, shifted, plus an event's place in the burst. */
+enum { BURST = 128, EVENT_MASK = (1 << CELL_SHIFT) - 1 };
 
 typedef struct {
     const uint32_t *hits;
@@ -30,9 +28,8 @@ static inline size_t seen_words(const Pass *pass) { return (pass->cell_count + 6
 
 static inline void clear_bank(Run *run, Bank *bank) {
     const Pass *pass = &run->scan.pass;
-    size_t cell_words = bank->family == BANK_SUMS ? bank->column_count : CELL_WORDS[bank->family];
-    size_t words = pass->cell_count * cell_words;
-    bank->staged = NEW_LINES(run->scratch, Word, (BATCH + 1) * larger(bank->column_count, 1));
+    size_t words = pass->cell_count * cell_words(bank->family, bank->column_count);
+    bank->packed = NEW_LINES(run->scratch, Word, (BURST + 1) * larger(bank->column_count, 1));
     Word *cells = bank->cells = NEW_LINES(run->scratch, Word, words);
     if (bank->family == BANK_MOMENTS) {
         for (Word *cell = cells; cell < cells + words; cell += MOMENTS_WORDS) {
@@ -53,15 +50,15 @@ static inline void clear_bank(Run *run, Bank *bank) {
 }
 
 /* Lays each event's values side by side, for its cells to take with few loads. */
-static inline void stage(const Pass *pass, Bank *bank) {
-    const size_t first = pass->batch, size = smaller(pass->end - first, BATCH), width = bank->column_count;
+static inline void pack(const Pass *pass, Bank *bank) {
+    const size_t first = pass->burst, size = smaller(pass->end - first, BURST), width = bank->column_count;
     const Masks keeps_nulls = (Masks){0} - (bank->family != BANK_SUMS);
     Masks are_values = ~(Masks){0};
-    Word *restrict staged = bank->staged;
-    for (const Vector *const *some = bank->columns; some < bank->columns + width; some += LANES) {
+    Word *restrict packed = bank->packed;
+    for (const Vector *const *some = bank->columns; some < bank->columns + width; some += SIMD_WIDTH) {
         const Word *a = some[0]->words + first, *b = some[1]->words + first;
         const Word *c = some[2]->words + first, *d = some[3]->words + first;
-        Word *to = staged + (some - bank->columns);
+        Word *to = packed + (some - bank->columns);
         for (size_t at = 0; at < size; at++, to += width) {
             Reals x = {a[at].real, b[at].real, c[at].real, d[at].real};
             are_values &= x == x;
@@ -70,23 +67,23 @@ static inline void stage(const Pass *pass, Bank *bank) {
     }
     bank->has_met_null |= !(are_values[0] & are_values[1] & are_values[2]);
     for (size_t at = 0; bank->family == BANK_INTS && at < size; at++) { /* the high pair marks values */
-        staged[at * LANES + 2].integer = -!is_null(bank->columns[0], first + at);
-        staged[at * LANES + 3].integer = -!is_null(bank->columns[1], first + at);
+        packed[at * SIMD_WIDTH + 2].integer = -!is_null(bank->columns[0], first + at);
+        packed[at * SIMD_WIDTH + 3].integer = -!is_null(bank->columns[1], first + at);
     }
     if (bank->family == BANK_SEEN) { /* its id's bits, one for each cell */
         const uint32_t *ids = bank->ids->of_event + first;
         const uint64_t *seen = bank->seen;
         for (size_t at = 0, words = seen_words(pass); at < size; at++)
-            staged[at].bits = (uintptr_t)(seen + ids[at] * words);
+            packed[at].bits = (uintptr_t)(seen + ids[at] * words);
     }
 }
 
 /* Until a null is met, a cell's first event has all its newest values. That saves 14% of a long scan. */
-ALWAYS_INLINE void add_to_moments(Word *cells, Hits batch, const Reals *staged, bool has_met_null) {
+ALWAYS_INLINE void add_to_moments(Word *cells, Hits burst, const Reals *packed, bool has_met_null) {
     const Masks negate_high = {0, 0, INT64_MIN, INT64_MIN};
-    for (size_t at = 0; at < batch.count; at++) {
-        Word *cell = cells + (size_t)(batch.hits[at] >> CELL_SHIFT) * MOMENTS_WORDS;
-        const Reals *event = staged + (batch.hits[at] & EVENT_MASK);
+    for (size_t at = 0; at < burst.count; at++) {
+        Word *cell = cells + (size_t)(burst.hits[at] >> CELL_SHIFT) * MOMENTS_WORDS;
+        const Reals *event = packed + (burst.hits[at] & EVENT_MASK);
         Reals x = load_pair_twice(event), anchor;
         Masks is_value = has_met_null ? x == x : ~(Masks){0};
         if (has_met_null) {
@@ -95,7 +92,7 @@ ALWAYS_INLINE void add_to_moments(Word *cells, Hits batch, const Reals *staged, 
             store(cell + NEWEST, newest + keep(~is_value, (Reals){0, 0, 0, 1}));
             anchor = low_pair_twice(newest);
         } else {
-            if (RARELY(!cell[COUNT].bits))
+            if (RARELY(!cell[VALUES].bits))
                 store(cell + NEWEST, keep((Masks){-1, -1, -1, 0}, *event));
             anchor = load_pair_twice(cell + NEWEST);
         }
@@ -106,19 +103,19 @@ ALWAYS_INLINE void add_to_moments(Word *cells, Hits batch, const Reals *staged, 
     }
 }
 
-ALWAYS_INLINE void add_to_sums(Word *cells, Hits batch, const Word *staged, size_t width) {
-    for (size_t at = 0; at < batch.count; at++) {
-        Word *cell = cells + (batch.hits[at] >> CELL_SHIFT) * width;
-        const Word *event = staged + (batch.hits[at] & EVENT_MASK) * width;
-        for (size_t column = 0; column < width; column += LANES)
+ALWAYS_INLINE void add_to_sums(Word *cells, Hits burst, const Word *packed, size_t width) {
+    for (size_t at = 0; at < burst.count; at++) {
+        Word *cell = cells + (burst.hits[at] >> CELL_SHIFT) * width;
+        const Word *event = packed + (burst.hits[at] & EVENT_MASK) * width;
+        for (size_t column = 0; column < width; column += SIMD_WIDTH)
             store(cell + column, load(cell + column) + load(event + column));
     }
 }
 
-static inline void add_to_ints(Word *cells, Hits batch, const Reals *staged) {
-    for (size_t at = 0; at < batch.count; at++) {
-        Word *cell = cells + (size_t)(batch.hits[at] >> CELL_SHIFT) * INTS_WORDS;
-        const Word *event = (const Word *)(staged + (batch.hits[at] & EVENT_MASK));
+static inline void add_to_ints(Word *cells, Hits burst, const Reals *packed) {
+    for (size_t at = 0; at < burst.count; at++) {
+        Word *cell = cells + (size_t)(burst.hits[at] >> CELL_SHIFT) * INTS_WORDS;
+        const Word *event = (const Word *)(packed + (burst.hits[at] & EVENT_MASK));
         Masks x = (Masks)load_pair_twice(event), is_value = (Masks)load_pair_twice(event + 2);
         Bits halves = (Bits)(x ^ INT64_MIN) >> (Bits){0, 0, 32, 32} & 0xFFFFFFFF & (Bits)is_value;
         Masks candidate = x ^ (Masks){0, 0, -1, -1}, best = (Masks)load(cell + INT_MAXIMUM);
@@ -128,10 +125,10 @@ static inline void add_to_ints(Word *cells, Hits batch, const Reals *staged) {
     }
 }
 
-static inline void add_to_seen(Word *cells, Hits batch, const Word *staged) {
-    for (size_t at = 0; at < batch.count; at++) {
-        size_t cell = batch.hits[at] >> CELL_SHIFT;
-        uint8_t *byte = (uint8_t *)(uintptr_t)staged[batch.hits[at] & EVENT_MASK].bits + cell / 8;
+static inline void add_to_seen(Word *cells, Hits burst, const Word *packed) {
+    for (size_t at = 0; at < burst.count; at++) {
+        size_t cell = burst.hits[at] >> CELL_SHIFT;
+        uint8_t *byte = (uint8_t *)(uintptr_t)packed[burst.hits[at] & EVENT_MASK].bits + cell / 8;
         uint32_t before = *byte, after = before | 1u << cell % 8;
         cells[cell].bits += before < after;
         *byte = after;
@@ -142,18 +139,18 @@ static inline void add_to_bank(const Bank *bank, Hits hits) {
     switch (bank->family) {
     case BANK_MOMENTS:
         if (bank->has_met_null)
-            add_to_moments(bank->cells, hits, (const Reals *)bank->staged, true);
+            add_to_moments(bank->cells, hits, (const Reals *)bank->packed, true);
         else
-            add_to_moments(bank->cells, hits, (const Reals *)bank->staged, false);
+            add_to_moments(bank->cells, hits, (const Reals *)bank->packed, false);
         return;
-    case BANK_INTS: add_to_ints(bank->cells, hits, (const Reals *)bank->staged); return;
-    case BANK_SEEN: add_to_seen(bank->cells, hits, bank->staged); return;
+    case BANK_INTS: add_to_ints(bank->cells, hits, (const Reals *)bank->packed); return;
+    case BANK_SEEN: add_to_seen(bank->cells, hits, bank->packed); return;
     case BANK_SUMS:
         switch (bank->column_count) { /* a known width unrolls */
-        case 4: add_to_sums(bank->cells, hits, bank->staged, 4); return;
-        case 8: add_to_sums(bank->cells, hits, bank->staged, 8); return;
-        case 12: add_to_sums(bank->cells, hits, bank->staged, 12); return;
-        default: add_to_sums(bank->cells, hits, bank->staged, SUMS_WORDS);
+        case 4: add_to_sums(bank->cells, hits, bank->packed, 4); return;
+        case 8: add_to_sums(bank->cells, hits, bank->packed, 8); return;
+        case 12: add_to_sums(bank->cells, hits, bank->packed, 12); return;
+        default: add_to_sums(bank->cells, hits, bank->packed, SUMS_WORDS);
         }
     }
 }
@@ -161,7 +158,7 @@ static inline void add_to_bank(const Bank *bank, Hits hits) {
 static inline Value int_statistic(Statistic statistic, const Word *place) {
     if (statistic == STATISTIC_SUM) {
         __int128 biased = ((__int128)place[HIGH_HALVES].bits << 32) + place[LOW_HALVES].bits;
-        return checked_int(biased - ((__int128)place[INT_COUNT].bits << 63));
+        return finish_ints(NULL, &(__int128){biased - ((__int128)place[INT_COUNT].bits << 63)});
     }
     Word best = {.bits = statistic == STATISTIC_MAX ? place[INT_MAXIMUM].bits : ~place[INVERTED_MIN].bits};
     return (Value){best, !place[INT_COUNT].bits};
@@ -169,7 +166,7 @@ static inline Value int_statistic(Statistic statistic, const Word *place) {
 
 #define FIELD(name) load_at(cells + (name), places + at)
 #define EMIT(expression)                            \
-    for (size_t at = 0; at < count; at += LANES)    \
+    for (size_t at = 0; at < count; at += SIMD_WIDTH)    \
         store(out + at, expression);                \
     break
 
@@ -178,13 +175,13 @@ static inline void emit_floats(const Bank *bank, Statistic statistic, double ddo
                                size_t count, Word *out) {
     const Word *cells = bank->cells;
     switch (statistic) {
-    case STATISTIC_COUNT: EMIT(bank->has_met_null ? FIELD(COUNT + 1) + FIELD(NULLS) : FIELD(COUNT));
+    case STATISTIC_COUNT: EMIT(bank->has_met_null ? FIELD(VALUES + 1) + FIELD(NULLS) : FIELD(VALUES));
     case STATISTIC_SUM: EMIT(FIELD(SUM));
-    case STATISTIC_MEAN: EMIT(FIELD(SUM) / FIELD(COUNT));
-    case STATISTIC_MAX: EMIT(null_where(FIELD(COUNT) == 0, FIELD(MAX)));
-    case STATISTIC_MIN: EMIT(null_where(FIELD(COUNT) == 0, -FIELD(NEGATED_MIN)));
+    case STATISTIC_MEAN: EMIT(mean_of(FIELD(SUM), FIELD(VALUES)));
+    case STATISTIC_MAX: EMIT(null_where(FIELD(VALUES) == 0, FIELD(MAX)));
+    case STATISTIC_MIN: EMIT(null_where(FIELD(VALUES) == 0, -FIELD(NEGATED_MIN)));
     case STATISTIC_LAST: EMIT(FIELD(NEWEST));
     case STATISTIC_DISTINCT: EMIT((Reals)((Bits)FIELD(0) | (Bits)splat(0x1p52)) - 0x1p52);
-    default: EMIT(spread_of(statistic, FIELD(COUNT), FIELD(DISTANCES), FIELD(SQUARES), ddof));
+    default: EMIT(spread_of(statistic, FIELD(VALUES), FIELD(DISTANCES), FIELD(SQUARES), ddof));
     }
 }

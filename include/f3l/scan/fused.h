@@ -1,11 +1,11 @@
 /* The fused pass: sibling filters and nested windows from one walk over the events, newest first.
 
-   An event's classes, taken together, index a table of the cells whose filters it meets. A batch of
+   An event's classes, taken together, index a table of the cells whose filters it meets. A burst of
    events becomes a flat list of hits, and each bank runs over that list with no branch to mispredict.
    At a window's edge the cells hold that window's statistics, which are copied out as runs of slots. */
 #pragma once
 
-#include "f3l/ops/banks.h"
+#include "f3l/scan/banks.h"
 
 typedef uint32_t SomeHits __attribute__((vector_size(32)));
 enum { HITS_AT_ONCE = sizeof(SomeHits) / sizeof(uint32_t) };
@@ -13,13 +13,14 @@ enum { HITS_AT_ONCE = sizeof(SomeHits) / sizeof(uint32_t) };
 /* Over the events from `near` to `far`. No event meets more than `most_hits` filters. */
 static void run_open_pass(Run *run, const Op_open_pass *op) {
     run->scan.pass = (Pass){
-        .batch = run->scan.edges[op->near],
+        .burst = run->scan.edges[op->near],
         .at = run->scan.edges[op->near],
         .end = run->scan.edges[op->far],
         .cell_count = op->cells,
+        .most_hits = op->most_hits,
         .routes = NEW(run->scratch, Route, op->routes),
         .banks = NEW(run->scratch, Bank, op->banks),
-        .hits = NEW_LINES(run->scratch, uint32_t, (size_t)BATCH * op->most_hits + HITS_AT_ONCE),
+        .hits = NEW_LINES(run->scratch, uint32_t, (size_t)BURST * op->most_hits + HITS_AT_ONCE),
     };
 }
 
@@ -34,6 +35,7 @@ static void run_add_route(Run *run, const Op_add_route *op) {
         for (size_t event = 0; event < end; event++)
             joint[event] = joint[event] * radix + classes[event];
     }
+    assert(!pass->end || joint[pass->end - 1] + 1u < op->starts.count);
     pass->routes[pass->route_count++] = (Route){joint, items_of(run, op->starts), items_of(run, op->cells)};
 }
 
@@ -44,8 +46,8 @@ static void run_add_bank(Run *run, const Op_add_bank *op) {
     clear_bank(run, bank);
 }
 
-static inline uint32_t *follow_route(Route route, size_t batch, size_t first, size_t end, uint32_t *hits) {
-    SomeHits place = (SomeHits){0} + (uint32_t)(first - batch);
+static inline uint32_t *follow_route(Route route, size_t burst, size_t first, size_t end, uint32_t *hits) {
+    SomeHits place = (SomeHits){0} + (uint32_t)(first - burst);
     for (size_t event = first; event < end; event++, place += 1) {
         const uint32_t *start = route.starts + route.of_event[event];
         const uint32_t *cells = route.cells + start[0];
@@ -63,22 +65,23 @@ static inline uint32_t *follow_route(Route route, size_t batch, size_t first, si
 static void run_advance(Run *run, const Op_advance *op) {
     Pass *pass = &run->scan.pass;
     while (pass->at < run->scan.edges[op->edge]) {
-        for (size_t bank = 0; pass->at == pass->batch && bank < pass->bank_count; bank++)
-            stage(pass, pass->banks + bank);
-        size_t end = smaller(run->scan.edges[op->edge], pass->batch + BATCH);
+        for (size_t bank = 0; pass->at == pass->burst && bank < pass->bank_count; bank++)
+            pack(pass, pass->banks + bank);
+        size_t end = smaller(run->scan.edges[op->edge], pass->burst + BURST);
         uint32_t *hits = pass->hits;
         for (size_t route = 0; route < pass->route_count; route++)
-            hits = follow_route(pass->routes[route], pass->batch, pass->at, end, hits);
+            hits = follow_route(pass->routes[route], pass->burst, pass->at, end, hits);
+        assert(end <= pass->end && (size_t)(hits - pass->hits) <= BURST * pass->most_hits);
         for (size_t bank = 0; bank < pass->bank_count; bank++)
             add_to_bank(pass->banks + bank, (Hits){pass->hits, hits - pass->hits});
         pass->at = end;
-        if (end == pass->batch + BATCH)
-            pass->batch = end;
+        if (end == pass->burst + BURST)
+            pass->burst = end;
     }
 }
 
 /* One statistic of many cells, as they stand. */
-static void run_snapshot(Run *run, const Op_snapshot *op) {
+static void run_read_cells(Run *run, const Op_read_cells *op) {
     const Bank *bank = run->scan.pass.banks + op->bank;
     const uint32_t *places = items_of(run, op->places);
     Vector out = slots_from(run, op->targets.first, KIND_INT);

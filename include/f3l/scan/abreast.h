@@ -1,23 +1,23 @@
-/* Float sums and spreads of many overlapping ranges at once. Each must add its own events in order, and
-   one chain of additions leaves the processor idle. So neighbouring ranges take the lanes of a few vectors,
-   and one walk over all their events adds each to the lanes that hold it. The other lanes add 0. */
+/* A hand-vectorised twin of FLOAT_SUM, MEAN and SPREAD, for many overlapping ranges at once. Each must add
+   its own events in order, and one chain of additions leaves the processor idle. So neighbouring ranges sit
+   side by side, and one walk over all their events adds each to those that hold it. The others add 0. */
 #pragma once
 
-#include "f3l/ops/aggregate.h"
+#include "f3l/statistics/statistic.h"
 
-enum { ABREAST_VECTORS = 4, ABREAST = ABREAST_VECTORS * LANES };
+enum { ABREAST_VECTORS = 4, ABREAST = ABREAST_VECTORS * SIMD_WIDTH };
 
 /* ABREAST ranges of the list, whose starts and ends both ascend. */
 ALWAYS_INLINE void sum_abreast(const Measure *measure, bool is_spread, const uint32_t *events,
                                const uint32_t *starts, const uint32_t *ends, Word *out) {
-    double first[ABREAST], past[ABREAST];
+    Reals first[ABREAST_VECTORS], past[ABREAST_VECTORS];
     Reals newest[ABREAST_VECTORS] = {0}, sum[ABREAST_VECTORS] = {0}, squares[ABREAST_VECTORS] = {0};
     Masks count[ABREAST_VECTORS] = {0};
     for (size_t range = 0; range < ABREAST; range++) {
-        first[range] = starts[range];
-        past[range] = ends[range];
+        first[range / SIMD_WIDTH][range % SIMD_WIDTH] = starts[range];
+        past[range / SIMD_WIDTH][range % SIMD_WIDTH] = ends[range];
     }
-    const Word *values = measure->values->words;
+    const Word *values = measure->values.words;
     Reals here = splat(starts[0]);
     for (size_t at = starts[0]; at < ends[ABREAST - 1]; at++, here += 1) {
         Reals x = splat(values[events[at]].real);
@@ -26,7 +26,7 @@ ALWAYS_INLINE void sum_abreast(const Measure *measure, bool is_spread, const uin
         for (size_t vector = 0; vector < ABREAST_VECTORS; vector++) {
             Masks taken = x == x;
             if (!all_hold_it)
-                taken &= (here >= load(first + vector * LANES)) & (here < load(past + vector * LANES));
+                taken &= (here >= first[vector]) & (here < past[vector]);
             if (is_spread)
                 newest[vector] = choose(taken & (count[vector] == 0), x, newest[vector]);
             Reals term = keep(taken, is_spread ? x - newest[vector] : x);
@@ -40,7 +40,7 @@ ALWAYS_INLINE void sum_abreast(const Measure *measure, bool is_spread, const uin
         Reals n = unsigned_to_reals((Bits)count[vector]), result = sum[vector];
         if (is_spread)
             result = spread_of(measure->statistic, n, result, squares[vector], measure->parameter.integer);
-        store(out + vector * LANES, measure->statistic == STATISTIC_MEAN ? result / n : result);
+        store(out + vector * SIMD_WIDTH, measure->statistic == STATISTIC_MEAN ? mean_of(result, n) : result);
     }
 }
 
@@ -49,7 +49,8 @@ static inline bool aggregate_abreast(const Measure *measure, const uint32_t *eve
                                      const uint32_t *ends, size_t most, Word *out) {
     size_t total = 0, longest = 0;
     bool is_sum = measure->statistic == STATISTIC_SUM || measure->statistic == STATISTIC_MEAN;
-    if (measure->kind != KIND_FLOAT || measure->groups || !(is_sum || is_spread(measure)))
+    bool is_spread = measure->statistic == STATISTIC_VAR || measure->statistic == STATISTIC_STD;
+    if (measure->kind != KIND_FLOAT || measure->groups || !(is_sum || is_spread))
         return false;
     for (size_t range = 0; range < ABREAST; range++) {
         total += ends[range] - starts[range];

@@ -64,7 +64,7 @@ static inline Vector column_of(Span span, uint32_t column) {
 /* Keeps the spans' codes where their dictionaries fit into one, end to end. */
 static inline void join_codes(Arena *scratch, const Span *spans, size_t span_count, uint32_t column,
                               size_t count, Vector *joined) {
-    uint8_t *codes = NEW(scratch, uint8_t, count + CODE_LANES), *to = codes;
+    uint8_t *codes = NEW(scratch, uint8_t, count + CODE_WIDTH), *to = codes;
     Word *dictionary = NEW(scratch, Word, MOST_CODES);
     size_t code_count = 1;
     for (size_t span = 0; span < span_count; span++) {
@@ -119,6 +119,7 @@ static inline const uint32_t *merge_order(Run *run, const Word *times) {
 static void run_bind(Run *run, const Op_bind *op) {
     Arena *scratch = run->scratch;
     const View *view = run->views + op->view;
+    assert(op->view < run->attached);
     rewind_to(scratch, (Mark){0});
     Vector *key_slots = NEW(scratch, Vector, op->keys.count);
     const Vector **keys = NEW(scratch, const Vector *, op->keys.count);
@@ -148,6 +149,7 @@ static void run_bind(Run *run, const Op_bind *op) {
         run->vectors[op->times] = order ? reorder(scratch, &times, order, count) : times;
     }
     run->scan.times = is_static ? NULL : run->vectors[op->times].words;
+    assert(is_static || !merge_order(run, run->scan.times));
 
     for (size_t at = 0; at < op->targets.count; at++) {
         uint32_t column = items_of(run, op->columns)[at], kind = items_of(run, op->kinds)[at];
@@ -156,6 +158,7 @@ static void run_bind(Run *run, const Op_bind *op) {
             continue;
         }
         Vector joined = join_spans(run, spans, span_count, column, kind);
+        assert(joined.kind == kind);
         run->vectors[op->targets.first + at] = order ? reorder(scratch, &joined, order, count) : joined;
     }
 }
@@ -165,7 +168,7 @@ static inline size_t bitmap_words(const Run *run) { return event_count(run) / 64
 /* A list of events is written a word of the bitmap at a time, and may run past its end. */
 static inline void make_room_for_selections(Run *run) {
     size_t room = event_count(run) + 2 * 64;
-    run->scan.selection.bits = NEW_LINES(run->scratch, uint64_t, bitmap_words(run) + LANES);
+    run->scan.selection.bits = NEW_LINES(run->scratch, uint64_t, bitmap_words(run) + SIMD_WIDTH);
     run->scan.selection.before = NEW(run->scratch, uint32_t, bitmap_words(run));
     run->scan.selection.events = NEW(run->scratch, uint32_t, room);
     uint32_t *lists = NEW(run->scratch, uint32_t, 3 * room);

@@ -2,9 +2,9 @@
    range of the selection, and rows that have the same range share one aggregate. */
 #pragma once
 
-#include "f3l/ops/abreast.h"
-#include "f3l/ops/blocks.h"
-#include "f3l/ops/grouped.h"
+#include "f3l/scan/abreast.h"
+#include "f3l/scan/groups.h"
+#include "f3l/scan/tree.h"
 
 static inline void enter_key(Run *run) {
     const Op_begin_keys *op = (const Op_begin_keys *)run->loop.begin;
@@ -80,6 +80,7 @@ static void run_find_ranges(Run *run, const Op_find_ranges *op) {
     for (size_t row = 0; row < sweep.count; row++) {
         size_t start = rank_of(&selection, nears[row]);
         size_t end = smaller(rank_of(&selection, fars[row]), start + limit);
+        assert(start <= end && (!row || (start >= last_start && end >= last_end)));
         sweep.starts[count] = start;
         sweep.ends[count] = end;
         count += (start != last_start) | (end != last_end);
@@ -101,7 +102,7 @@ static void run_sweep(Run *run, const Op_sweep *op) {
         for (size_t range = 0; range < sweep.range_count; range++)
             by_range.words[range].real = sweep.ends[range] - sweep.starts[range];
     } else {
-        Tree tree = {measure, &run->scan.selection, run->scan.older, run->scan.older + event_count(run)};
+        Tree tree = {&run->scan.selection, run->scan.older, run->scan.older + event_count(run)};
         size_t most = most_taken_in_order(measure);
         const uint32_t *events = run->scan.selection.events;
         for (size_t range = 0; range < sweep.range_count; range++) {
@@ -115,7 +116,7 @@ static void run_sweep(Run *run, const Op_sweep *op) {
             uint32_t start = sweep.starts[range], size = sweep.ends[range] - start;
             Vector out = from_row(by_range, range);
             if (size > most)
-                put(&out, 0, from_tree(&tree, run->scratch, start, start + size));
+                from_tree(measure, &tree, start, start + size, &out);
             else
                 measure_windows(run, measure, one_window(events + start, &size), &out);
         }

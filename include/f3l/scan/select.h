@@ -2,10 +2,10 @@
 #pragma once
 
 #include "f3l/base/simd.h"
-#include "f3l/ops/bind.h"
+#include "f3l/scan/bind.h"
 
 static inline uint64_t *new_bitmap(Run *run) {
-    return NEW_LINES(run->scratch, uint64_t, bitmap_words(run) + LANES);
+    return NEW_LINES(run->scratch, uint64_t, bitmap_words(run) + SIMD_WIDTH);
 }
 
 /* Marks the events whose class is one of `classes`, or with `negated` is none of them. */
@@ -28,7 +28,7 @@ static inline uint64_t bits_below(size_t event) { return (1ull << event % 64) - 
 /* Writes the words of `bits` that hold events from `near` to `far`. */
 static inline void intersect(const Run *run, BitmapIdList terms, size_t near, size_t far, uint64_t *bits) {
     const BitmapId *bitmaps = items_of(run, terms);
-    for (size_t word = near / 64; word <= far / 64; word += LANES) {
+    for (size_t word = near / 64; word <= far / 64; word += SIMD_WIDTH) {
         Bits all = ~(Bits){0};
         for (size_t term = 0; term < terms.count; term++)
             all &= (Bits)load(run->scan.bitmaps[bitmaps[term]] + word);
@@ -81,6 +81,7 @@ static void run_select(Run *run, const Op_select *op) {
     const uint32_t *edges = run->scan.edges;
     const EdgeId *fars = items_of(run, op->fars);
     size_t near = edges[op->near], far = edges[fars[op->fars.count - 1]], total = 0;
+    assert(near <= far && far <= event_count(run));
     intersect(run, op->terms, near, far, selection.bits);
     for (size_t word = near / 64; word <= far / 64; word++) {
         selection.before[word] = total;

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "f3l/base/simd.h"
-#include "f3l/ops/bind.h"
+#include "f3l/scan/bind.h"
 
 /* Says where values stand among the constants. Null stands at 0. */
 typedef void (*Locate)(const void *constants, const Vector *values, size_t count, uint32_t *places);
@@ -23,7 +23,7 @@ static inline void locate_ordered(const void *constants, const Vector *values, s
     const Word *borders = ((const Collection *)constants)->items.words;
     size_t border_count = ((const Collection *)constants)->length;
     if (values->kind == KIND_FLOAT && border_count <= MOST_COMPARED) {
-        for (size_t at = 0; at < count; at += LANES) {
+        for (size_t at = 0; at < count; at += SIMD_WIDTH) {
             Reals x = load(values->words + at);
             Masks place = -(x == x);
             for (size_t border = 0; border < border_count; border++)
@@ -49,7 +49,7 @@ ALWAYS_INLINE void classify(Run *run, const void *op, const Vector *source, Loca
                             const void *constants, const uint32_t *class_of_place, Classes *classes) {
     size_t count = event_count(run);
     uint8_t *restrict of_event = NEW_LINES(run->scratch, uint8_t, 64 * bitmap_words(run));
-    uint32_t places[MOST_CODES + LANES];
+    uint32_t places[MOST_CODES + SIMD_WIDTH];
     classes->of_event = of_event;
     if (!source->codes) {
         for (size_t first = 0; first < count; first += MOST_CODES) {
@@ -62,7 +62,7 @@ ALWAYS_INLINE void classify(Run *run, const void *op, const Vector *source, Loca
         return;
     }
     if (classes->op != op || classes->dictionary != source->dictionary) {
-        Word words[MOST_CODES + LANES];
+        Word words[MOST_CODES + SIMD_WIDTH];
         Vector entries = {.words = words, .kind = source->kind};
         memcpy(words, source->dictionary + 1, (source->code_count - 1) * sizeof(Word));
         places[0] = 0;
@@ -77,12 +77,14 @@ ALWAYS_INLINE void classify(Run *run, const void *op, const Vector *source, Loca
 
 /* `classes` has the class of each place among the constants. */
 static void run_classify_equal(Run *run, const Op_classify_equal *op) {
+    assert(op->classes.count == run->lookups[op->constants].count + 1);
     classify(run, op, run->vectors + op->source, locate_equal, run->lookups + op->constants,
              items_of(run, op->classes), run->scan.classes + op->target);
 }
 
 /* The same where filters ask for order. The constants are an ascending list. */
 static void run_classify_ordered(Run *run, const Op_classify_ordered *op) {
+    assert(op->classes.count == 2 * run->slots[op->constants].collection->length + 2);
     classify(run, op, run->vectors + op->source, locate_ordered, run->slots[op->constants].collection,
              items_of(run, op->classes), run->scan.classes + op->target);
 }
@@ -112,7 +114,6 @@ static void run_identify(Run *run, const Op_identify *op) {
         values = reorder(run->scratch, &values, order, seen.count);
     }
     run->scan.ids[op->target] = new_ids(run, ids, seen.count, values);
-    run->scan.ids[op->target].totals = op->in_order ? NEW_ZEROS(run->scratch, double, seen.count) : NULL;
 }
 
 /* An event's id is the frame's lane whose tuple its `keys` equal, or one past the last for none. */

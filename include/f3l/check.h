@@ -1,0 +1,58 @@
+/* The indices whose limit is set by the op itself or an earlier one. Loading checks them here, after it has
+   checked each field against the number of registers of its type. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "f3l/program.h"
+
+typedef struct {
+    const uint32_t *code;
+    const uint32_t *columns; /* how many each view has */
+    uint32_t *words;         /* of each bank of the present pass */
+    size_t windows;          /* of the present selection */
+    size_t routes, banks;    /* that the present pass has so far */
+    Op_open_pass pass;
+} Limits;
+
+static inline bool all_below(const Limits *limits, List list, size_t limit) {
+    for (size_t at = 0; at < list.count; at++) {
+        if (limits->code[list.start + at] >= limit)
+            return false;
+    }
+    return true;
+}
+
+/* The route's table has a start for each joint class, and one for the end. */
+static inline bool is_whole_route(const Limits *limits, const Op_add_route *op) {
+    size_t joints = 1;
+    for (size_t at = 0; at < op->radices.count; at++)
+        joints *= limits->code[op->radices.start + at];
+    return op->starts.count == joints + 1 && all_below(limits, op->starts, op->cells.count + 1);
+}
+
+static inline bool is_within_limits(Limits *it, const Header *op) {
+#define OP(name) ((const Op_##name *)op)
+    switch (op->opcode) {
+    case OPCODE_next_lane: return OP(next_lane)->nullable <= OP(next_lane)->results.count;
+    case OPCODE_bind: return all_below(it, OP(bind)->columns, it->columns[OP(bind)->view]);
+    case OPCODE_select: return (it->windows = OP(select)->fars.count) && OP(select)->listed <= it->windows;
+    case OPCODE_series: return all_below(it, OP(series)->windows, it->windows);
+    case OPCODE_matched: return all_below(it, OP(matched)->windows, it->windows);
+    case OPCODE_open_pass:
+        it->pass = *OP(open_pass);
+        it->routes = it->banks = 0;
+        return true;
+    case OPCODE_add_route:
+        return it->routes++ < it->pass.routes && is_whole_route(it, OP(add_route)) &&
+               all_below(it, OP(add_route)->cells, (size_t)it->pass.cells << CELL_SHIFT);
+    case OPCODE_add_bank:
+        it->words[it->banks] = it->pass.cells * cell_words(OP(add_bank)->family, OP(add_bank)->columns.count);
+        return it->banks++ < it->pass.banks;
+    case OPCODE_read_cells:
+        return OP(read_cells)->bank < it->banks &&
+               all_below(it, OP(read_cells)->places, it->words[OP(read_cells)->bank]);
+    default: return true;
+    }
+#undef OP
+}

@@ -1,0 +1,174 @@
+/* The drivers for groups of events: maps by `group_by`, and vectors over candidates' keys. An accumulator
+   that merges has a state for each group. Any other takes one group's events at a time. */
+#pragma once
+
+#include "f3l/scan/series.h"
+
+static inline bool is_lower(const void *unused, uint32_t a, uint32_t b) { return a < b; }
+
+/* Sorts the events by id, keeping each id's in order. The next measure over them finds it done. */
+static inline const Partition *partition(Run *run, const Ids *ids, const uint32_t *events, size_t size,
+                                         bool in_order) {
+    Partition *parts = &run->scan.partition;
+    if (parts->by == ids && parts->of == events && parts->size == size)
+        return parts;
+    uint32_t *groups = parts->groups, *tallies = ids->tallies;
+    size_t count = tally(ids, events, size, groups);
+    if (in_order && ids->count < 16 * count) {
+        for (size_t id = 0, found = 0; found < count; id++) {
+            groups[found] = id;
+            found += tallies[id] > 0;
+        }
+    } else if (in_order) {
+        sort_by(run->scratch, groups, count, is_lower, NULL);
+    }
+    for (size_t at = 0, end = 0; at < count; at++) {
+        size_t start = end;
+        parts->ends[at] = end += tallies[groups[at]];
+        tallies[groups[at]] = start;
+    }
+    for (size_t at = 0; at < size; at++)
+        parts->events[tallies[ids->of_event[events[at]]]++] = events[at];
+    for (size_t at = 0; at < count; at++)
+        tallies[groups[at]] = 0;
+    assert(!count || parts->ends[count - 1] == size);
+    *parts = (Partition){ids, events, size, count, groups, parts->ends, parts->events};
+    return parts;
+}
+
+static inline void aggregate_group(const Measure *measure, const Partition *parts, size_t group, Vector out) {
+    uint32_t start = group ? parts->ends[group - 1] : 0, size = parts->ends[group] - start;
+    aggregate(measure, one_window(parts->events + start, &size), &out);
+}
+
+static inline Collection *new_map(const Measure *measure, const uint32_t *ids, size_t length) {
+    Collection *map = new_list(measure->kept, measure->kind, length);
+    map->keys = new_vector(measure->kept, measure->groups->values.kind, length);
+    map->keys.nulls = NULL;
+    gather(&map->keys, &measure->groups->values, ids, length);
+    return map;
+}
+
+static inline Collection *map_by_partition(Run *run, const Measure *measure, const uint32_t *events,
+                                           size_t size) {
+    const Partition *parts = partition(run, measure->groups, events, size, true);
+    size_t first = parts->count && !parts->groups[0]; /* past the null key */
+    Collection *map = new_map(measure, parts->groups + first, parts->count - first);
+    for (size_t at = 0; at < map->length; at++)
+        aggregate_group(measure, parts, first + at, from_row(map->items, at));
+    return map;
+}
+
+/* A bitmap of the keys that occur gives their order. */
+ALWAYS_INLINE Collection *map_by_states(const Accumulator *accumulator, const Measure *measure,
+                                        const uint32_t *events, size_t size) {
+    const uint32_t *of_event = measure->groups->of_event;
+    size_t words = measure->groups->count / 64 + 1, length = 0;
+    uint64_t *occurs = NEW_ZEROS(measure->scratch, uint64_t, words);
+    uint32_t *ids = NEW(measure->scratch, uint32_t, size);
+    char *states = NEW_LINES(measure->scratch, char, measure->groups->count * accumulator->size);
+    for (size_t at = 0; at < size; at++)
+        occurs[of_event[events[at]] / 64] |= 1ull << of_event[events[at]] % 64;
+    for (size_t word = 0; word < words; word++) {
+        for (uint64_t bits = occurs[word]; bits; bits &= bits - 1) {
+            ids[length] = 64 * word + lowest_bit(bits);
+            accumulator->start(measure, states + ids[length++] * accumulator->size);
+        }
+    }
+    for (size_t at = 0; at < size; at++)
+        accumulator->add(measure, states + of_event[events[at]] * accumulator->size, events[at]);
+    size_t first = occurs[0] & 1; /* past the null key */
+    Collection *map = new_map(measure, ids + first, length - first);
+    const Vector items = map->items;
+    for (size_t at = first; at < length; at++)
+        put_finished(accumulator, measure, states + ids[at] * accumulator->size, &items, at - first);
+    return map;
+}
+
+static Value map_of(Run *run, const Measure *measure, const uint32_t *events, size_t size) {
+    Mark mark = run->scratch->top;
+    Collection *map = NULL;
+    if (measure->groups->count < 1024 * (size + 1)) {
+#define DRIVE map = accumulator->merge ? map_by_states(accumulator, measure, events, size) : NULL
+        WITH_ACCUMULATOR(measure)
+#undef DRIVE
+    }
+    rewind_to(run->scratch, mark);
+    map = map ? map : map_by_partition(run, measure, events, size);
+    if (measure->is_whole) { /* a count or a sum, so never null */
+        map->items.kind = KIND_INT;
+        for (size_t at = 0; at < map->length; at++)
+            map->items.words[at].integer = (int64_t)map->items.words[at].real;
+    }
+    return collection_value(map);
+}
+
+static inline Kind result_kind(const Measure *measure) {
+    return measure->groups ? KIND_COLLECTION : measure->kind;
+}
+
+static inline void measure_windows(Run *run, const Measure *measure, Windows windows, const Vector *out) {
+    if (!measure->groups) {
+        aggregate(measure, windows, out);
+        return;
+    }
+    for (size_t window = 0; window < windows.count; window++)
+        put(out, window, map_of(run, measure, windows.events, end_of_window(windows, window)));
+}
+
+static inline Windows selected_windows(const Run *run, NumberList picks) {
+    return (Windows){run->scan.selection.events, run->scan.selection.ends, items_of(run, picks), picks.count};
+}
+
+/* One measure over some of the selection's windows, which ascend. */
+static void run_series(Run *run, const Op_series *op) {
+    const Measure *measure = run->scan.measures + op->measure;
+    Vector out = slots_from(run, op->targets.first, result_kind(measure));
+    measure_windows(run, measure, selected_windows(run, op->windows), &out);
+}
+
+/* The last of the ids takes the events of no lane. */
+ALWAYS_INLINE void drive_lanes(const Accumulator *accumulator, const Measure *measure, const Ids *lanes,
+                               Windows windows, Vector *out) {
+    const uint32_t *lane_of_event = lanes->of_event;
+    const size_t width = round_up(lanes->count, SIMD_WIDTH), size = accumulator->size;
+    char *states = NEW_LINES(measure->scratch, char, width * size);
+    for (size_t lane = 0; lane < width; lane++)
+        accumulator->start(measure, states + lane * size);
+    for (size_t window = 0, at = 0; window < windows.count; window++) {
+        for (size_t end = end_of_window(windows, window); at < end; at++)
+            accumulator->add(measure, states + lane_of_event[windows.events[at]] * size, windows.events[at]);
+        const Vector to = out[window] = new_vector(measure->kept, measure->kind, width - 1);
+        for (size_t lane = 0; accumulator->finish_floats && lane < width; lane += SIMD_WIDTH) {
+            store(to.words + lane, accumulator->finish_floats(measure, states + lane * size, 1));
+            __asm__(""); /* a call to memcpy would cost more than these few stores */
+        }
+        for (size_t lane = 0; !accumulator->finish_floats && lane < width; lane++)
+            put(&to, lane, accumulator->finish(measure, states + lane * size));
+    }
+}
+
+/* Like `series`, for the events that match each lane: `column == candidate.field` as a group-by. */
+static void run_matched(Run *run, const Op_matched *op) {
+    const Measure *measure = run->scan.measures + op->measure;
+    const Ids *lanes = run->scan.ids + op->lanes;
+    Windows windows = selected_windows(run, op->windows);
+    Vector *out = run->vectors + op->targets.first;
+    Mark mark = run->scratch->top;
+    bool merges = false;
+#define DRIVE if ((merges = accumulator->merge)) drive_lanes(accumulator, measure, lanes, windows, out)
+    WITH_ACCUMULATOR(measure)
+#undef DRIVE
+    rewind_to(run->scratch, mark);
+    for (size_t window = 0; !merges && window < windows.count; window++) {
+        const uint32_t nothing = 0, size = end_of_window(windows, window);
+        out[window] = new_vector(run->kept, measure->kind, lanes->count);
+        aggregate(measure, one_window(windows.events, &nothing), out + window);
+        fill(out + window, lanes->count, value_at(out + window, 0));
+        const Partition *parts = partition(run, lanes, windows.events, size, false);
+        for (size_t group = 0; group < parts->count; group++) {
+            if (parts->groups[group] + 1 < lanes->count)
+                aggregate_group(measure, parts, group, from_row(out[window], parts->groups[group]));
+        }
+    }
+}

@@ -1,0 +1,80 @@
+/* The state of a scan: which of one key's events go to which accumulator. */
+#pragma once
+
+#include "f3l/data/segment.h"
+#include "f3l/statistics/accumulator.h"
+
+/* The events that meet a filter, newest first, and how many lie in each of some nested windows. */
+typedef struct {
+    uint64_t *bits;
+    uint32_t *before; /* how many bits are set in the words before */
+    uint32_t *events;
+    uint32_t *ends;
+} Selection;
+
+/* Some selected events, by group. */
+typedef struct {
+    const Ids *by; /* NULL once the selection changes */
+    const uint32_t *of;
+    size_t size;
+    size_t count;
+    uint32_t *groups, *ends, *events;
+} Partition;
+
+typedef struct {
+    const uint16_t *of_event; /* the joint class */
+    const uint32_t *starts, *cells;
+} Route;
+
+typedef struct {
+    Family family;
+    const Vector *const *columns; /* a multiple of SIMD_WIDTH */
+    size_t column_count;
+    const Ids *ids;
+    Word *cells;
+    Word *packed; /* the burst's values, event by event */
+    uint64_t *seen;
+    bool has_met_null;
+} Bank;
+
+typedef struct {
+    size_t burst, at, end; /* events: where the packed ones start, the next, and past the last */
+    size_t cell_count, route_count, bank_count, most_hits;
+    Route *routes;
+    Bank *banks;
+    uint32_t *hits;
+} Pass;
+
+/* A backfill's rows of one key, newest first. */
+typedef struct {
+    Segment by_key;
+    size_t key;
+    const uint32_t *rows;
+    size_t count;
+    const Word *times;      /* by row */
+    uint32_t *edges;        /* `count` positions for each edge */
+    size_t range_count;     /* rows in a row often see the same selected events */
+    uint32_t *starts, *ends, *range_of_row;
+} Sweep;
+
+/* A class for each event. A loop meets one dictionary again and again, so its classes are kept too. */
+typedef struct {
+    const uint8_t *of_event;
+    const void *op, *dictionary;
+    uint8_t of_code[MOST_CODES];
+} Classes;
+
+/* One key's events, numbered newest first, and all that is known about them. It lives in `scratch`. */
+typedef struct {
+    size_t older; /* events beyond the plan's reach */
+    bool is_joined; /* from several segments, and so with dictionaries that last only for this scan */
+    const Word *times;
+    uint32_t *edges; /* for each age that bounds a window, how many events are no older */
+    Classes *classes;
+    const uint64_t **bitmaps;
+    Ids *ids;
+    Measure *measures;
+    Selection selection;
+    Partition partition;
+    Pass pass;
+} Scan;

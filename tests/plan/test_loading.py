@@ -1,0 +1,71 @@
+"""Loading a program checks every field that indexes something."""
+
+from array import array
+
+import pytest
+
+from f3l._engine import core
+from f3l.graph.config import output_of
+from f3l.plan import planner
+from tests.plain.bridge import compiled
+
+PROGRAM = """
+request { user: int }
+candidate { ad: int }
+source ev(user = request.user) at ts { ad: int, x: float, kind: str }
+extern twice(float) -> float version 1
+feature fused = ev.window(1d).where(kind == "a" and x > 1).mean(x) + ev.count_distinct(kind)
+feature latest = ev.where(x > 0).latest(3).mode(kind)
+feature matched = ev.where(ad == candidate.ad).count() + ev.by(ad = candidate.ad).max(ad)
+feature found = fallback(twice(ev.group_by(ad).sum(x)[candidate.ad]), -fused)
+"""
+# These say how much room to make. Every other field is an index, or is bounded like one.
+SIZES = {("open_pass", name) for name in ("cells", "routes", "banks", "most_hits")}
+
+
+@pytest.fixture(scope="module")
+def programs():
+    """What the planner gave the core, for a request and for a backfill."""
+    given, load = [], core.Program
+    outputs = [output_of(config) for config in compiled(PROGRAM).values()]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(core, "Program", lambda **arguments: given.append(arguments) or load(**arguments))
+        for by_row in (False, True):
+            planner.make_plan(outputs, planner.Tuning(fusion="always"), by_row)
+    return given
+
+
+def words_of(code, opcode, fields, wanted):
+    """Where the field is in each such op, or for a list its first item."""
+    start = 0
+    while start < len(code):
+        at = start + 2
+        for role, name in fields if code[start] == opcode else ():
+            if name == wanted and not role.endswith("List"):
+                yield at
+            elif name == wanted and code[at + 1]:
+                yield code[at]
+            at += 2 if role.endswith(("List", "Range")) else 1
+        start += code[start + 1]
+
+
+@pytest.mark.parametrize(
+    ("op", "field"),
+    [(op, name) for op, (_, fields) in core.OPS.items() for _, name in fields if (op, name) not in SIZES],
+)
+def test_an_index_beyond_its_limit_is_refused(programs, op, field):
+    places = [(given, at) for given in programs for at in words_of(given["code"], *core.OPS[op], field)]
+    assert places, "the program must use every field"
+    for given, at in places:
+        code = array("I", given["code"])
+        code[at] = 1_000_000
+        with pytest.raises(ValueError, match="unsound"):
+            core.Program(**given | {"code": code})
+
+
+@pytest.mark.parametrize("field", ["cells", "routes", "banks"])
+def test_a_pass_with_too_little_room_is_refused(programs, field):
+    code = array("I", programs[0]["code"])
+    code[next(words_of(code, *core.OPS["open_pass"], field))] -= 1
+    with pytest.raises(ValueError, match="unsound"):
+        core.Program(**programs[0] | {"code": code})
