@@ -17,7 +17,7 @@ def test_bytes(race, served, name):
     engine, candidates = case.engine, case.requests[0].candidates
     result = race.once(lambda: engine.extract({"user_id": 0}, at=AT, candidates=candidates, strict=True))
     race.report(name, "the plan", amount=engine._plan.program.nbytes, unit="bytes")
-    race.report(name, "a request's buffer", amount=result._buffer_bytes, unit="bytes")
+    race.report(name, "a request's buffer", amount=result._run.memory.nbytes, unit="bytes")
 
 
 def growth(case, requests):

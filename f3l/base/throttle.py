@@ -1,5 +1,7 @@
 """Logging at a bounded rate."""
 
+from __future__ import annotations
+
 import logging
 import time
 from collections.abc import Hashable

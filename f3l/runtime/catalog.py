@@ -159,9 +159,8 @@ class UnknownFeature(InputError, KeyError):
 
 def unknown_feature(name: object, known: Collection[str]) -> InputError:
     close = difflib.get_close_matches(name, known, n=1) if isinstance(name, str) else []
-    return UnknownFeature(
-        f"there is no feature {show(name)}" + (f": did you mean {show(close[0])}?" if close else "")
-    )
+    hint = f": did you mean {show(close[0])}?" if close else ""
+    return UnknownFeature(f"there is no feature {show(name)}{hint}")
 
 
 def names_of(features: Iterable[str]) -> list[str]:

@@ -22,7 +22,7 @@ from f3l.runtime.externs import Functions
 from f3l.runtime.follower import Follower
 from f3l.runtime.metrics import Monitor
 from f3l.runtime.request import answer
-from f3l.runtime.result import Result, out_of_memory
+from f3l.runtime.result import Result, out_of_memory, within_memory
 from f3l.stores.protocol import Store
 
 
@@ -153,10 +153,7 @@ class Engine:
         """For each row of the spine, what `extract` gives for its fields at the time in column `at`."""
         from f3l.runtime.backfill.run import Backfill
 
-        try:
-            return Backfill(self._catalog, events, strict).run(spine, at)
-        except MemoryError as error:
-            raise out_of_memory("backfill", error) from None
+        return within_memory("backfill", lambda: Backfill(self._catalog, events, strict).run(spine, at))
 
     def __repr__(self) -> str:
         catalog = self._catalog

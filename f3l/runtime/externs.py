@@ -60,9 +60,8 @@ def call(run: core.Run, extern: Extern, function: Callable[..., Any]) -> None:
         column = reader.read("result", type_.name, memory, memory)
     else:
         values = as_table({"result": returned}, label).column("result", type_.name)
-        column = core.read_array(
-            values.take(pa.array(np.cumsum(present) - 1, mask=~present)), type_, memory, memory
-        )
+        spread = values.take(pa.array(np.cumsum(present) - 1, mask=~present))
+        column = core.read_array(spread, type_, memory, memory)
     run.supply(extern.result, column)
 
 

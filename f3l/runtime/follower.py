@@ -88,7 +88,8 @@ class Follower:
         """`serve` swaps the engine's features. The engine is held weakly, and its end ends the watch."""
         if not isinstance(registry, Followed):
             raise InputError(f"registry must be an f3l.Registry, not {type(registry).__name__}")
-        if watch is not None and (type(watch) is bool or not _is_interval(watch)):
+        is_number = isinstance(watch, int | float) and type(watch) is not bool
+        if watch is not None and not (is_number and 0 < watch <= threading.TIMEOUT_MAX):
             raise InputError(f"watch is a number of seconds above 0, not {show(watch)}")
         if features and len({name for name in features if isinstance(name, str)}) < len(features):
             raise InputError("features must be a list of names, each of them once")
@@ -132,8 +133,10 @@ class Follower:
                 cause = f"version {entry.version} in the registry can't be loaded: {error}"
                 unavailable[entry.name] = Unavailable(entry.type, entry.per_candidate, cause)
         for name in self._features or ():
-            if name not in listed:
-                entry = listed[name] = self._last_served(name)
+            if name not in listed:  # one that was asked for by name keeps its column when it is withdrawn
+                if name not in self._listed:
+                    raise InputError(f"there is no feature {show(name)} to serve: {self._absence()}")
+                entry = listed[name] = self._listed[name]
                 unavailable[name] = Unavailable(entry.type, entry.per_candidate, self._absence())
 
         order = self._features or list(listed)
@@ -148,12 +151,6 @@ class Follower:
                 _log.warning("%s is not ready: %s", show(name), failed.cause)
         self._stamp, self.configs, self._listed, self._plan = listing.stamp, configs, listed, plan
         return changed
-
-    def _last_served(self, name: str) -> Listed:
-        """A feature that was asked for by name keeps its column when it is withdrawn."""
-        if name not in self._listed:
-            raise InputError(f"there is no feature {show(name)} to serve: {self._absence()}")
-        return self._listed[name]
 
     def _absence(self) -> str:
         return "it is not live" if self.model is None else f"the model {show(self.model)} does not read it"
@@ -183,7 +180,3 @@ class Follower:
         if self._watch is not None:
             self._end.detach()
             self._start()
-
-
-def _is_interval(watch: object) -> bool:
-    return isinstance(watch, int | float) and 0 < watch <= threading.TIMEOUT_MAX

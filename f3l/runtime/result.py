@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -18,6 +18,7 @@ from f3l.graph import types
 from f3l.runtime.catalog import Catalog, Causes, names_of
 from f3l.tables.convert import canonical
 
+T = TypeVar("T")
 Floats = npt.NDArray[np.floating[Any]]
 
 _IDS = types.list_of(types.INT)
@@ -62,10 +63,7 @@ class Result(ABC):
         at = self._catalog.position(name)
         if (cause := self._cause(at)) is not None:
             raise NotReady({name: cause})
-        try:
-            return self._value(at)
-        except MemoryError as error:
-            raise out_of_memory("result", error) from None
+        return within_memory("result", self._value, at)
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and name in self._catalog.positions
@@ -75,18 +73,12 @@ class Result(ABC):
 
     def to_dict(self) -> dict[str, Any]:
         """The exact values of the ready features."""
-        try:
-            features = enumerate(self._catalog.features)
-            return {name: self._value(at) for at, name in features if self._cause(at) is None}
-        except MemoryError as error:
-            raise out_of_memory("result", error) from None
+        ready = [(at, name) for at, name in enumerate(self._catalog.features) if self._cause(at) is None]
+        return within_memory("result", lambda: {name: self._value(at) for at, name in ready})
 
     def to_arrow(self) -> pa.Table:
         """A row for each candidate, and null where a feature is not ready. A spine's columns come first."""
-        try:
-            return self._to_arrow()
-        except MemoryError as error:
-            raise out_of_memory("result", error) from None
+        return within_memory("result", self._to_arrow)
 
     @abstractmethod
     def dense(self, dtype: npt.DTypeLike = np.float32) -> tuple[Floats, Floats]:
@@ -108,10 +100,8 @@ class Result(ABC):
                     raise InputError(
                         f"sparse takes int and {_IDS} features, and {show(catalog.features[at])} is {type_}"
                     )
-        try:
-            return Sparse([catalog.features[at] for at in positions], *self._ids(positions))
-        except MemoryError as error:
-            raise out_of_memory("result", error) from None
+        values, lengths = within_memory("result", self._ids, positions)
+        return Sparse([catalog.features[at] for at in positions], values, lengths)
 
     def __repr__(self) -> str:
         sizes = f"{counted(len(self._catalog.features), 'feature')}, {counted(self._rows, 'row')}"
@@ -161,17 +151,10 @@ class RequestResult(Result):
         once, each = self._catalog.per_candidate
         row = np.full(len(once) + len(each), np.nan, vector.dtype)
         row[once] = vector
-        try:
-            rows = np.tile(row, (self._rows, 1))
-        except MemoryError as error:
-            raise out_of_memory("result", error) from None
+        rows: Floats = within_memory("result", np.tile, row, (self._rows, 1))
         if len(matrix):
             rows[:, each] = matrix
         return rows
-
-    @property
-    def _buffer_bytes(self) -> int:
-        return self._run.memory.nbytes
 
     def _cause(self, at: int) -> str | None:
         node = self._run.cause(self._catalog.online.plan.outputs[at])
@@ -192,6 +175,14 @@ class RequestResult(Result):
 
 def run_of(result: RequestResult) -> tuple[core.Run, Causes]:
     return result._run, result._causes  # noqa: SLF001
+
+
+def within_memory(call: str, work: Callable[..., T], *arguments: Any) -> T:
+    """Raises `OutOfMemory` for a `MemoryError`. `extract` and `dense` do that themselves, to save a call."""
+    try:
+        return work(*arguments)
+    except MemoryError as error:
+        raise out_of_memory(call, error) from None
 
 
 def out_of_memory(call: str, error: MemoryError) -> OutOfMemory:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
@@ -20,8 +20,8 @@ from f3l.runtime.backfill.spine import columns_of, time_type
 from f3l.runtime.engine import Engine, catalog_of, with_store
 from f3l.spark.cut import Cogroup, cut
 from f3l.spark.frames import CAUSES, Frame, gather, hashable, types_of
-from f3l.spark.tasks import ROW, TIEBREAK, Aggregate, Finish, Subgraph, Want
-from f3l.tables.mismatch import Mismatch
+from f3l.spark.tasks import ROW, TIEBREAK, Aggregate, Aliases, Finish, Subgraph, Want
+from f3l.tables.mismatch import refusing
 
 _BUCKET = "bucket"
 _BUCKETS_A_PARTITION = 4  # Spark hashes buckets to partitions, and one each would leave many empty
@@ -52,10 +52,7 @@ class Job:
         self._ties = {source: self._tie_column(source, name) for source, name in tiebreak.items()}
         self._at, self._strict = at, strict
         self._failed: dict[str, str] = {}  # by node ID
-        # The spine's column for each field, by its full name.
-        self._columns = {
-            f"{it.scope}.{it.name}": own for it, own in columns_of(self._spine.empty, self._bound)
-        }
+        self._columns = list(columns_of(self._spine.empty, self._bound))
         settings = spine.sparkSession.conf
         partitions = str(settings.get("spark.sql.shuffle.partitions"))
         count = int(partitions) if partitions.isdecimal() else _USUAL_PARTITIONS
@@ -79,14 +76,9 @@ class Job:
         failed = {remainder[id_].id: cause for id_, cause in self._failed.items()}
         subgraph = self._subgraph([remainder[node.id] for node in catalog.outputs], failed)
         named = {name: f"f{number}" for number, name in enumerate(catalog.features)}
-        schema, arrow = self._schemas(
-            {own: node.type for own, node in zip(named.values(), catalog.outputs, strict=True)}
-        )
-        kept = {
-            own: field
-            for own, field in zip(spine.numbered, spine.fields, strict=True)
-            if field.name not in named
-        }
+        schema, arrow = self._schemas(named.values(), [node.type for node in catalog.outputs])
+        columns = zip(spine.numbered, spine.fields, strict=True)
+        kept = {own: field for own, field in columns if field.name not in named}
         finish = Finish(subgraph, fields, {source: {} for source in catalog.sources}, list(kept), arrow)
         if self._bound.plan.externs and not self._strict:
             while new := gather(joined.mapInArrow(finish.try_externs, CAUSES)):
@@ -111,7 +103,7 @@ class Job:
         """A bad value fails its column for all rows, so that is settled before any task computes one."""
         plan, at = self._bound.plan, Want(self._at, time_type(self._at, self._bound), "each row")
         wanted: dict[Frame, list[tuple[Want, Sequence[int]]]] = {self._spine: [(at, [])]}
-        for field, column in columns_of(self._spine.empty, self._bound):
+        for field, column in self._columns:
             wanted[self._spine].append((Want(column, field.type), [field.place.node]))
         for read in plan.reads:
             if read.source in self._events:
@@ -132,24 +124,21 @@ class Job:
         source, fields = self._events[cogroup.source], self._fields(cogroup.aggregates)
         columns = source.among(column.name for column in _inputs(cogroup.aggregates, "column"))
         ties = [sql.col(self._ties[cogroup.source]).alias(TIEBREAK)] if cogroup.source in self._ties else []
-        events, row_bucket, event_bucket = self._bucketed(cogroup)
-        rows = self._spine.data.select(
-            row_bucket, ROW, *dict.fromkeys([self._spine.names[self._at], *fields.values()])
-        )
+        events, row_bucket, event_bucket = self._bucketed(cogroup, fields)
+        needed = dict.fromkeys([self._spine.names[self._at], *fields.values()])
+        rows = self._spine.data.select(row_bucket, ROW, *needed)
         events = events.select(event_bucket, *columns.values(), *ties)
-        schema, arrow = self._schemas(
-            {f"a{node.id}": node.type.replace(types.TIME, types.INT) for node in cogroup.aggregates}
-        )
-        task = Aggregate(
-            self._subgraph(cogroup.aggregates, self._failed), fields, cogroup.source, columns, arrow
-        )
+        sent = [node.type.replace(types.TIME, types.INT) for node in cogroup.aggregates]
+        schema, arrow = self._schemas([f"a{node.id}" for node in cogroup.aggregates], sent)
+        subgraph = self._subgraph(cogroup.aggregates, self._failed)
+        task = Aggregate(subgraph, fields, cogroup.source, columns, arrow)
         groups = rows.groupBy(_BUCKET).cogroup(events.groupBy(_BUCKET))
         # Spark counts a function's parameters to see whether it takes the key, and would count `self`.
         return groups.applyInArrow(
             lambda rows, events: task.run(rows, events), StructType([StructField(ROW, LongType()), *schema])
         )
 
-    def _bucketed(self, cogroup: Cogroup) -> tuple[DataFrame, Column, Column]:
+    def _bucketed(self, cogroup: Cogroup, fields: Aliases) -> tuple[DataFrame, Column, Column]:
         """The events that can match, and the bucket of a row and of an event.
 
         Many keys share a bucket, since each group costs a call of Python and of the plan.
@@ -160,7 +149,7 @@ class Job:
             if (key := hashable(source.names[column], field.type)) is not None:
                 events = events.where(key.isNotNull())
                 of_events.append(key)
-                of_rows.append(hashable(self._spine.names[self._columns[field.path]], field.type))
+                of_rows.append(hashable(fields[field.path], field.type))
         if of_events:
             count, event_bucket = self._buckets, sql.pmod(sql.xxhash64(*of_events), self._buckets)
             # A null key matches nothing, so such rows can go anywhere rather than all to one task.
@@ -174,9 +163,9 @@ class Job:
 
     def _fields(self, outputs: Sequence[Node]) -> dict[str, str]:
         """The Spark column of each field that the outputs read, where the spine has it."""
-        read = (field.path for field in _inputs(outputs, "field"))
-        names = self._spine.names
-        return {name: names[self._columns[name]] for name in read if self._columns.get(name) in names}
+        read, names = {field.path for field in _inputs(outputs, "field")}, self._spine.names
+        columns = {f"{field.scope}.{field.name}": column for field, column in self._columns}
+        return {path: names[column] for path, column in columns.items() if path in read and column in names}
 
     def _subgraph(self, outputs: Sequence[Node], failed: Mapping[str, str]) -> Subgraph:
         at = (self._spine.names[self._at], time_type(self._at, self._bound))
@@ -184,8 +173,8 @@ class Job:
         functions = {key: function for key, function in self._catalog.host.functions.items() if key in called}
         return Subgraph(outputs, at, failed, functions)
 
-    def _schemas(self, columns: Mapping[str, str]) -> tuple[list[StructField], pa.Schema]:
-        both = {name: types_of(type_, self._large_text) for name, type_ in columns.items()}
+    def _schemas(self, names: Iterable[str], declared: Iterable[str]) -> tuple[list[StructField], pa.Schema]:
+        both = {name: types_of(type_, self._large_text) for name, type_ in zip(names, declared, strict=True)}
         fields = [StructField(name, spark) for name, (spark, _) in both.items()]
         return fields, pa.schema({name: arrow for name, (_, arrow) in both.items()})
 
@@ -200,14 +189,11 @@ class Job:
 
     def _tie_column(self, source: str, name: str) -> str:
         if source not in self._events:
-            raise InputError(
-                f"tiebreak: no events are given for {show(source)}: {suggest(source, self._events)}"
-            )
+            hint = suggest(source, self._events)
+            raise InputError(f"tiebreak: no events are given for {show(source)}: {hint}")
         frame = self._events[source]
-        try:
+        with refusing("tiebreak: "):
             frame.empty.raw(name)
-        except Mismatch as mismatch:
-            raise InputError(f"tiebreak: {mismatch}") from None
         if not isinstance(frame.data.schema[frame.names[name]].dataType, AtomicType):
             raise InputError(
                 f"tiebreak: column {show(name)} of {frame.label} must hold numbers, text or times"

@@ -20,7 +20,7 @@ from f3l.graph.analysis import Declared
 from f3l.tables.convert.arrays import from_arrow
 from f3l.tables.convert.values import Text, field_column
 from f3l.tables.in_memory import ArrowColumn
-from f3l.tables.mismatch import Mismatch, Unfit
+from f3l.tables.mismatch import Mismatch, Unfit, refusing
 from f3l.tables.table import Column, Rows, Table
 from f3l.tables.text.cells import from_cells
 from f3l.tables.text.spelling import Spelling
@@ -45,11 +45,9 @@ def typed_key(key: Mapping[str, Any], declared: Mapping[str, str]) -> Key:
     for name, value in key.items():
         own = next((type_ for type_, kind in _KINDS.items() if isinstance(value, kind)), "")
         type_ = declared.get(name, own)
-        try:
+        with refusing():
             is_scalar = types.value_type(type_) in types.SCALARS
             array = field_column(value, type_, f"key {show(name)}") if is_scalar else None
-        except Mismatch as mismatch:
-            raise InputError(str(mismatch)) from None
         if array is None or array.null_count:
             raise InputError(f"key {show(name)} must be a scalar that is not null, not {show(value)}")
         typed[name, type_] = array
@@ -105,9 +103,8 @@ class _Settled(Column):
                 warnings.catch_warnings(action="ignore"),
             ):
                 self.arrays[declared] = _taken(whole.typed(declared) if declared else whole.raw(), rows)
-        if (text := self.arrays.get(types.STR)) is not None and text.equals(
-            self.arrays.get(None, pa.nulls(0))
-        ):
+        text = self.arrays.get(types.STR)
+        if text is not None and text.equals(self.arrays.get(None, pa.nulls(0))):
             self.arrays[None] = text
         if isinstance(whole, _Settled):
             self.arrays |= {declared: _taken(array, rows) for declared, array in whole.arrays.items()}

@@ -1,5 +1,10 @@
 """What goes wrong when data meets a declared type."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from f3l.base.errors import InputError
+
 
 class Mismatch(Exception):
     """A column or a value is absent, or does not fit its declared type. The text names the place."""
@@ -12,3 +17,12 @@ class Unfit(Exception):
         super().__init__(reason, index)
         self.reason = reason
         self.index = index
+
+
+@contextmanager
+def refusing(before: str = "", after: str = "") -> Iterator[None]:
+    """For a call that can't go on without the data: a `Mismatch` is raised as an `InputError`."""
+    try:
+        yield
+    except Mismatch as mismatch:
+        raise InputError(f"{before}{mismatch}{after}") from None

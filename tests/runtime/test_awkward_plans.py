@@ -58,7 +58,7 @@ def test_the_texts_that_one_candidate_makes_are_dropped_before_the_next():
     for count in (3, 300):
         result = engine.extract({}, at=AT, candidates={"word": [*map(str, range(count)), "click"]})
         assert result["f"] == [499_500] * count + [0]
-        sizes.append(result._buffer_bytes)
+        sizes.append(result._run.memory.nbytes)
     assert sizes[1] < 3 * sizes[0]
 
 

@@ -194,7 +194,7 @@ def test_features_over_one_list_share_it():
         )
         result = ads.engine("request { ids: list[int] }\n" + family).extract({"ids": np.arange(10_000)})
         assert result[f"f{count - 1}"] == list(range(9000 + count - 1))
-        return result._buffer_bytes
+        return result._run.memory.nbytes
 
     assert buffer_bytes(100) - buffer_bytes(1) < 9000 * 8  # less than one copy
 

@@ -73,16 +73,28 @@ def space():
     space.client.close()
 
 
-@pytest.fixture(params=["memory", "redis"])
+class Wrapping:
+    """A user's store, which an engine can reach only by `read` and `retention`."""
+
+    def __init__(self, inner):
+        self.read, self.append, self.erase = inner.read, inner.append, inner.erase
+        self.retention = inner.retention
+
+
+@pytest.fixture(params=["memory", "wrapped", "redis"])
 def serving(request):
     """Gives an empty store of each kind, and an engine on it."""
 
     def serving(text=BOTH_KEYS, retention=None, sources=("ads",)):
-        if request.param == "memory":
-            store = f3l.MemoryStore({source: [] for source in sources}, retention=retention)
-        else:
+        if request.param == "redis":
             store = request.getfixturevalue("space").store()
             store.define(configs(text), retention=retention)
+        else:
+            store = f3l.MemoryStore({source: [] for source in sources}, retention=retention)
+        if request.param == "wrapped":
+            # Only an engine of its own tells a MemoryStore the types by which to check appends and keys.
+            checking, store = f3l.Engine(configs(text), store=store), Wrapping(store)
+            store.checking = checking
         return store, f3l.Engine(configs(text), store=store)
 
     return serving

@@ -12,7 +12,7 @@ import pytest
 import f3l
 from f3l.stores.memory import chunks
 from f3l.stores.views import Arranged
-from tests.stores.conftest import configs, event, served
+from tests.stores.conftest import Wrapping, configs, event, served
 
 SECRET = "a note that is long enough to lie outside a view"
 ROWS = [event(user=1) | {"note": SECRET, "value": 1}, event(user=2, ad=9) | {"note": "007", "value": 2}]
@@ -86,3 +86,31 @@ def test_appends_lay_out_few_events_again_and_requests_none(monkeypatch):
         assert len(laid_out) == before
     assert sum(laid_out) < 256 * 10
     assert len(store._shelf.snapshot["ads"]) <= 9
+
+
+def test_queries_alone_let_a_wrapped_store_drop_old_events():
+    store = f3l.MemoryStore({"ads": [event(days=9)]}, retention={"ads": "7d"})
+    served(f3l.Engine(configs(), store=Wrapping(store)))
+    store.append("ads", [event()])
+    assert store.erase("ads", {"user": 1}) == 1
+
+
+def test_an_event_without_a_time_fails_a_wrapped_store_as_it_fails_a_swap():
+    store = f3l.MemoryStore({"ads": [event(), event(user=2) | {"ts": None}]})
+    cause = 'source ads, row 2, column "ts": an event needs a time'
+    with pytest.raises(f3l.InputError, match=cause):
+        f3l.Engine(configs(), store=store)
+    swapped = f3l.Engine([], store=store)
+    swapped._serve(configs())
+    for engine in (swapped, f3l.Engine(configs(), store=Wrapping(store))):
+        assert served(engine).errors["mine"].endswith(cause)
+
+
+def test_a_subclass_is_read_where_its_events_lie():
+    class Own(f3l.MemoryStore):
+        def read(self, queries):
+            raise AssertionError
+
+    engine = f3l.Engine(configs("feature n = ads.count()"), store=Own({"ads": [event()]}))
+    assert served(engine)["n"] == 1
+    assert engine.backfill({"user": [1], "at": [event(seconds=0)["ts"]]}, at="at")["n"] == [1]

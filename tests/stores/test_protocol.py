@@ -86,6 +86,12 @@ def test_a_call_that_fails_raises_nothing_and_keeps_nothing(answer, cause):
     assert not gc.collect()
 
 
+def test_no_other_attribute_of_it_is_used():
+    store = Scripted(lambda queries: [[] for _ in queries])
+    store.feed = store._feed = store._new_feed = store._shelf = store.fixed = lambda *_: 1 / 0
+    served(f3l.Engine(configs(TEXT), store=store), strict=True)
+
+
 def test_it_may_state_a_retention():
     store = Scripted(lambda queries: [[] for _ in queries])
     store.retention = {"ads": timedelta(hours=1)}

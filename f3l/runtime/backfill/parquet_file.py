@@ -38,9 +38,7 @@ class WholeParquet:
         with contextlib.suppress(FileNotFoundError):
             try:
                 self._thread.shutdown()
-                with contextlib.suppress(
-                    OSError, pa.ArrowException
-                ):  # as on a full disk: one error is enough
+                with contextlib.suppress(OSError, pa.ArrowException):  # a full disk is reported only once
                     self._opened.close()
             finally:
                 os.unlink(self._hidden)

@@ -15,7 +15,7 @@ from f3l.base.errors import InputError
 from f3l.graph import types
 from f3l.runtime.backfill.spine import fields_served
 from f3l.runtime.catalog import Catalog
-from f3l.runtime.result import Floats, Result, float_type, out_of_memory, to_array
+from f3l.runtime.result import Floats, Result, float_type, to_array, within_memory
 from f3l.tables.convert.instants import EPOCH
 from f3l.tables.intake import Table
 from f3l.tables.mismatch import Mismatch
@@ -52,11 +52,8 @@ class RowsResult(Result):
         return np.empty(0, float_type(dtype)), self.to_numpy(dtype)
 
     def to_numpy(self, dtype: npt.DTypeLike = np.float32) -> Floats:
-        try:
-            with np.errstate(over="ignore"):
-                return self._matrix.astype(float_type(dtype))
-        except MemoryError as error:
-            raise out_of_memory("result", error) from None
+        with np.errstate(over="ignore"):
+            return within_memory("result", self._matrix.astype, float_type(dtype))
 
     def _to_arrow(self) -> pa.Table:
         """The spine's columns, and then the features. One that passes its column through stands once."""
@@ -88,13 +85,11 @@ class RowsResult(Result):
         if at in self._exact:
             return self._exact[at]
         type_ = self._catalog.outputs[at].type
-        floats = by_feature[self._catalog.numeric_columns[at]]
-        nulls = np.isnan(floats)
+        values = by_feature[self._catalog.numeric_columns[at]]
+        nulls = np.isnan(values)
         if type_ in (types.INT, types.BOOL):
-            return to_array(
-                (nulls, np.where(nulls, 0, floats).astype(np.int64 if type_ == types.INT else bool)), type_
-            )
-        return to_array((nulls, floats), type_)
+            values = np.where(nulls, 0, values).astype(np.int64 if type_ == types.INT else bool)
+        return to_array((nulls, values), type_)
 
     def _ids(self, positions: list[int]) -> tuple[npt.NDArray[np.int64], npt.NDArray[np.int32]]:
         values, lengths = [np.empty(0, np.int64)], [np.empty(0, np.int64)]

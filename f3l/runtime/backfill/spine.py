@@ -13,7 +13,7 @@ from f3l.graph import types
 from f3l.plan.inputs import Field
 from f3l.runtime.catalog import BoundPlan, Catalog, Causes
 from f3l.tables.intake import Table
-from f3l.tables.mismatch import Mismatch
+from f3l.tables.mismatch import Mismatch, refusing
 
 _MOST_STRETCH = 16  # a chunk grows up to so many times its size rather than split a key
 
@@ -57,10 +57,8 @@ class Spine:
         )
 
     def _times(self, at: str, bound: BoundPlan) -> core.Column:
-        try:
+        with refusing():
             times = self._read(at, time_type(at, bound))
-        except Mismatch as mismatch:
-            raise InputError(str(mismatch)) from None
         if (row := times.first_null()) is not None:
             raise InputError(f"{self._table.place_of(row)}, column {show(at)}: each row needs a time")
         return times

@@ -28,7 +28,7 @@ from f3l.stores.retention import GRACE, Retention, checked, nanoseconds
 from f3l.stores.views import Bound, Untimed, Wanted, view_of
 from f3l.tables.convert.canonical import INT, join
 from f3l.tables.intake import as_table
-from f3l.tables.mismatch import Mismatch
+from f3l.tables.mismatch import Mismatch, refusing
 
 Snapshot = dict[str, tuple[Chunk, ...]]  # never changed: the store replaces it whole
 
@@ -114,10 +114,8 @@ class MemoryStore:
             declared = [column for wanted in reads for column in wanted.columns]
             declared += [column for wanted in reads for column in wanted.layout.keys]
             typed = typed_key(key, dict(declared))
-            try:
+            with refusing(after="; nothing was erased"):
                 found = [matching(chunk.column, typed) for chunk in self._shelf.snapshot[source]]
-            except Mismatch as mismatch:
-                raise InputError(f"{mismatch}; nothing was erased") from None
             return self._drop(source, found)
 
     def read(self, queries: Sequence[Query], /) -> list[Any]:
@@ -156,21 +154,18 @@ class MemoryStore:
     def _drop(self, source: str, flags: Sequence[Flags]) -> int:
         count = sum(int(np.count_nonzero(dropped)) for dropped in flags)
         if count:
-            chunks = [
-                chunk.without(it) for chunk, it in zip(self._shelf.snapshot[source], flags, strict=True)
-            ]
+            snapshot = self._shelf.snapshot
+            chunks = [chunk.without(it) for chunk, it in zip(snapshot[source], flags, strict=True)]
             filled = tuple(chunk for chunk in chunks if chunk.rows)
-            self._shelf.snapshot = self._shelf.snapshot | {source: filled or (chunks[-1],)}
+            self._shelf.snapshot = snapshot | {source: filled or (chunks[-1],)}
             for feed in list(self._feeds):
                 feed.fixed()  # which lets go of the old chunks
         return count
 
     def __repr__(self) -> str:
-        sizes = (
-            f"{show(source)}: {sum(chunk.rows for chunk in chunks):,}"
-            for source, chunks in self._shelf.snapshot.items()
-        )
-        return f"<MemoryStore of events: {', '.join(sizes) or 'none'}>"
+        rows = {source: sum(it.rows for it in chunks) for source, chunks in self._shelf.snapshot.items()}
+        sizes = ", ".join(f"{show(source)}: {count:,}" for source, count in rows.items())
+        return f"<MemoryStore of events: {sizes or 'none'}>"
 
 
 @feed_of.register

@@ -1,5 +1,7 @@
 """The names under which Redis holds a source."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterable, Sequence
 from typing import Any

@@ -24,21 +24,13 @@ from f3l.base.words import show
 from f3l.stores.definition import Index, SourceDefinition, checked_name
 from f3l.stores.erasure import matching, typed_key
 from f3l.stores.protocol import StoreError
+from f3l.stores.redis import format1
 from f3l.stores.redis.connection import Command, Link
-from f3l.stores.redis.format1 import (
-    StoredEvents,
-    columns_in,
-    decode,
-    load_definition,
-    plain,
-    stored_columns,
-    tick_of,
-)
 from f3l.stores.redis.keys import RedisKeys
 from f3l.stores.retention import GRACE, nanoseconds
 from f3l.stores.views import ticks_of
 from f3l.tables.intake import Table, as_table
-from f3l.tables.mismatch import Mismatch
+from f3l.tables.mismatch import refusing
 
 PIECE = 1000  # events in a transaction, during which Redis answers nobody else
 _SECONDS = 10.0  # for each round trip
@@ -77,7 +69,7 @@ class Batch:
         ticks = np.zeros(table.num_rows, np.int64)
         if at is not None:
             ticks = ticks_of(table.column(at, definition.columns[at]), at, table.place_of)
-        self.events = StoredEvents(*stored_columns(table, definition.columns, at), ticks)
+        self.events = format1.StoredEvents(*format1.stored_columns(table, definition.columns, at), ticks)
 
     def digest(self) -> bytes:
         digest = hashlib.sha256()
@@ -98,7 +90,7 @@ class Writer:
     def definition(self) -> SourceDefinition:
         if self._text is None:
             raise InputError(undefined(self._source))
-        return load_definition(self._text)
+        return format1.load_definition(self._text)
 
     def define(self, wanted: SourceDefinition | None, retention: Mapping[str, timedelta | None]) -> None:
         def changed() -> SourceDefinition:
@@ -119,10 +111,8 @@ class Writer:
         self._sweep()
 
     def prepare(self, table: Table) -> Batch:
-        try:
+        with refusing(after="; nothing was appended"):
             batch = Batch(table, self.definition)
-        except Mismatch as mismatch:
-            raise InputError(f"{mismatch}; nothing was appended") from None
         for name in self.definition.columns:
             if table.num_rows and table.find(name) is None:
                 lost = "features that read it will not be ready for these keys"
@@ -166,9 +156,9 @@ class Writer:
 
     def erase(self, key: Mapping[str, Any]) -> int:
         definition = self.definition
-        typed = typed_key(key, columns_in(self._shapes()) | definition.columns)
+        typed = typed_key(key, format1.columns_in(self._shapes()) | definition.columns)
         names = tuple(sorted(key))
-        values = {name: plain(array, type_)[0] for (name, type_), array in typed.items()}
+        values = {name: format1.plain(array, type_)[0] for (name, type_), array in typed.items()}
         # A static row that was replaced under one index may live on under another.
         is_history = definition.at is not None or len(definition.indexes) == 1
         pages: Iterator[list[bytes]]
@@ -181,10 +171,8 @@ class Writer:
         count = 0
         for members in pages:
             table = self._table(members, names)
-            try:
+            with refusing(after=f"; {count:,} events were erased before that"):
                 flags = matching(lambda column: table.column(*column), typed)  # noqa: B023
-            except Mismatch as mismatch:
-                raise InputError(f"{mismatch}; {count:,} events were erased before that") from None
             if found := list(itertools.compress(members, flags)):
                 self._commit(functools.partial(self._removing, found))
                 count += len(found)
@@ -237,7 +225,7 @@ class Writer:
             commands.append(("ZADD", key, *(part for member in own for part in (0, member))))
             if self.definition.at is None:
                 commands.append(("ZREMRANGEBYRANK", key, 0, -2))
-            scores += tick_of(min(own)), key
+            scores += format1.tick_of(min(own)), key
         return [*commands, ("ZADD", self._names.directory, "LT", *scores)]
 
     def _grouped(
@@ -249,13 +237,11 @@ class Writer:
         return dict(zip(self._names.events(index, groups), groups.values(), strict=True))
 
     def _keys_in(self, table: Table, index: Index) -> list[tuple[Any, ...]]:
-        try:
+        with refusing():
             return _keys_in(table, index, self.definition)
-        except Mismatch as mismatch:
-            raise InputError(str(mismatch)) from None
 
     def _table(self, members: list[bytes], columns: Sequence[str]) -> Table:
-        decoded = decode(members, self._shapes(), self.definition.at, columns)
+        decoded = format1.decode(members, self._shapes(), self.definition.at, columns)
         return as_table(decoded or {"": range(len(members))}, f"the stored source {self._source}")
 
     def _shapes(self) -> dict[bytes, bytes]:
@@ -317,7 +303,9 @@ class Writer:
 
 def _keys_in(table: Table, index: Index, definition: SourceDefinition) -> list[tuple[Any, ...]]:
     """Each row's. Raises `Mismatch`."""
-    columns = [plain(table.column(it, definition.columns[it]), definition.columns[it]) for it in index]
+    columns = [
+        format1.plain(table.column(it, definition.columns[it]), definition.columns[it]) for it in index
+    ]
     return list(zip(*columns, strict=True)) if index else [()] * table.num_rows
 
 

@@ -1,12 +1,14 @@
-"""Retention and erasure, in both stores."""
+"""What every store promises: its answers to queries, retention and erasure."""
 
 import time
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import f3l
+from tests.plain.bridge import compiled
 from tests.stores.conftest import configs, event, served
 
 WINDOWED = """
@@ -17,6 +19,62 @@ feature ever = ads.count()
 feature newest = ads.latest(2).window(3d).count()
 feature either = fallback(ever, -1)
 """
+
+
+def ads_in(store, key_columns, keys, start=None, end=None):
+    columns = {"user": "int", "ad": "int", "ts": "time"}
+    (answer,) = store.read([f3l.Query("ads", key_columns, keys, "ts", start, end, columns)])
+    return pa.table(answer)["ad"].to_pylist()
+
+
+def test_read_gives_only_the_keys_and_the_span(serving):
+    store, _engine = serving(
+        "feature a = ads.count(ad)\nfeature b = ads.by(user = request.user, ad = candidate.ad).count()"
+    )
+    rows = [(1, 1, 10), (2, 2, 10), (1, 3, 20), (None, 4, 20), (1, 2, 30), (2, 1, 30)]
+    for user, ad, at in rows:
+        store.append("ads", [{"user": user, "ad": ad, "ts": np.datetime64(at, "ns")}])
+    assert ads_in(store, ("user",), [(1,)]) == [1, 3, 2]
+    assert ads_in(store, ("user",), [(1,)], 20, 30) == [3]
+    assert sorted(ads_in(store, ("user",), [(1,), (2,), (3,)], None, 11)) == [1, 2]
+    assert ads_in(store, ("ad", "user"), [(1, 1), (2, 2)]) == [1, 2]
+    assert ads_in(store, ("ad", "user"), [(9, 9)]) == ads_in(store, ("user",), []) == []
+
+
+def test_a_source_that_the_store_lacks_costs_only_its_features(serving):
+    store, _engine = serving()
+    store.append("ads", [event()])
+    text = "source other static { n: int }\nfeature n = other.n\nfeature mine = ads.count()"
+    result = served(f3l.Engine(configs(text), store=store))
+    assert result.to_dict() == {"mine": 1}
+    assert 'the store has no source "other"' in result.errors["n"]
+
+
+def test_of_events_at_one_time_the_later_is_the_newer(serving):
+    store, engine = serving()
+    at = event()["ts"]
+    for ads in ([5, 3, 8, 1, 9, 2], [7], [4, 6]):
+        store.append("ads", [{"user": user, "ad": ad, "ts": at} for ad in ads for user in (1, 2)])
+    assert served(engine)["mine"] == [6, 4, 7, 2, 9, 1, 8, 3, 5]
+
+
+@pytest.mark.parametrize("column", ["absent", "note"])
+def test_a_bad_column_costs_only_its_readers(serving, column):
+    store, _engine = serving()
+    store.append("ads", [event() | {"note": "seven"}])
+    text = f"""request {{ user: int }}
+               source ads(user = request.user) at ts {{ ts: time, ad: int, {column}: float }}
+               feature good = ads.sum(ad)
+               feature bad = ads.sum({column})"""
+    result = served(f3l.Engine(compiled(text).values(), store=store))
+    assert result.to_dict() == {"good": 7}
+    assert f'column "{column}"' in result.errors["bad"]
+
+
+def test_a_source_without_keys_or_columns_still_has_its_events(serving):
+    store, engine = serving("source all at ts { ts: time }\nfeature n = all.count()", sources=["all"])
+    store.append("all", [event(), event(user=2)])
+    assert served(engine)["n"] == 2
 
 
 def test_a_feature_that_reaches_past_the_retention_is_refused_alone(serving):
