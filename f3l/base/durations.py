@@ -1,14 +1,8 @@
 """The units of a duration. Inside f3l, a duration is a whole number of nanoseconds."""
 
 SECOND = 10**9
-UNITS = {
-    "w": 604_800 * SECOND,
-    "d": 86_400 * SECOND,
-    "h": 3600 * SECOND,
-    "m": 60 * SECOND,
-    "s": SECOND,
-    "ms": SECOND // 1000,
-}
+DAY = 86_400 * SECOND
+UNITS = {"w": 7 * DAY, "d": DAY, "h": 3600 * SECOND, "m": 60 * SECOND, "s": SECOND, "ms": SECOND // 1000}
 
 
 def duration(nanoseconds: int) -> str:

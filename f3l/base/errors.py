@@ -69,4 +69,8 @@ class NotReady(Error):
 
 
 class GraphError(Exception):
-    """A node breaks a rule. Callers add the place: a diagnostic's line, or a config's node."""
+    """A node breaks a rule. Callers add where: a diagnostic's line, or a config's node."""
+
+
+class TypeMismatch(GraphError):
+    """The operands' types fit none of the op's signatures."""

@@ -7,7 +7,7 @@ import json
 import re
 import reprlib
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 _LONGEST_SHOWN = 60
 _MOST_LISTED = 12
@@ -49,11 +49,17 @@ def first_line(error: BaseException) -> str:
     return printable(lines[0][:300]) if lines else type(error).__name__
 
 
+def nearest(name: str, known: Iterable[str], likeness: float, key: Callable[[str], str] = str) -> str | None:
+    """The known name whose key is most like this one's, if by at least `likeness`, a share from 0 to 1."""
+    by_key = {key(own): own for own in known}
+    close = difflib.get_close_matches(key(name), by_key, n=1, cutoff=likeness)
+    return by_key[close[0]] if close else None
+
+
 def suggest(name: str, known: Collection[str], lead: str = "there are") -> str:
     """The end of a message about a name that is not among the known ones."""
-    folded = {fold(own): own for own in known}
-    if close := difflib.get_close_matches(fold(name), folded, n=1, cutoff=0.8):
-        return f"did you mean {show(folded[close[0]])}?"
+    if (near := nearest(name, known, 0.8, fold)) is not None:
+        return f"did you mean {show(near)}?"
     more = ", …" if len(known) > _MOST_LISTED else ""
     return f"{lead} {', '.join(map(show, list(known)[:_MOST_LISTED])) or 'none'}{more}"
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from f3l.base.errors import GraphError
+from f3l.base.errors import GraphError, TypeMismatch
 from f3l.graph import identity, types
 from f3l.graph.ops import OPS, Op
 from f3l.graph.params import is_literal
@@ -187,7 +187,7 @@ def _input_type(op: str, inputs: tuple[Node, ...], params: tuple[Any, ...]) -> s
         name, _, takes, gives = params
         given = [node.type for node in inputs]
         if len(given) != len(takes) or not all(map(fits, given, takes)):
-            raise GraphError(f"{name} takes ({', '.join(takes)}), not ({', '.join(given)})")
+            raise TypeMismatch(f"{name} takes ({', '.join(takes)}), not ({', '.join(given)})")
         if not takes:
             raise GraphError("an extern needs at least one argument")
         return str(gives)

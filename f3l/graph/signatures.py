@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from f3l.base.errors import GraphError
+from f3l.base.errors import TypeMismatch
 from f3l.graph import types
 from f3l.graph.ops import OPS
 from f3l.graph.types import BOOL, FLOAT, INT, NULL, SCALARS
@@ -45,7 +45,7 @@ def resolve(op: str, given: tuple[str, ...]) -> Signature:
         ):
             return Signature(tuple(operand.rstrip("!") for operand in operands), result)
     takes = " or ".join(f"({text.partition('->')[0].strip()})" for text in OPS[op].signatures)
-    raise GraphError(f"{op.lstrip('.')} takes {takes.replace('!', '')}, not ({', '.join(given)})")
+    raise TypeMismatch(f"{op.lstrip('.')} takes {takes.replace('!', '')}, not ({', '.join(given)})")
 
 
 def fits(have: str, want: str) -> bool:
@@ -82,6 +82,6 @@ def _hash_signature(given: tuple[str, ...]) -> Signature:
         or lists > 1
         or any(types.is_map(type_) or type_ in (types.EVENTS, types.GROUPS) for type_ in given)
     ):
-        raise GraphError(f"hash takes scalars and at most one list, not ({', '.join(given)})")
+        raise TypeMismatch(f"hash takes scalars and at most one list, not ({', '.join(given)})")
     operands = tuple(type_.replace(NULL, INT) for type_ in given)
     return Signature(operands, types.list_of(INT) if lists else INT)

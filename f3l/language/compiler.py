@@ -63,14 +63,14 @@ class _Compilation:
             outcome = self._evaluator.evaluate(feature)
             if outcome.problem:
                 errors.append(outcome.problem.diagnostic(name))
-                told.add((outcome.problem.root or outcome.problem).place)
+                told.add((outcome.problem.root or outcome.problem).position)
             else:
                 assert outcome.config is not None
                 configs[name] = outcome.config
         for problem in (*self._definitions.problems, *self._schema.problems, *self._unused_problems()):
             root = problem.root or problem
-            if root.place not in told:
-                told.add(root.place)
+            if root.position not in told:
+                told.add(root.position)
                 errors.append(root.diagnostic(None))
         return Build(configs, sorted(errors, key=lambda error: (error.file, error.line, error.column)))
 
@@ -98,7 +98,7 @@ class _Compilation:
     def _def_problem(self, definition: Definition) -> Problem | None:
         """Without arguments a def has no types, so only its names can be checked."""
         formula = definition.formula
-        scope = Scope(definition, formula.place.passage, {}, [None])
+        scope = Scope(definition, formula.position.passage, {}, [None])
         bound = {*formula.parameters, *definition.round.variables}
         try:
             for term in formula.body:

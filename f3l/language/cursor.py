@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from f3l.base.limits import MAX_NESTING
 from f3l.language import literals
 from f3l.language.diagnostics import Problem, quoted
-from f3l.language.lexer import END, RESERVED, Passage, Place, name_of
+from f3l.language.lexer import END, RESERVED, Passage, Position, name_of
 from f3l.language.syntax import Constant, Name, Scalar
 
 _CLOSERS = {"(": ")", "[": "]"}
@@ -45,8 +45,8 @@ class Cursor:
     def peek(self) -> str:
         return self.tokens[self.index]
 
-    def place(self, index: int | None = None) -> Place:
-        return Place(self.passage, self.index if index is None else index)
+    def position(self, index: int | None = None) -> Position:
+        return Position(self.passage, self.index if index is None else index)
 
     def accept(self, token: str) -> bool:
         if self.tokens[self.index] != token:
@@ -69,7 +69,7 @@ class Cursor:
 
     def name(self, wanted: str) -> Name:
         if (token := self.tokens[self.index]) in RESERVED:
-            raise Problem(f"'{token}' is reserved; as a name it is written `{token}`", self.place())
+            raise Problem(f"'{token}' is reserved; as a name it is written `{token}`", self.position())
         return self.word(wanted)
 
     def constant(self) -> Constant | None:
@@ -87,7 +87,7 @@ class Cursor:
             try:
                 self._values[text] = literals.value_of(text)
             except ValueError as error:
-                raise Problem(str(error), self.place()) from None
+                raise Problem(str(error), self.position()) from None
         self.index += 1
         return Constant(at, text, self._values[text])
 
@@ -107,25 +107,25 @@ class Cursor:
         self.expect(opener)
         self.depth += 1
         if self.depth > MAX_NESTING:
-            raise Problem(f"brackets may be nested at most {MAX_NESTING} deep", self.place(self.index - 1))
+            raise Problem(f"brackets may be nested at most {MAX_NESTING} deep", self.position(self.index - 1))
         return self.index - 1
 
     def close(self, opened: int, otherwise: str = "") -> None:
         closer = _CLOSERS[self.tokens[opened]]
         if not self.accept(closer):
             if self.peek() in (END, "}"):
-                raise Problem(f"this '{self.tokens[opened]}' is never closed", self.place(opened))
+                raise Problem(f"this '{self.tokens[opened]}' is never closed", self.position(opened))
             raise self.unexpected(f"{otherwise}'{closer}'")
         self.depth -= 1
 
     def unexpected(self, wanted: str, hint: str = "") -> Problem:
         token = self.peek()
         if re.search("[\ud800-\udfff]", token):
-            return Problem(literals.UNDECODED, self.place())
+            return Problem(literals.UNDECODED, self.position())
         if token.startswith("`") and name_of(token) is None:
             message = "a name can't be empty" if token == "``" else "this name has no closing backtick"
-            return Problem(message, self.place())
+            return Problem(message, self.position())
         found = "the end of the declaration" if token == END else quoted(token)
         if not hint and token in _HINTS and (token != "=" or self.depth):
             hint = f"; {_HINTS[token]}"
-        return Problem(f"expected {wanted}, found {found}{hint}", self.place())
+        return Problem(f"expected {wanted}, found {found}{hint}", self.position())

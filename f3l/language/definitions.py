@@ -46,7 +46,7 @@ class Definition:
 
     @property
     def file(self) -> SourceFile:
-        return self.formula.place.passage.file
+        return self.formula.position.passage.file
 
     def __str__(self) -> str:
         return f"{self.formula.keyword} {quoted(self.name)}"
@@ -126,7 +126,7 @@ class Definitions:
 
     def _set_aside(self, declaration: Declaration, *, in_family: bool) -> None:
         if in_family:
-            if declaration.problem and declaration.problem.place == declaration.start:
+            if declaration.problem and declaration.problem.position == declaration.start:
                 return  # an earlier round has met it
             declaration.problem = Problem("a family holds only features, lets and defs", declaration.start)
             self.problems.append(declaration.problem)
@@ -138,15 +138,15 @@ def _name_problem(formula: Formula, round_: Round, name: str) -> Problem | None:
         constant = round_.variables.get(variable)
         if constant is None and not formula.is_quoted:
             hint = suggestion(variable, round_.variables)
-            return Problem(f"there is no loop variable {quoted(variable)} here{hint}", formula.place)
+            return Problem(f"there is no loop variable {quoted(variable)} here{hint}", formula.position)
         if constant is not None and isinstance(constant.value, tuple):
-            return Problem(f"{quoted(variable)} is a list, which can't be part of a name", formula.place)
-    return None if name else Problem("a name can't be empty", formula.place)
+            return Problem(f"{quoted(variable)} is a list, which can't be part of a name", formula.position)
+    return None if name else Problem("a name can't be empty", formula.position)
 
 
 def _declared_twice(first: Definition, again: Definition) -> Problem:
     if first.formula is again.formula:
         message = "the family gives this name twice: a name needs each loop variable, and no value may repeat"
     else:
-        message = f"{first} is declared twice, first at {first.formula.place}"
-    return Problem(message, again.formula.place)
+        message = f"{first} is declared twice, first at {first.formula.position}"
+    return Problem(message, again.formula.position)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 import unicodedata
 from collections.abc import Collection
 
 from f3l.base.errors import Diagnostic
-from f3l.base.words import printable
-from f3l.language.lexer import Place
+from f3l.base.words import nearest, printable
+from f3l.language.lexer import Position
 
 _LONGEST_NAME = 80
 _CONTEXT = 100  # characters shown on either side of the caret
@@ -17,26 +16,30 @@ _MOST_COMPARISONS = 500_000
 
 
 class Problem(Exception):
-    """An error at a place. One that only follows from another declaration's has that as its `root`."""
+    """An error at a position. One that only follows from another declaration's has that as its `root`."""
 
-    def __init__(self, message: str, place: Place, root: Problem | None = None) -> None:
+    def __init__(self, message: str, position: Position, root: Problem | None = None) -> None:
         self.message = message
-        self.place = place
+        self.position = position
         self.root = root
 
-    def passed_on(self, declaration: str, place: Place) -> Problem:
-        """The problem of whatever uses, at `place`, the declaration that has this one."""
+    def passed_on(self, declaration: str, position: Position) -> Problem:
+        """The problem of whatever uses, at `position`, the declaration that has this one."""
         if self.root is not None:
-            return Problem(self.message, place, self.root)
-        return Problem(f"depends on {declaration}, which fails at {self.place}: {self.message}", place, self)
+            return Problem(self.message, position, self.root)
+        return Problem(
+            f"depends on {declaration}, which fails at {self.position}: {self.message}", position, self
+        )
 
     def diagnostic(self, feature: str | None) -> Diagnostic:
-        excerpt = _excerpt(self.place)
+        excerpt = _excerpt(self.position)
         if self.root is not None:
-            excerpt += f"\n{printable(str(self.root.place))}: note: the cause is here\n"
-            excerpt += _excerpt(self.root.place)
-        message = printable(self.message + _comment_hint(self.place))
-        return Diagnostic(feature, self.place.passage.file.name, *self.place.position(), message, excerpt)
+            excerpt += f"\n{printable(str(self.root.position))}: note: the cause is here\n"
+            excerpt += _excerpt(self.root.position)
+        message = printable(self.message + _comment_hint(self.position))
+        return Diagnostic(
+            feature, self.position.passage.file.name, *self.position.line_and_column(), message, excerpt
+        )
 
 
 class Speller:
@@ -60,27 +63,26 @@ class Speller:
 def suggestion(name: str, known: Collection[str]) -> str:
     if len(name) > _LONGEST_NAME:
         return ""
-    folded = {other.lower(): other for other in sorted(known) if other != name}
-    near = difflib.get_close_matches(name.lower(), folded, n=1, cutoff=0.66)
-    return f"; did you mean {quoted(folded[near[0]])}?" if near else ""
+    near = nearest(name, [other for other in sorted(known) if other != name], 0.66, str.lower)
+    return "" if near is None else f"; did you mean {quoted(near)}?"
 
 
 def quoted(text: str) -> str:
     return f"'{text}'" if len(text) <= _LONGEST_NAME else f"'{text[:_LONGEST_NAME]}...'"
 
 
-def _comment_hint(place: Place) -> str:
+def _comment_hint(position: Position) -> str:
     """`//` and `--` are operators, so another language's comment fails only at one of its words."""
-    start, column = place.span()[0], place.position()[1]
-    before = place.passage.file.text[start - column + 1 : start] if column <= _CONTEXT else ""
+    start, column = position.span()[0], position.line_and_column()[1]
+    before = position.passage.file.text[start - column + 1 : start] if column <= _CONTEXT else ""
     return "; a comment starts with '#'" if before.lstrip().startswith(("// ", "-- ")) else ""
 
 
-def _excerpt(place: Place) -> str:
+def _excerpt(position: Position) -> str:
     """The source line, cut short where it is long, over a caret."""
-    text = place.passage.file.text
-    start, end = place.span()
-    line, column = place.position()
+    text = position.passage.file.text
+    start, end = position.span()
+    line, column = position.line_and_column()
     before = text[start - min(column - 1, _CONTEXT) : start]
     rest = text[start : start + _CONTEXT + 1].partition("\n")[0]
     if column - 1 > _CONTEXT:

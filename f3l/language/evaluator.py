@@ -13,7 +13,7 @@ from f3l.graph.node import Node, in_dependency_order
 from f3l.language import notes
 from f3l.language.definitions import Definition
 from f3l.language.diagnostics import Problem
-from f3l.language.lexer import Place
+from f3l.language.lexer import Position
 from f3l.language.lowering import Lowering, Use
 from f3l.language.operations import Value
 from f3l.language.schema import Schema
@@ -59,7 +59,7 @@ class Evaluator:
         """Of a feature, or of a let as if it were used in a step over `source`."""
         if (definition, source) not in self._outcomes:
             frames = self._frames
-            self._begin(Use(definition, definition.formula.place, source, {}))
+            self._begin(Use(definition, definition.formula.position, source, {}))
             try:
                 value: Any = None
                 while frames:
@@ -77,7 +77,7 @@ class Evaluator:
         key = (use.definition, use.source)
         if use.definition.formula.keyword == "def":
             if (key, user.outcome) in self._calls:
-                raise self._cycle(key, use.place)
+                raise self._cycle(key, use.position)
             self._calls.add((key, user.outcome))
             self.used.add(use.definition)
             self._frames.append(_Frame(use, self._body(use, user.outcome), user.outcome))
@@ -90,9 +90,9 @@ class Evaluator:
             self._begin(use)
             return None
         if outcome.problem:
-            raise outcome.problem.passed_on(str(use.definition), use.place)
+            raise outcome.problem.passed_on(str(use.definition), use.position)
         if outcome.value is None:
-            raise self._cycle(key, use.place)
+            raise self._cycle(key, use.position)
         _charge(user.outcome, outcome)
         return outcome.value
 
@@ -121,7 +121,7 @@ class Evaluator:
             if use.definition.formula.keyword != "def":
                 outcome.problem = problem
             if self._frames:
-                problem = problem.passed_on(str(use.definition), use.place)
+                problem = problem.passed_on(str(use.definition), use.position)
         self._calls.clear()
 
     def _body(self, use: Use, outcome: Outcome) -> Generator[Use, Value, Value]:
@@ -129,7 +129,7 @@ class Evaluator:
         if definition.problem:
             raise definition.problem
         formula = definition.formula
-        scope = Scope(definition, formula.place.passage, use.arguments, [use.source])
+        scope = Scope(definition, formula.position.passage, use.arguments, [use.source])
         (value,) = yield from self._lowering.lower(formula.body, scope)
         if formula.keyword != "feature":
             return value
@@ -138,11 +138,11 @@ class Evaluator:
         settings: dict[str, Any] = {}
         for annotation in formula.annotations:
             name = notes.check_name(annotation, settings)
-            scope = Scope(definition, annotation.place.passage, {}, [None])
+            scope = Scope(definition, annotation.position.passage, {}, [None])
             arguments = yield from self._lowering.lower(annotation.arguments, scope)
             settings[name] = notes.setting(annotation, arguments, output)
         if outcome.steps + outcome.most_steps > MAX_EXPANSION_STEPS and _steps(outcome) > MAX_EXPANSION_STEPS:
-            raise Problem(_TOO_MANY_STEPS, formula.place)
+            raise Problem(_TOO_MANY_STEPS, formula.position)
         outcome.config = self._config(definition, output, settings)
         return output
 
@@ -153,20 +153,20 @@ class Evaluator:
                 settings["tagged_inputs"] = sorted_tags(tags)
             return make_config(feature.name, nodes, Annotations(feature.formula.description, **settings))
         except GraphError as error:
-            raise Problem(str(error), feature.formula.place) from None
+            raise Problem(str(error), feature.formula.position) from None
 
     def _too_many_steps(self) -> Problem:
         """The blame goes to the outermost call, not to whichever def took the last step."""
         while self._frames[-1].use.definition.formula.keyword == "def":
-            place = self._frames.pop().use.place
-        return Problem(_TOO_MANY_STEPS, place)
+            position = self._frames.pop().use.position
+        return Problem(_TOO_MANY_STEPS, position)
 
-    def _cycle(self, key: _Key, place: Place) -> Problem:
+    def _cycle(self, key: _Key, position: Position) -> Problem:
         keys = [(frame.use.definition, frame.use.source) for frame in self._frames]
         names = [definition.name for definition, _ in (*keys[keys.index(key) :], key)]
         if len(names) > _LONGEST_CYCLE_SHOWN:
             names[3:-3] = ["..."]
-        return Problem(f"{key[0]} is defined by a cycle: {' -> '.join(names)}", place)
+        return Problem(f"{key[0]} is defined by a cycle: {' -> '.join(names)}", position)
 
 
 def _charge(user: Outcome, used: Outcome) -> None:

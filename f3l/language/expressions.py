@@ -63,7 +63,7 @@ def expression(cursor: Cursor, out: Expression) -> None:
         earlier = waiting[-1][1] if waiting and waiting[-1][0] == precedence else []
         if precedence == _CONDITIONAL and (symbol == "else") != (len(earlier) == 1):
             message = "this 'else' has no 'if'" if symbol == "else" else "expected 'else', found 'if'"
-            raise Problem(message, cursor.place(at))
+            raise Problem(message, cursor.position(at))
         if earlier and (precedence in _CHAINING or symbol == "else"):
             earlier.append((at, symbol))
             continue
@@ -80,11 +80,11 @@ def call(cursor: Cursor, callee: Name, out: Expression, *, is_method: bool = Fal
         if cursor.tokens[start + 1] == "=":
             keyword = cursor.word("an argument's name").name
             if keyword in keywords:
-                raise Problem(f"{quoted(keyword)} is given twice", cursor.place(start))
+                raise Problem(f"{quoted(keyword)} is given twice", cursor.position(start))
             keywords[keyword] = None
             cursor.index += 1
         elif keywords:
-            raise Problem("an argument without a name can't follow one with a name", cursor.place())
+            raise Problem("an argument without a name can't follow one with a name", cursor.position())
         starts.append(start)
         expression(cursor, out)
     return Call(callee.at, callee.name, tuple(starts), tuple(keywords), is_method)
@@ -102,7 +102,7 @@ def field(cursor: Cursor) -> Field:
 def _prefixes(cursor: Cursor, waiting: list[_Waiting]) -> None:
     while (symbol := cursor.peek()) in _PREFIX and not _is_signed_number(cursor):
         if symbol == "not" and waiting and waiting[-1][0] > _NOT:
-            raise Problem("this 'not' needs brackets around it and its operand", cursor.place())
+            raise Problem("this 'not' needs brackets around it and its operand", cursor.position())
         waiting.append((_PREFIX[symbol], [(cursor.index, symbol)]))
         cursor.index += 1
 
@@ -118,7 +118,7 @@ def _finished(cursor: Cursor, precedence: int, symbols: list[tuple[int, str]]) -
     if precedence == _COMPARISON:
         return Comparison(at, tuple(symbols))
     if precedence == _CONDITIONAL and len(symbols) == 1:
-        raise Problem("this 'if' has no 'else'", cursor.place(at))
+        raise Problem("this 'if' has no 'else'", cursor.position(at))
     return Operator(at, symbol, 1 if precedence in (_NOT, _SIGN) else len(symbols) + 1)
 
 

@@ -35,7 +35,7 @@ class SourceFile:
         # Files joined with `cat` have a byte order mark at the start of later lines too.
         self.text = text.removeprefix("\ufeff").replace("\n\ufeff", "\n")
 
-    def position(self, offset: int) -> tuple[int, int]:
+    def line_and_column(self, offset: int) -> tuple[int, int]:
         """The line and the column, both from 1."""
         line = bisect_right(self._line_starts, offset)
         return line, offset - self._line_starts[line - 1] + 1

@@ -26,7 +26,7 @@ def block(cursor: Cursor, declaration: Block) -> None:
             passage = cursor.passage
             cut = passage.file.text[passage.end : passage.end + 100].lstrip().startswith("@tag")
             hint = "; @tag goes after its field, on the same line" if cut else ""
-            raise Problem(f"this '{{' is never closed{hint}", cursor.place(opened))
+            raise Problem(f"this '{{' is never closed{hint}", cursor.position(opened))
         declaration.inputs += _inputs(cursor)
         cursor.accept(",")
 
@@ -50,14 +50,14 @@ def extern(cursor: Cursor, declaration: Extern) -> None:
     declaration.name = _plain(cursor, "the extern's name").name
     declaration.takes = tuple([_extern_type(cursor) for _ in cursor.items("(")])
     if not declaration.takes:
-        raise Problem("an extern needs at least one argument", declaration.place)
+        raise Problem("an extern needs at least one argument", declaration.position)
     cursor.expect("->", "'->' and the result's type")
     declaration.gives = _extern_type(cursor)
     cursor.expect("version", "'version' and a number")
-    place = cursor.place()
+    position = cursor.position()
     version = cursor.constant()
     if version is None or type(version.value) is not int or version.value < 0:
-        raise Problem("a version is a whole number from 0", place)
+        raise Problem("a version is a whole number from 0", position)
     declaration.version = version.value
 
 
@@ -67,7 +67,7 @@ def _inputs(cursor: Cursor) -> list[Input]:
     try:
         name = _plain(cursor, "a name")
         cursor.expect(":", "':' and a type")
-        found = Input(cursor.place(start), name.name, _type(cursor), _tags(cursor))
+        found = Input(cursor.position(start), name.name, _type(cursor), _tags(cursor))
         if not _ends_field(cursor):
             raise cursor.unexpected("',' or the end of the line")
         return [found]
@@ -78,7 +78,7 @@ def _inputs(cursor: Cursor) -> list[Input]:
         while not _ends_field(cursor) or (cursor.peek() == "," and tokens[cursor.index + 2] == "]"):
             cursor.index += 1
         named = [at for at in range(start, cursor.index) if at == start or tokens[at + 1] == ":"]
-        return [Input(cursor.place(at), name_of(tokens[at]) or "", problem=problem) for at in named]
+        return [Input(cursor.position(at), name_of(tokens[at]) or "", problem=problem) for at in named]
 
 
 def _ends_field(cursor: Cursor) -> bool:
@@ -97,10 +97,10 @@ def _tags(cursor: Cursor) -> frozenset[str]:
     while cursor.accept("@"):
         cursor.expect("tag", "'tag', the only annotation of a field or a column")
         opened = cursor.open("(")
-        place = cursor.place()
+        position = cursor.position()
         tag = cursor.constant()
         if tag is None or type(tag.value) is not str or not tag.value:
-            raise Problem('@tag takes text, such as "pii"', place)
+            raise Problem('@tag takes text, such as "pii"', position)
         tags.add(tag.value)
         cursor.close(opened)
     return frozenset(tags)
@@ -122,13 +122,13 @@ def _type(cursor: Cursor) -> str:
 def _scalar_type(cursor: Cursor) -> str:
     type_ = cursor.peek()
     if type_ in ("list", "map"):
-        raise Problem(f"only bool, int, float, str or time can stand here, not a {type_}", cursor.place())
+        raise Problem(f"only bool, int, float, str or time can stand here, not a {type_}", cursor.position())
     if type_ not in types.SCALARS:
         if name_of(type_) is None or cursor.tokens[cursor.index + 1] == ":":
             raise cursor.unexpected("a type")
         ours = _FOREIGN_TYPES.get(type_.lower())
         hint = f"; did you mean '{ours}'?" if ours else suggestion(type_, (*types.SCALARS, "list", "map"))
-        raise Problem(f"unknown type {quoted(type_)}{hint}", cursor.place())
+        raise Problem(f"unknown type {quoted(type_)}{hint}", cursor.position())
     cursor.index += 1
     if type_ != types.TIME or cursor.peek() != "(":
         return type_
@@ -142,8 +142,8 @@ def _scalar_type(cursor: Cursor) -> str:
 
 
 def _extern_type(cursor: Cursor) -> str:
-    place = cursor.place()
+    position = cursor.position()
     type_ = _scalar_type(cursor)
     if type_ not in types.SCALARS:
-        raise Problem("an extern's time has no epoch unit", place)
+        raise Problem("an extern's time has no epoch unit", position)
     return type_

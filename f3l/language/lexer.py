@@ -85,7 +85,7 @@ class Passage:
         return lines[::-1]
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     """One token of a passage."""
 
     passage: Passage
@@ -94,11 +94,11 @@ class Place(NamedTuple):
     def span(self) -> tuple[int, int]:
         return self.passage.spans[self.token]
 
-    def position(self) -> tuple[int, int]:
-        return self.passage.file.position(self.span()[0])
+    def line_and_column(self) -> tuple[int, int]:
+        return self.passage.file.line_and_column(self.span()[0])
 
     def __str__(self) -> str:
-        line, column = self.position()
+        line, column = self.line_and_column()
         return f"{self.passage.file.name}:{line}:{column}"
 
 

@@ -17,8 +17,8 @@ from f3l.graph.node import Node
 from f3l.graph.ops import Op
 from f3l.language.definitions import Definition
 from f3l.language.diagnostics import Problem, Speller, quoted, suggestion
-from f3l.language.lexer import Place
-from f3l.language.operations import FUNCTIONS, METHODS, Operations, Value, counted, type_of
+from f3l.language.lexer import Position
+from f3l.language.operations import FUNCTIONS, METHODS, Operations, Value, argument_count, type_of
 from f3l.language.schema import Schema
 from f3l.language.scopes import Names, Scope
 from f3l.language.syntax import (
@@ -55,7 +55,7 @@ class Use(NamedTuple):
     """A request for another definition's value. `source` is that of the step around the use, if any."""
 
     definition: Definition
-    place: Place
+    position: Position
     source: Node | None
     arguments: dict[str, Value]
 
@@ -127,23 +127,23 @@ class Lowering:
             return self._column(source, name, scope, term.at)
         if isinstance(found, Source):
             if found.problem:
-                raise found.problem.passed_on(f"source {quoted(name)}", scope.place(term.at))
+                raise found.problem.passed_on(f"source {quoted(name)}", scope.position(term.at))
             return self.source(found)
         if found is None:
             return self.operations.node("now")
-        return Use(found, scope.place(term.at), source if found.formula.keyword == "let" else None, {})
+        return Use(found, scope.position(term.at), source if found.formula.keyword == "let" else None, {})
 
     def _field(self, owner: str, name: str, scope: Scope, at: int) -> Node:
         node = self._inputs.get((owner, name))
         if node is None:
-            type_ = self._schema.field(owner, name, scope.place(at)).type
+            type_ = self._schema.field(owner, name, scope.position(at)).type
             node = self._inputs[owner, name] = self.operations.node("field", (), (owner, name, type_))
         return node
 
     def _column(self, source: Node, name: str, scope: Scope, at: int) -> Node:
         node = self._inputs.get((source, name))
         if node is None:
-            type_ = self._schema.column(source.params[0], name, scope.place(at)).type
+            type_ = self._schema.column(source.params[0], name, scope.position(at)).type
             node = self._inputs[source, name] = self.operations.node("column", (source,), (name, type_))
         return node
 
@@ -151,7 +151,7 @@ class Lowering:
         if type_of(events) not in (types.EVENTS, types.GROUPS):
             hint = f"; did you mean {name}(...)?" if name in FUNCTIONS else ""
             raise Problem(
-                f"{quoted('.' + name)} must follow events, not {type_of(events)}{hint}", scope.place(at)
+                f"{quoted('.' + name)} must follow events, not {type_of(events)}{hint}", scope.position(at)
             )
         assert isinstance(events, Node) and events.source_id is not None
         return self.operations.nodes[events.source_id]
@@ -159,7 +159,7 @@ class Lowering:
     def _newest(self, events: Value, name: str, scope: Scope, at: int) -> Node:
         source = self._source_of(events, name, scope, at)
         if name in METHODS and name not in self._schema.columns[source.params[0]]:
-            raise Problem(f"{quoted(name)} needs brackets, as in .{name}()", scope.place(at))
+            raise Problem(f"{quoted(name)} needs brackets, as in .{name}()", scope.position(at))
         return self._node(scope, at, ".newest", (events, self._column(source, name, scope, at)))
 
     def _comparison(self, term: Comparison, operands: tuple[Value, ...], scope: Scope) -> Value:
@@ -177,7 +177,7 @@ class Lowering:
         if name not in METHODS and name != "by":
             ours = _FOREIGN_METHODS.get(name)
             hint = f"; did you mean '{ours}'?" if ours else self._speller.hint(name, METHODS, ["by"])
-            raise Problem(f"unknown step or aggregate {quoted(name)}{hint}", scope.place(at))
+            raise Problem(f"unknown step or aggregate {quoted(name)}{hint}", scope.position(at))
         scope.sources.append(None if name in _WITHOUT_COLUMNS else source)
 
     def _call(self, call: Call, arguments: tuple[Value, ...], scope: Scope) -> Value | Use:
@@ -197,13 +197,16 @@ class Lowering:
             return self.operations.call(callee, call, arguments, scope.passage)
         if callee.problem:
             keyword = "extern" if isinstance(callee, Extern) else "def"
-            raise callee.problem.passed_on(f"{keyword} {quoted(name)}", scope.place(call.at))
+            raise callee.problem.passed_on(f"{keyword} {quoted(name)}", scope.position(call.at))
         if isinstance(callee, Definition):
             return Use(
-                callee, scope.place(call.at), scope.sources[-1], _by_parameter(callee, call, arguments, scope)
+                callee,
+                scope.position(call.at),
+                scope.sources[-1],
+                _by_parameter(callee, call, arguments, scope),
             )
         if call.keywords:
-            raise Problem("an extern's arguments have no names", scope.place(call.starts[-1]))
+            raise Problem("an extern's arguments have no names", scope.position(call.starts[-1]))
         return self._node(
             scope, call.at, "extern", arguments, (name, callee.version, callee.takes, callee.gives)
         )
@@ -212,15 +215,15 @@ class Lowering:
         events, *fields = arguments
         assert isinstance(events, Node)
         if events.op != "source" or events is not self._inputs[events.params[0]]:
-            raise Problem("'by' must be the first step", scope.place(call.at))
+            raise Problem("'by' must be the first step", scope.position(call.at))
         if len(call.keywords) < len(fields):
             message = "'by' takes columns and their fields, as in .by(ad_id = candidate.ad_id)"
-            raise Problem(message, scope.place(call.starts[0]))
+            raise Problem(message, scope.position(call.starts[0]))
         name, _, *times = events.params
         for column, field, at in zip(call.keywords, fields, call.starts, strict=True):
             if not isinstance(field, Node) or field.op != "field":
-                raise Problem("a key must be a request or candidate field", scope.place(at + 2))
-            self._schema.check_key(name, column, field.params[2], scope.place(at))
+                raise Problem("a key must be a request or candidate field", scope.position(at + 2))
+            self._schema.check_key(name, column, field.params[2], scope.position(at))
         return self._node(scope, call.at, "source", tuple(fields), (name, call.keywords, *times))
 
     def _node(
@@ -229,7 +232,7 @@ class Lowering:
         try:
             return self.operations.node(op, inputs, params)
         except GraphError as error:
-            raise Problem(str(error), scope.place(at)) from None
+            raise Problem(str(error), scope.position(at)) from None
 
 
 def _pop(stack: list[Value], count: int) -> tuple[Value, ...]:
@@ -244,15 +247,15 @@ def _by_parameter(
 ) -> dict[str, Value]:
     parameters = callee.formula.parameters
     if len(arguments) != len(parameters):
-        message = f"{callee} takes {counted(len(parameters), 'argument')}, not {len(arguments)}"
-        raise Problem(message, scope.place(call.at))
+        message = f"{callee} takes {argument_count(len(parameters))}, not {len(arguments)}"
+        raise Problem(message, scope.position(call.at))
     unnamed = len(arguments) - len(call.keywords)
     bound = dict(zip(parameters[:unnamed], arguments, strict=False))
     for keyword, value, at in zip(call.keywords, arguments[unnamed:], call.starts[unnamed:], strict=True):
         if keyword in bound:
-            raise Problem(f"{quoted(keyword)} is given twice", scope.place(at))
+            raise Problem(f"{quoted(keyword)} is given twice", scope.position(at))
         if keyword not in parameters:
             message = f"{callee} has no parameter {quoted(keyword)}{suggestion(keyword, parameters)}"
-            raise Problem(message, scope.place(at))
+            raise Problem(message, scope.position(at))
         bound[keyword] = value
     return bound

@@ -20,12 +20,12 @@ _WANTED = {
 def check_name(annotation: Annotation, earlier: dict[str, Any]) -> str:
     name = annotation.call.name
     if name == "tag":
-        raise Problem("@tag goes after a field or a column, and flows to its features", annotation.place)
+        raise Problem("@tag goes after a field or a column, and flows to its features", annotation.position)
     if name not in _WANTED:
         hint = suggestion(name, _WANTED) or "; there are @owner, @range and @max_null"
-        raise Problem(f"unknown annotation {quoted(name)}{hint}", annotation.place)
+        raise Problem(f"unknown annotation {quoted(name)}{hint}", annotation.position)
     if name in earlier:
-        raise Problem(f"@{name} is given twice", annotation.place)
+        raise Problem(f"@{name} is given twice", annotation.position)
     return name
 
 
@@ -40,6 +40,6 @@ def setting(annotation: Annotation, arguments: list[Value], output: Node) -> Any
         return numbers[0]
     if name == "range" and len(values) == len(numbers) == 2 and numbers[0] <= numbers[1]:
         if output.type not in types.NUMERIC:
-            raise Problem(f"@range needs a numeric feature, not {output.type}", annotation.place)
+            raise Problem(f"@range needs a numeric feature, not {output.type}", annotation.position)
         return tuple(numbers)
-    raise Problem(f"@{name} takes {_WANTED[name]}", annotation.place)
+    raise Problem(f"@{name} takes {_WANTED[name]}", annotation.position)

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from f3l.base.errors import GraphError
+from f3l.base.durations import SECOND
+from f3l.base.errors import GraphError, TypeMismatch
 from f3l.base.limits import INT_MAX, INT_MIN, MAX_NODES
 from f3l.graph import types
 from f3l.graph.node import Node, literal, make
 from f3l.graph.ops import OPS, Op
 from f3l.graph.params import REQUIRED, Param
 from f3l.language.diagnostics import Problem, quoted, suggestion
-from f3l.language.lexer import Passage, Place
+from f3l.language.lexer import Passage, Position
 from f3l.language.syntax import Call, Constant, Duration, Scalar
 
 # A duration stays one for as long as possible, since only its use says what it becomes.
@@ -62,7 +63,7 @@ class Operations:
             try:
                 known = value if isinstance(value, Duration) else self._literal(_plain(value))
             except GraphError as error:
-                raise Problem(_list_error(error), Place(passage, at)) from None
+                raise Problem(_list_error(error), Position(passage, at)) from None
             self._known[constant.text] = known
         return known
 
@@ -72,7 +73,7 @@ class Operations:
             try:
                 known = self._known[symbol, operands] = self._operator(symbol, operands)
             except GraphError as error:
-                raise Problem(_operator_error(symbol, operands, error), Place(passage, at)) from None
+                raise Problem(_operator_error(symbol, operands, error), Position(passage, at)) from None
         return known
 
     def call(self, op: Op, call: Call, arguments: tuple[Value, ...], passage: Passage) -> Value:
@@ -84,7 +85,7 @@ class Operations:
             try:
                 known = self._known[key] = self.node(op.name, inputs, params)
             except GraphError as error:
-                raise Problem(_call_error(op, inputs, error), Place(passage, call.at)) from None
+                raise Problem(_call_error(op, inputs, error), Position(passage, call.at)) from None
         return known
 
     def _literal(self, value: object) -> Node:
@@ -140,14 +141,14 @@ def literal_value(value: Value) -> Any:
     return value.params[1] if value.op == "literal" else REQUIRED
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count or 'no'} {noun}{'' if count == 1 else 's'}"
+def argument_count(count: int) -> str:
+    return "1 argument" if count == 1 else f"{count or 'no'} arguments"
 
 
 def _plain(value: Scalar | tuple[Scalar, ...]) -> object:
     if isinstance(value, tuple):
         return tuple(map(_plain, value))
-    return value.nanoseconds / 10**9 if isinstance(value, Duration) else value
+    return value.nanoseconds / SECOND if isinstance(value, Duration) else value
 
 
 def _bind(
@@ -157,30 +158,33 @@ def _bind(
     name = op.name.lstrip(".")
     events = arguments[: call.is_method]
     given = [
-        (value, Place(passage, at)) for value, at in zip(arguments[len(events) :], call.starts, strict=True)
+        (value, Position(passage, at))
+        for value, at in zip(arguments[len(events) :], call.starts, strict=True)
     ]
     unnamed = len(given) - len(call.keywords)
     count = min(unnamed, _operand_count(op)) if op.params and op.signatures else unnamed
     if unnamed > count + len(op.params):
-        raise Problem(f"{name} takes at most {counted(count + len(op.params), 'argument')}", given[-1][1])
+        raise Problem(f"{name} takes at most {argument_count(count + len(op.params))}", given[-1][1])
 
     names = [param.name for param in op.params]
     by_name = dict(zip(names, given[count:unnamed], strict=False))
-    for keyword, (value, place) in zip(call.keywords, given[unnamed:], strict=True):
+    for keyword, (value, position) in zip(call.keywords, given[unnamed:], strict=True):
         if keyword in by_name:
-            raise Problem(f"{quoted(keyword)} is given twice", place)
+            raise Problem(f"{quoted(keyword)} is given twice", position)
         if keyword not in names:
             hint = "; to compare, write '=='" if name == "where" else suggestion(keyword, names)
             hint = hint or (f"; it has {' and '.join(map(quoted, names))}" if names else "")
-            raise Problem(f"{name} has no parameter {quoted(keyword)}{hint}", place)
-        by_name[keyword] = (value, place)
+            raise Problem(f"{name} has no parameter {quoted(keyword)}{hint}", position)
+        by_name[keyword] = (value, position)
 
     params = []
     for param in op.params:
         if param.name in by_name:
             params.append(_parameter(name, param, *by_name[param.name]))
         elif param.default is REQUIRED:
-            raise Problem(f"{name} needs its {quoted(param.name)}: {param.wanted}", Place(passage, call.at))
+            raise Problem(
+                f"{name} needs its {quoted(param.name)}: {param.wanted}", Position(passage, call.at)
+            )
         else:
             params.append(param.default)
     return (*events, *(value for value, _ in given[:count])), tuple(params)
@@ -192,7 +196,7 @@ def _operand_count(op: Op) -> int:
     return operands.count(",") + 1 if operands else 0
 
 
-def _parameter(op: str, param: Param, argument: Value, place: Place) -> Any:
+def _parameter(op: str, param: Param, argument: Value, position: Position) -> Any:
     value = literal_value(argument)
     if param.kind == "float" and type(value) in (int, float):
         value = float(value)
@@ -203,12 +207,8 @@ def _parameter(op: str, param: Param, argument: Value, place: Place) -> Any:
         fits = value is not REQUIRED and param.accepts(value)
     if not fits:
         hint = "; it must be a literal, not computed" if value is REQUIRED else ""
-        raise Problem(f"the {quoted(param.name)} of {op} must be {param.wanted}{hint}", place)
+        raise Problem(f"the {quoted(param.name)} of {op} must be {param.wanted}{hint}", position)
     return value
-
-
-def _is_type_error(error: GraphError) -> bool:
-    return ", not (" in str(error)
 
 
 def _events_hint(operands: tuple[Value, ...]) -> str:
@@ -217,11 +217,11 @@ def _events_hint(operands: tuple[Value, ...]) -> str:
 
 
 def _list_error(error: GraphError) -> str:
-    return "a list's items must be scalars of one type" if _is_type_error(error) else str(error)
+    return "a list's items must be scalars of one type" if isinstance(error, TypeMismatch) else str(error)
 
 
 def _operator_error(symbol: str, operands: tuple[Value, ...], error: GraphError) -> str:
-    if not _is_type_error(error):
+    if not isinstance(error, TypeMismatch):
         return str(error)
     given = list(map(type_of, operands))
     if symbol == "list":
@@ -243,7 +243,7 @@ def _operator_error(symbol: str, operands: tuple[Value, ...], error: GraphError)
 
 
 def _call_error(op: Op, inputs: tuple[Value, ...], error: GraphError) -> str:
-    if not _is_type_error(error):
+    if not isinstance(error, TypeMismatch):
         return str(error)
     operands = inputs[op.name.startswith(".") :]
     if op.name in ("min", "max") and len(operands) == 1:

@@ -11,7 +11,7 @@ from f3l.language import expressions, inputs
 from f3l.language.cursor import Cursor
 from f3l.language.diagnostics import Problem, quoted, suggestion
 from f3l.language.files import SourceFile
-from f3l.language.lexer import END, KEYWORDS, PLACEHOLDER, Passage, Place, name_of, passages
+from f3l.language.lexer import END, KEYWORDS, PLACEHOLDER, Passage, Position, name_of, passages
 from f3l.language.syntax import (
     Annotation,
     Block,
@@ -34,7 +34,7 @@ def parse(file: SourceFile) -> list[Declaration]:
     """Text that is no declaration at all gives a plain `Declaration` with its problem."""
     if file.too_large:
         message = f"a source file may take at most {MAX_SOURCE_BYTES >> 20} MiB"
-        return [_stray(Problem(message, Place(Passage(file, 0, 0), 0)))]
+        return [_stray(Problem(message, Position(Passage(file, 0, 0), 0)))]
     return _Parser().parse(file)
 
 
@@ -73,10 +73,10 @@ class _Parser:
         return self._declarations
 
     def _declaration(self, cursor: Cursor) -> None:
-        start = cursor.place()
+        start = cursor.position()
         keyword = cursor.peek()
         cursor.index += 1
-        declaration = _KINDS.get(keyword, Formula)(keyword, start, cursor.place())
+        declaration = _KINDS.get(keyword, Formula)(keyword, start, cursor.position())
         try:
             self._read(cursor, declaration)
         except Problem as problem:
@@ -132,16 +132,16 @@ class _Parser:
                 cursor.index += 1
         elif isinstance(declaration, Block):
             declaration.inputs += [
-                Input(cursor.place(at), name_of(tokens[at]) or "")
+                Input(cursor.position(at), name_of(tokens[at]) or "")
                 for at in range(cursor.index, len(tokens) - 1)
                 if tokens[at + 1] == ":"
             ]
             cursor.index = tokens.index(END)
         else:
-            name = declaration.place.token
+            name = declaration.position.token
             is_cut_short = cursor.index == name + 1 and not tokens[name].startswith("`")
             if declaration.keyword == "feature" and (cursor.index == name or is_cut_short):
-                declaration.name = _meant_name(declaration.place)
+                declaration.name = _meant_name(declaration.position)
             self._skip(cursor)
 
     def _skip(self, cursor: Cursor) -> None:
@@ -171,7 +171,7 @@ class _Parser:
             name = cursor.word("an annotation's name")
             arguments: Expression = []
             call = expressions.call(cursor, name, arguments)
-            self._annotations.append(Annotation(cursor.place(name.at), call, arguments))
+            self._annotations.append(Annotation(cursor.position(name.at), call, arguments))
         except Problem as problem:
             cursor.index = start
             self._fail_annotation(cursor, problem)
@@ -189,9 +189,9 @@ class _Parser:
         texts = (token for token in skipped if token.startswith('"'))
         if swallowed := next(filter(None, map(_SWALLOWED.search, texts)), None):
             # An unclosed quote took the rest of its line, and a feature with it.
-            place = self._annotation_problem.place
+            position = self._annotation_problem.position
             self._declarations.append(
-                Formula("feature", place, place, swallowed[1], self._annotation_problem)
+                Formula("feature", position, position, swallowed[1], self._annotation_problem)
             )
             self._annotations, self._annotation_problem = [], None
         elif cursor.peek() == "}" or ":" in skipped or _has_assignment(skipped):
@@ -203,9 +203,9 @@ class _Parser:
             return self._annotation_problem
         first = self._annotations[0]
         if first.call.name == "tag":
-            return Problem("@tag goes after a field or a column, on the same line", first.place)
+            return Problem("@tag goes after a field or a column, on the same line", first.position)
         return self._annotation_problem or Problem(
-            "an annotation must stand just above a feature", first.place
+            "an annotation must stand just above a feature", first.position
         )
 
     def _drop_annotations(self) -> None:
@@ -229,11 +229,11 @@ class _Parser:
         """An unclosed family takes only the declarations that are indented under it or use its names."""
         index, family = self._open[-1]
         family.problem = family.problem or Problem("this family has no closing '}'", family.start)
-        margin = family.start.position()[1]
+        margin = family.start.line_and_column()[1]
         end = index + 1
         while end < len(self._declarations):
             member = self._declarations[end]
-            if member.start.position()[1] <= margin and not PLACEHOLDER.search(member.name):
+            if member.start.line_and_column()[1] <= margin and not PLACEHOLDER.search(member.name):
                 break
             end += 1
         self._close_family(end)
@@ -247,7 +247,7 @@ def _formula(cursor: Cursor, formula: Formula) -> None:
         for start in cursor.items("("):
             name = cursor.name("a parameter's name").name
             if name in parameters:
-                raise Problem(f"there are two parameters {quoted(name)}", cursor.place(start))
+                raise Problem(f"there are two parameters {quoted(name)}", cursor.position(start))
             parameters[name] = None
         formula.parameters = tuple(parameters)
     cursor.expect("=")
@@ -259,7 +259,9 @@ def _loops(cursor: Cursor) -> dict[str, list[Constant]]:
     while not loops or (cursor.accept(",") and cursor.peek() != "{"):
         variable = cursor.name("a loop variable")
         if variable.name in loops:
-            raise Problem(f"there are two loop variables {quoted(variable.name)}", cursor.place(variable.at))
+            raise Problem(
+                f"there are two loop variables {quoted(variable.name)}", cursor.position(variable.at)
+            )
         cursor.expect("in")
         if cursor.peek() != "[":
             raise cursor.unexpected("a list of literals, such as [1h, 7d]")
@@ -268,18 +270,18 @@ def _loops(cursor: Cursor) -> dict[str, list[Constant]]:
 
 
 def _loop_value(cursor: Cursor) -> Constant:
-    place = cursor.place()
+    position = cursor.position()
     terms: Expression = []
     expressions.expression(cursor, terms)
     if len(terms) != 1 or not isinstance(terms[0], Constant):
-        raise Problem('a family loops over literals, such as 7d or "click"', place)
+        raise Problem('a family loops over literals, such as 7d or "click"', position)
     return terms[0]
 
 
-def _meant_name(place: Place) -> str:
+def _meant_name(position: Position) -> str:
     """What stands where a feature's name should, so that `feature a-b` is not taken for `a`."""
-    start, end = place.span()
-    text = place.passage.file.text[start : end + 100] if end > start else ""
+    start, end = position.span()
+    text = position.passage.file.text[start : end + 100] if end > start else ""
     return printable(re.split(r"[\s=:(#]", text)[0].strip("`"))
 
 
@@ -294,4 +296,4 @@ def _has_assignment(tokens: list[str]) -> bool:
 
 
 def _stray(problem: Problem) -> Declaration:
-    return Declaration("", problem.place, problem.place, problem=problem)
+    return Declaration("", problem.position, problem.position, problem=problem)

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from f3l.graph import types
+from f3l.graph.analysis import inputs_of
 from f3l.graph.node import Node
 from f3l.language.diagnostics import Problem, Speller, quoted
-from f3l.language.lexer import Place
+from f3l.language.lexer import Position
 from f3l.language.syntax import Block, Declaration, Extern, Input, Source
 
 
@@ -22,6 +23,7 @@ class Schema:
         self.externs: dict[str, Extern] = {}
         self.problems: list[Problem] = []
         self._speller = speller
+        self._tagged: dict[str, dict[str, frozenset[str]]] = {}  # by node ID: features share most nodes
         for declaration in declarations:
             if isinstance(declaration, Source):
                 self._add_source(declaration)
@@ -38,48 +40,49 @@ class Schema:
         tables = (*self.fields.values(), *self.columns.values())
         self._has_tags = any(found.tags for table in tables for found in table.values())
 
-    def field(self, scope: str, name: str, place: Place) -> Input:
+    def field(self, scope: str, name: str, position: Position) -> Input:
         found = self.fields[scope].get(name)
         if found is None:
             other = "candidate" if scope == "request" else "request"
             hint = f"; did you mean {quoted(f'{other}.{name}')}?" if name in self.fields[other] else ""
             hint = hint or self._speller.hint(name, self.fields[scope])
-            raise Problem(f"{scope} has no field {quoted(name)}{hint}", place)
+            raise Problem(f"{scope} has no field {quoted(name)}{hint}", position)
         if found.problem:
-            raise found.problem.passed_on(f"field {quoted(f'{scope}.{name}')}", place)
+            raise found.problem.passed_on(f"field {quoted(f'{scope}.{name}')}", position)
         return found
 
-    def column(self, source: str, name: str, place: Place) -> Input:
+    def column(self, source: str, name: str, position: Position) -> Input:
         found = self.columns[source].get(name)
         if found is None:
             hint = self._speller.hint(name, self.columns[source])
-            raise Problem(f"source {quoted(source)} has no column {quoted(name)}{hint}", place)
+            raise Problem(f"source {quoted(source)} has no column {quoted(name)}{hint}", position)
         if found.problem:
-            raise found.problem.passed_on(f"column {quoted(f'{source}.{name}')}", place)
+            raise found.problem.passed_on(f"column {quoted(f'{source}.{name}')}", position)
         return found
 
-    def check_key(self, source: str, column: str, type_: str, place: Place) -> None:
+    def check_key(self, source: str, column: str, type_: str, position: Position) -> None:
         """Raises unless a field of this declared type can key the source by this column."""
         if types.value_type(type_) not in types.SCALARS:
-            raise Problem(f"a key must be a scalar, and this field is {type_}", place)
-        declared = self.column(source, column, place).type
+            raise Problem(f"a key must be a scalar, and this field is {type_}", position)
+        declared = self.column(source, column, position).type
         if declared != type_:
-            raise Problem(f"the key column {quoted(column)} is {declared}, but its field is {type_}", place)
+            raise Problem(
+                f"the key column {quoted(column)} is {declared}, but its field is {type_}", position
+            )
 
     def tagged_inputs(self, nodes: Iterable[Node]) -> dict[str, frozenset[str]]:
         """The tags of the inputs that these nodes read, by names such as `ads.postcode`."""
-        read: list[tuple[str, Input]] = []
+        tagged: dict[str, frozenset[str]] = {}
         for node in nodes if self._has_tags else ():
-            if node.op == "field":
-                scope, name, _ = node.params
-                read.append((scope, self.fields[scope][name]))
-            elif node.op == "column":
-                source = node.inputs[0].params[0]
-                read.append((source, self.columns[source][node.params[0]]))
-            elif node.op == "source":
-                source, keys, at, _, arrived, _ = node.params
-                read += [(source, self.columns[source][name]) for name in (*keys, at, arrived) if name]
-        return {f"{owner}.{found.name}": found.tags for owner, found in read if found.tags}
+            if node.id not in self._tagged:
+                self._tagged[node.id] = self._tagged_at(node)
+            tagged |= self._tagged[node.id]
+        return tagged
+
+    def _tagged_at(self, node: Node) -> dict[str, frozenset[str]]:
+        tables = {"field": self.fields, "column": self.columns}
+        reads = [read for read in inputs_of(node) if read.kind in tables]
+        return {read.path: tags for read in reads if (tags := tables[read.kind][read.owner][read.name].tags)}
 
     def _add_inputs(self, table: dict[str, Input], block: Block) -> None:
         """A mention that is not well formed has no type, and yields to one that has."""
@@ -90,8 +93,8 @@ class Schema:
             old = table.get(new.name, new)
             merged = table[new.name] = replace(old if old.type else new, tags=old.tags | new.tags)
             if old.type and new.type and old.type != new.type:
-                message = f"{quoted(new.name)} is {new.type} here, but {old.type} at {old.place}"
-                merged.problem = Problem(message, new.place)
+                message = f"{quoted(new.name)} is {new.type} here, but {old.type} at {old.position}"
+                merged.problem = Problem(message, new.position)
                 self.problems.append(merged.problem)
 
     def _add_source(self, source: Source) -> None:
@@ -112,30 +115,32 @@ class Schema:
 
     def _redeclare(self, first: Declaration, again: Declaration, is_equal: bool) -> None:
         if first.problem is None and (again.problem or not is_equal):
-            message = f"{first.keyword} {quoted(first.name)} is declared differently at {first.place}"
-            self._fail(first, again.problem or Problem(message, again.place))
+            message = f"{first.keyword} {quoted(first.name)} is declared differently at {first.position}"
+            self._fail(first, again.problem or Problem(message, again.position))
 
     def _add_keys_and_times(self, source: Source) -> None:
         columns = self.columns[source.name]
-        passage = source.place.passage
+        passage = source.position.passage
         keyed = set()
         for column, field in source.keys:
-            place = Place(passage, column.at)
+            position = Position(passage, column.at)
             if column.name in keyed:
-                raise Problem(f"{quoted(column.name)} is a key twice", place)
+                raise Problem(f"{quoted(column.name)} is a key twice", position)
             keyed.add(column.name)
-            type_ = self.field(field.scope, field.name, Place(passage, field.at)).type
-            columns.setdefault(column.name, Input(place, column.name, type_))
-            self.check_key(source.name, column.name, type_, place)
+            type_ = self.field(field.scope, field.name, Position(passage, field.at)).type
+            columns.setdefault(column.name, Input(position, column.name, type_))
+            self.check_key(source.name, column.name, type_, position)
         for time in filter(None, (source.at, source.arrived)):
-            place = Place(passage, time.at)
-            columns.setdefault(time.name, Input(place, time.name, types.TIME))
-            type_ = self.column(source.name, time.name, place).type
+            position = Position(passage, time.at)
+            columns.setdefault(time.name, Input(position, time.name, types.TIME))
+            type_ = self.column(source.name, time.name, position).type
             if types.value_type(type_) != types.TIME:
                 hint = (
                     "; for epoch numbers declare the unit, as in time(ms)" if type_ in types.NUMERIC else ""
                 )
-                raise Problem(f"the time column {quoted(time.name)} must be a time, not {type_}{hint}", place)
+                raise Problem(
+                    f"the time column {quoted(time.name)} must be a time, not {type_}{hint}", position
+                )
 
     def _fail(self, declaration: Declaration, problem: Problem) -> None:
         declaration.problem = problem

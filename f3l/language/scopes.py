@@ -11,7 +11,7 @@ from f3l.graph.node import Node
 from f3l.graph.ops import Op
 from f3l.language.definitions import Definition, Definitions
 from f3l.language.diagnostics import Problem, Speller, quoted
-from f3l.language.lexer import Passage, Place
+from f3l.language.lexer import Passage, Position
 from f3l.language.operations import FUNCTIONS, METHODS, Value
 from f3l.language.schema import Schema
 from f3l.language.syntax import Extern, Input, Source
@@ -37,8 +37,8 @@ class Scope:
     # used, or None, and then that of each step that the body has entered.
     sources: list[Node | None]
 
-    def place(self, at: int) -> Place:
-        return Place(self.passage, at)
+    def position(self, at: int) -> Position:
+        return Position(self.passage, at)
 
 
 class Names:
@@ -59,7 +59,7 @@ class Names:
         if source is not None and (column := self._schema.columns[source.params[0]].get(name)):
             if own is not None and len(scope.sources) > 1:
                 message = f"{quoted(name)} is both a column of {quoted(source.params[0])} and the let at "
-                raise Problem(f"{message}{own.formula.place}; rename the let", scope.place(at))
+                raise Problem(f"{message}{own.formula.position}; rename the let", scope.position(at))
             if own is None or own is user:
                 return column
         if own is not None and own is not user:
@@ -77,7 +77,7 @@ class Names:
             return feature
         if own or feature:
             return user  # a cycle
-        raise Problem(self._unknown_value(name, scope), scope.place(at))
+        raise Problem(self._unknown_value(name, scope), scope.position(at))
 
     def function(self, name: str, scope: Scope, at: int) -> Definition | Extern | Op:
         user = scope.definition
@@ -101,7 +101,7 @@ class Names:
             local = [helper for keyword, helper in user.round.helpers if keyword == "def"]
             hint = self._speller.hint(name, local, self._shared["def"], self._schema.externs, FUNCTIONS)
             message = f"unknown function {quoted(name)}{hint}"
-        raise Problem(message, scope.place(at))
+        raise Problem(message, scope.position(at))
 
     def is_column(self, name: str) -> bool:
         """Whether any source has such a column."""
@@ -117,9 +117,9 @@ class Names:
         by_file = self._shared[keyword].get(name, {})
         others = [found for file, found in by_file.items() if file is not scope.definition.file]
         if len(others) > 1:
-            first, second = (other.formula.place for other in others[:2])
+            first, second = (other.formula.position for other in others[:2])
             message = f"{quoted(name)} could be the {keyword} at {first} or the one at {second}"
-            raise Problem(message, scope.place(at))
+            raise Problem(message, scope.position(at))
         return others[0] if others else None
 
     def _unknown_value(self, name: str, scope: Scope) -> str:

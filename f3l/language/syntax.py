@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 from f3l.language.diagnostics import Problem
-from f3l.language.lexer import Place
+from f3l.language.lexer import Position
 
 
 class Duration(Struct, frozen=True, gc=False):
@@ -85,18 +85,18 @@ Expression = list[Term]
 
 @dataclass(slots=True)
 class Annotation:
-    place: Place
+    position: Position
     call: Call
     arguments: Expression
 
 
 @dataclass(slots=True)
 class Declaration:
-    """`place` is its name's. With a `problem`, it holds only what came before that."""
+    """`position` is its name's. With a `problem`, it holds only what came before that."""
 
     keyword: str
-    start: Place
-    place: Place
+    start: Position
+    position: Position
     name: str = ""
     problem: Problem | None = None
 
@@ -116,7 +116,7 @@ class Formula(Declaration):
 class Input:
     """A field or a column."""
 
-    place: Place
+    position: Position
     name: str
     type: str = ""
     tags: frozenset[str] = frozenset()

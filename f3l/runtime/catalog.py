@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import logging
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 
 from f3l.base.errors import InputError
-from f3l.base.words import first_line, printable, show
+from f3l.base.words import first_line, nearest, printable, show
 from f3l.graph import types
 from f3l.graph.config import FeatureConfig, output_of, size_of
 from f3l.graph.node import Node, make
@@ -158,8 +157,8 @@ class UnknownFeature(InputError, KeyError):
 
 
 def unknown_feature(name: object, known: Collection[str]) -> InputError:
-    close = difflib.get_close_matches(name, known, n=1) if isinstance(name, str) else []
-    hint = f": did you mean {show(close[0])}?" if close else ""
+    near = nearest(name, known, 0.6) if isinstance(name, str) else None
+    hint = "" if near is None else f": did you mean {show(near)}?"
     return UnknownFeature(f"there is no feature {show(name)}{hint}")
 
 

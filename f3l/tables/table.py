@@ -13,9 +13,9 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from f3l.base.durations import DAY
 from f3l.base.words import first_line, fold, show, suggest
 from f3l.tables.convert.canonical import INT, TIME, arrow_type
-from f3l.tables.convert.instants import DAY
 from f3l.tables.mismatch import Mismatch, Unfit
 
 Rows = range | npt.NDArray[np.int64]

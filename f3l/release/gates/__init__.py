@@ -102,7 +102,7 @@ class LivePlan:
 
 def _input_types(case: Case, live: dict[tuple[bool, str], dict[Input, int]]) -> Check:
     conflicts = [
-        f"{read.path} is {read.type} here, and {other.type} in {uses:,} live feature{'s' * (uses > 1)}"
+        f"{read.path} is {read.type} here, and {other.type} in {counted(uses, 'live feature')}"
         for read in case.change.footprint.inputs
         for other, uses in live.get((read.is_field, read.path), {}).items()
         if other.type != read.type

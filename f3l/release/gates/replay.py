@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from f3l.base.errors import ConfigError, Error
+from f3l.base.words import counted
 from f3l.graph import types
 from f3l.graph.config import Annotations, FeatureConfig, annotations_of, make_config, output_of
 from f3l.graph.node import in_dependency_order
@@ -95,7 +96,7 @@ def _judge(case: Case, config: FeatureConfig, values: Values, old: Values) -> Ch
         cause = f"{values.null_count:,} of {rows:,} rows are null, more than @max_null({notes.max_null:g})"
         return Check("replay", FAILED, cause)
 
-    found = f"ready for {rows:,} row{'s' * (rows != 1)}, {nulls:.1%} null"
+    found = f"ready for {counted(rows, 'row')}, {nulls:.1%} null"
     if case.live is None or not case.moves_values:
         return Check("replay", PASSED, found)
     if isinstance(old, str):

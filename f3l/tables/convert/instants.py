@@ -9,19 +9,18 @@ from fractions import Fraction
 
 import numpy as np
 
+from f3l.base.durations import DAY, SECOND, UNITS
 from f3l.base.limits import INT_MAX
 from f3l.base.words import show
 from f3l.graph.types import NANOSECONDS
 from f3l.tables.mismatch import Unfit
 
-SECOND = NANOSECONDS["s"]
-DAY = 86_400 * SECOND
 OUT_OF_RANGE = "is outside the range of a time, 1677-09-22 to 2262-04-11"
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EPOCH_DAY = EPOCH.toordinal()
 _MICROSECOND = timedelta(microseconds=1)
-_NUMPY_TICKS = {"W": 7 * DAY, "D": DAY, "h": 3600 * SECOND, "m": 60 * SECOND, **NANOSECONDS}
+_NUMPY_TICKS = {"W": UNITS["w"], "D": DAY, "h": UNITS["h"], "m": UNITS["m"], **NANOSECONDS}
 _NUMPY_PARTS = {"ps": 10**3, "fs": 10**6, "as": 10**9}  # ticks in a nanosecond
 
 OFFSET = r"(?P<sign>[+-])(?P<zone_hours>\d\d?)(?::?(?P<zone_minutes>\d\d))?"

@@ -13,6 +13,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from f3l.base.durations import DAY, SECOND
 from f3l.base.limits import INT_MAX
 from f3l.base.words import show
 from f3l.graph import types
@@ -33,7 +34,7 @@ _ENDING = re.compile(
 )
 _NO_HALF, _AM, _PM, _UNREAD = range(4)
 _EPOCH_DAY = date(1970, 1, 1).toordinal()
-_MOST_DAYS = INT_MAX // instants.DAY - 2  # whatever the hour and the zone, the sum fits
+_MOST_DAYS = INT_MAX // DAY - 2  # whatever the hour and the zone, the sum fits
 _SERIAL_DAYS = (20_000, 80_000)  # what a spreadsheet makes of the years 1954 to 2119
 
 
@@ -81,7 +82,7 @@ def _written(text: pa.Array, spelling: Spelling) -> pa.Array:
     is_read = is_day & is_hour & (minute < 60) & (second < 60) & (half != _UNREAD)
     hour = np.where(half == _NO_HALF, hour, hour % 12 + 12 * (half == _PM))
     seconds = (hour * 60 + minute - offset) * 60 + second
-    read = pa.array(days * instants.DAY + seconds * instants.SECOND + fraction, TIME, mask=~is_read)
+    read = pa.array(days * DAY + seconds * SECOND + fraction, TIME, mask=~is_read)
     return pc.coalesce(read, each_distinct(without(text, pa.array(is_read)), _rare, TIME))
 
 
