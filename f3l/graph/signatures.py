@@ -77,11 +77,7 @@ def _without_variables(signature: str) -> Iterator[str]:
 
 def _hash_signature(given: tuple[str, ...]) -> Signature:
     lists = sum(map(types.is_list, given))
-    if (
-        not given
-        or lists > 1
-        or any(types.is_map(type_) or type_ in (types.EVENTS, types.GROUPS) for type_ in given)
-    ):
+    if not given or lists > 1 or any(types.is_map(type_) or type_ in types.SELECTIONS for type_ in given):
         raise TypeMismatch(f"hash takes scalars and at most one list, not ({', '.join(given)})")
     operands = tuple(type_.replace(NULL, INT) for type_ in given)
     return Signature(operands, types.list_of(INT) if lists else INT)

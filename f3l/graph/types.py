@@ -17,6 +17,7 @@ EVENTS = "events"
 GROUPS = "groups"
 
 SCALARS = (BOOL, INT, FLOAT, STR, TIME)
+SELECTIONS = (EVENTS, GROUPS)  # of a source or a step
 NUMERIC = (BOOL, INT, FLOAT, NULL)
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 

@@ -148,7 +148,7 @@ class Lowering:
         return node
 
     def _source_of(self, events: Value, name: str, scope: Scope, at: int) -> Node:
-        if type_of(events) not in (types.EVENTS, types.GROUPS):
+        if type_of(events) not in types.SELECTIONS:
             hint = f"; did you mean {name}(...)?" if name in FUNCTIONS else ""
             raise Problem(
                 f"{quoted('.' + name)} must follow events, not {type_of(events)}{hint}", scope.position(at)

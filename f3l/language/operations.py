@@ -212,7 +212,7 @@ def _parameter(op: str, param: Param, argument: Value, position: Position) -> An
 
 
 def _events_hint(operands: tuple[Value, ...]) -> str:
-    has_events = any(type_of(operand) in (types.EVENTS, types.GROUPS) for operand in operands)
+    has_events = any(type_of(operand) in types.SELECTIONS for operand in operands)
     return "; events need an aggregate first, such as .count()" if has_events else ""
 
 

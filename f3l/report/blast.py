@@ -8,14 +8,15 @@ from functools import cache, reduce
 from operator import or_
 
 from f3l.base.words import counted, listed, printable
+from f3l.graph.analysis import Input, inherited_failures, inputs_of
 from f3l.graph.config import FeatureConfig, output_of
 from f3l.graph.node import Node, in_dependency_order
 from f3l.report.released import Consumer, consumers_of
-from f3l.report.sharing import catalog_of
 from f3l.report.wording import table
-from f3l.runtime.engine import Engine
+from f3l.runtime.engine import Engine, catalog_of
 
 _KINDS = ("source", "column", "field", "extern")
+_SCOPES = ("request", "candidate")
 
 
 @dataclass(frozen=True, repr=False)
@@ -102,36 +103,18 @@ def _spread(nodes: Sequence[Node]) -> tuple[list[tuple[str, str]], dict[str, int
     fatal: dict[str, int] = {}
     read: dict[str, int] = {}
     for node in nodes:
-        needs = reads = 0
-        for named in _inputs_at(node):
-            needs = reads = needs | 1 << numbers.setdefault(named, len(numbers))
-        for operand in node.inputs:
-            needs |= fatal[operand.id]
-            reads |= read[operand.id]
-        if node.op == "fallback":
-            needs = fatal[node.inputs[0].id] & fatal[node.inputs[1].id]
-        fatal[node.id], read[node.id] = needs, reads
+        own = 0
+        for found in inputs_of(node):
+            own |= 1 << numbers.setdefault((found.kind, _name_of(found)), len(numbers))
+        fatal[node.id] = own | inherited_failures(node, [fatal[operand.id] for operand in node.inputs])
+        read[node.id] = reduce(or_, [read[operand.id] for operand in node.inputs], own)
     return list(numbers), fatal, read
 
 
-def _inputs_at(node: Node) -> list[tuple[str, str]]:
-    """The kinds and the names of the inputs whose failure starts at this node."""
-    if node.op == "field":
-        return [("field", f"{node.params[0]}.{node.params[1]}")]
-    if node.op == "column":
-        return [("column", f"{_quoted(node.inputs[0].params[0])}.{node.params[0]}")]
-    if node.op == "extern":
-        return [("extern", f"{_quoted(node.params[0])}@{node.params[1]}")]
-    if node.op == "source":
-        source = _quoted(node.params[0])
-        columns = filter(None, [*node.param("keys"), node.param("at"), node.param("arrived")])
-        return [("source", source), *(("column", f"{source}.{column}") for column in columns)]
-    return []
-
-
-def _quoted(name: str) -> str:
-    """So that the source `a.b` is not the column b of a."""
-    return name if name.isidentifier() and name not in ("request", "candidate") else f"`{name}`"
+def _name_of(read: Input) -> str:
+    """Its path, with backticks so that the source `a.b` is not the column b of a."""
+    is_plain = read.kind == "field" or (read.owner.isidentifier() and read.owner not in _SCOPES)
+    return read.path if is_plain else read._replace(owner=f"`{read.owner}`").path
 
 
 def _members(bits: int) -> list[int]:

@@ -13,15 +13,16 @@ from f3l.base.durations import duration
 from f3l.base.errors import NotReady
 from f3l.base.words import counted, listed, printable
 from f3l.graph import types
+from f3l.graph.analysis import source_of
 from f3l.graph.config import FeatureConfig, annotations_of, output_of
 from f3l.graph.node import Node, in_dependency_order
 from f3l.release.footprint import Input
 from f3l.report import reasons
 from f3l.report.calls import Call, repeatable
-from f3l.report.probe import Probe, is_selection
-from f3l.report.sharing import Cost, catalog_of, sharing_of
+from f3l.report.probe import Probe
+from f3l.report.sharing import Cost, sharing_of
 from f3l.report.wording import SHORT_ID, labels_of, table, written
-from f3l.runtime.engine import Engine
+from f3l.runtime.engine import Engine, catalog_of
 
 _DEEPEST = 16  # a deeper node starts a tree of its own, so that no line grows with the graph
 
@@ -127,7 +128,7 @@ def _heading(config: FeatureConfig) -> list[str]:
 
 def _horizons(nodes: list[Node], horizons: Mapping[str, int]) -> list[str]:
     return [
-        f"Events of {printable(node.param('name'))} are counted within the last {duration(age)}."
+        f"Events of {printable(source_of(node).name)} are counted within the last {duration(age)}."
         for node in nodes
         if (age := horizons.get(node.id))
     ]
@@ -186,6 +187,6 @@ def _value(node: Node, own: ExplainedNode) -> str:
     if node.type == types.GROUPS:
         return f"{written(own.value)} events"
     events = f"{written(own.value)} events" if node.per_candidate else counted(own.value, "event")
-    if is_selection(node):
+    if node.type in types.SELECTIONS:
         return events
     return f"{'true' if node.type == types.BOOL else 'not null'} in {events}"

@@ -18,10 +18,10 @@ from f3l.graph.node import in_dependency_order
 from f3l.release.records import Entry
 from f3l.report import released
 from f3l.report.blast import radii_of
-from f3l.report.sharing import catalog_of, sharing_of
+from f3l.report.sharing import sharing_of
 from f3l.report.wording import labels_of
 from f3l.runtime.catalog import Catalog
-from f3l.runtime.engine import Engine
+from f3l.runtime.engine import Engine, catalog_of
 
 _SCRIPTS = ("dom.js", "catalog.js", "graph.js", "details.js", "list.js", "main.js")
 _ID_DIGITS = 12  # a search by ID finds one node among millions

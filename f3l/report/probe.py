@@ -7,17 +7,12 @@ from typing import Any
 
 from f3l.base.limits import INT_MAX
 from f3l.graph import types
+from f3l.graph.analysis import reaches, source_of
 from f3l.graph.config import Annotations, make_config
 from f3l.graph.node import Node, make
-from f3l.graph.ops import OPS
 from f3l.report.calls import Call
 from f3l.runtime.catalog import Catalog
 from f3l.runtime.request import answer
-
-
-def is_selection(node: Node) -> bool:
-    """Whether it is a source or a step."""
-    return node.type in (types.EVENTS, types.GROUPS)
 
 
 class Probe:
@@ -34,7 +29,8 @@ class Probe:
     def __init__(self, nodes: list[Node], catalog: Catalog, call: Call) -> None:
         self._nodes, self._catalog, self._call = nodes, catalog, call
         self._sources = {node.id: node for node in nodes if node.op == "source"}
-        self._aggregates = [node for node in nodes if OPS[node.op].kind == "aggregate"]
+        self._reaches = reaches(nodes)
+        self._aggregates = [node for node in nodes if node.id in self._reaches]
         self._run(self._horizons(self._aggregates))
         if catalog.online.demands:
             # Where the store refused only a source's longer windows, the others' steps still have counts.
@@ -66,12 +62,9 @@ class Probe:
             return {}
         horizons: dict[str, int] = {}
         for aggregate in aggregates:
-            step, reach = aggregate.inputs[0], INT_MAX
-            while step.op != "source":
-                reach = min(reach, sum(step.params)) if step.op == ".window" else reach
-                step = step.inputs[0]
-            if step.timed and step.param("name") not in (self._call.events or ()):
-                horizons[step.id] = max(horizons.get(step.id, 0), reach)
+            source = self._sources[aggregate.inputs[0].source_id or ""]
+            if source.timed and source_of(source).name not in (self._call.events or ()):
+                horizons[source.id] = max(horizons.get(source.id, 0), self._reaches[aggregate.id].far)
         return horizons
 
     def _run(self, horizons: dict[str, int]) -> None:

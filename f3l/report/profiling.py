@@ -17,9 +17,8 @@ from f3l.base.errors import InputError
 from f3l.base.words import counted, listed, printable, show
 from f3l.report.attribution import Attribution
 from f3l.report.calls import Call, repeatable
-from f3l.report.sharing import catalog_of
 from f3l.report.wording import table
-from f3l.runtime.engine import Engine
+from f3l.runtime.engine import Engine, catalog_of
 from f3l.runtime.request import answer
 
 _MOST_REPEATS = 10_000

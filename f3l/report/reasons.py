@@ -9,6 +9,7 @@ from typing import Any
 from f3l.base.durations import duration
 from f3l.base.words import counted, listed, printable
 from f3l.graph import types
+from f3l.graph.analysis import source_of
 from f3l.graph.node import Node
 from f3l.graph.ops import OPS
 from f3l.report.probe import Probe
@@ -89,7 +90,8 @@ class _Trace:
             if before := self._at(step.inputs[0]):
                 return f"{self._labels[step.id]} keeps none of {counted(before, 'event')}"
             step = step.inputs[0]
-        source, keys = printable(step.param("name")), list(zip(step.param("keys"), step.inputs, strict=True))
+        declared = source_of(step)
+        source, keys = printable(declared.name), list(zip(dict(declared.keys), step.inputs, strict=True))
         for _, field in keys:
             if self._at(field) is None:
                 return f"the key {self._labels[field.id]} is null, which matches nothing in {source}"
@@ -97,7 +99,7 @@ class _Trace:
         wanted = f" with {matched}" if keys else ""
         if not step.timed:
             return f"{source} has no row{wanted}"
-        arrived = " that arrived" if step.param("arrived") else ""
+        arrived = " that arrived" if declared.arrived else ""
         within = f" in the {duration(age)}" if (age := self._probe.horizons.get(step.id)) else ""
         return f"{source} has no event{wanted}{arrived}{within} before the request time"
 

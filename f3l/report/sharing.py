@@ -6,12 +6,10 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from f3l.base.errors import InputError
 from f3l.graph.config import output_of
 from f3l.graph.node import in_dependency_order
 from f3l.release import footprint
 from f3l.runtime.catalog import Catalog
-from f3l.runtime.engine import Engine
 
 
 class Cost(NamedTuple):
@@ -56,10 +54,3 @@ def sharing_of(catalog: Catalog) -> Sharing:
     if catalog not in _known:
         _known[catalog] = Sharing(catalog)
     return _known[catalog]
-
-
-def catalog_of(engine: Engine) -> Catalog:
-    """The engine's plan at this moment. A caller keeps to it, since a refresh may swap it."""
-    if not isinstance(engine, Engine):
-        raise InputError(f"engine must be an f3l.Engine, not {type(engine).__name__}")
-    return engine._catalog

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import json
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
@@ -54,7 +53,7 @@ def written(value: Any, digits: int = 17) -> str:
         return value.isoformat().replace("+00:00", "Z")
     if isinstance(value, float):
         value = float(f"{value:.{digits}g}")
-    return printable(_cut(json.dumps(value, ensure_ascii=False)))
+    return printable(_cut(notation.literal(value)))
 
 
 def table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]:
