@@ -9,8 +9,9 @@ import typer
 
 from f3l.base.errors import NotReady
 from f3l.base.words import counted
-from f3l.cli import diagnostics, engines, options, running, terminal
-from f3l.cli.status import FAILED, WrongCall
+from f3l.cli import engines, options, terminal
+from f3l.cli.progress import shown_progress
+from f3l.cli.status import FAILED, WrongCall, interrupted_by_sigterm
 from f3l.tables.file import File
 
 _OTHER_FORMATS = {".arrow", ".csv", ".feather", ".gz", ".json", ".jsonl", ".tsv", ".txt", ".xlsx"}
@@ -47,17 +48,18 @@ def backfill(
       f3l backfill --model ranker --events ads=log/ --spine labels.csv --at ts -o train.parquet
     """
     from f3l.runtime.backfill.to_parquet import write_backfill
+    from f3l.runtime.engine import catalog_of
 
     files = options.Files(dates, decimal, separator, encoding)
     rows = files.open(spine, "--spine")
     _check_output(output, {"--spine": rows} | {f"--events {n}": f for n, f in files.events(events).items()})
-    engine = engines.load(path, features, functions, registry, model)
-    tables = files.events(events, engine._sources)
+    catalog = catalog_of(engines.load(path, features, functions, registry, model))
+    tables = files.events(events, catalog.sources)
     try:
-        with running.interrupted_by_sigterm(), running.progress() as show:
-            written = write_backfill(engine._catalog, rows, at, tables, output, not lenient, on_progress=show)
+        with interrupted_by_sigterm(), shown_progress() as show:
+            written = write_backfill(catalog, rows, at, tables, output, not lenient, on_progress=show)
     except NotReady as error:
-        diagnostics.report_not_ready(error.errors)
+        terminal.report_not_ready(error.errors)
         terminal.note("Nothing was written. --no-strict goes on without what failed.")
         raise typer.Exit(FAILED) from None
     if as_json:
@@ -65,7 +67,7 @@ def backfill(
     else:
         size = f"{counted(written.rows, 'row')} of {counted(len(written.features), 'feature')}"
         terminal.out(f"Wrote {size} to {output}.")
-        diagnostics.report_not_ready(written.errors)
+        terminal.report_not_ready(written.errors)
     if written.errors:
         raise typer.Exit(FAILED)
 

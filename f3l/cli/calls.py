@@ -12,6 +12,7 @@ from f3l.tables.mismatch import Mismatch
 if TYPE_CHECKING:
     import numpy as np
 
+    from f3l.runtime.catalog import Catalog
     from f3l.runtime.engine import Engine
 
 
@@ -24,18 +25,20 @@ def arguments(
     events: list[str] | None,
 ) -> dict[str, Any]:
     """The arguments of `Engine.extract`. What is given in vain, or left out, gets a warning."""
+    from f3l.runtime.engine import catalog_of
     from f3l.tables.convert.values import Text
 
+    catalog = catalog_of(engine)
     fields = options.pairs(request, "--request", "FIELD=VALUE")
     call: dict[str, Any] = {
         "request": {name: Text(text, files.dates, files.decimal) for name, text in fields.items()},
         "at": None if at is None else _time(at, files),
         "candidates": None if candidates is None else files.open(candidates, "--candidates"),
     }
-    _warn_of_unread(fields, engine)
-    call["events"] = files.events(events, engine._sources)
-    if engine._catalog.host.store is None:
-        for name in sorted(set(engine._sources) - set(call["events"])):
+    _warn_of_unread(fields, catalog)
+    call["events"] = files.events(events, catalog.sources)
+    if catalog.host.store is None:
+        for name in sorted(set(catalog.sources) - set(call["events"])):
             terminal.warn(f"features read the source {show(name)}: add --events {name}=FILE")
     return call
 
@@ -56,8 +59,8 @@ def _time(text: str, files: options.Files) -> np.datetime64:
     return np.datetime64(nanoseconds, "ns")
 
 
-def _warn_of_unread(fields: dict[str, str], engine: Engine) -> None:
-    read = sorted({field.name for field in engine._inputs if field.scope == "request"})
+def _warn_of_unread(fields: dict[str, str], catalog: Catalog) -> None:
+    read = sorted({field.name for field in catalog.online.fields if field.scope == "request"})
     for name in fields:
         if name not in read:
             terminal.warn(f"--request: no feature reads {show(name)}: {suggest(name, read, 'they read')}")

@@ -8,7 +8,7 @@ import typer
 
 import f3l
 from f3l.base.words import counted
-from f3l.cli import diagnostics, options, terminal
+from f3l.cli import options, terminal
 from f3l.cli.status import FAILED, blaming_the_call
 
 _FIELDS = ("feature", "file", "line", "column", "message")
@@ -34,7 +34,7 @@ def check(
         errors = [{field: getattr(error, field) for field in _FIELDS} for error in build.errors]
         terminal.out_json({"features": features, "errors": errors})
     else:
-        diagnostics.report_errors(build.errors)
+        terminal.report_errors(build.errors)
         compiled = counted(len(build.configs), "feature")
         terminal.out(f"{compiled} compiled, {counted(len(build.errors), 'error')}.")
     if build.errors:

@@ -9,7 +9,7 @@ from importlib import resources
 from typing import TYPE_CHECKING, Any
 
 import f3l
-from f3l.cli import diagnostics, terminal
+from f3l.cli import terminal
 
 if TYPE_CHECKING:
     from f3l.runtime.result import Result
@@ -71,7 +71,7 @@ def _show_failure(before: dict[str, Any], result: Result) -> None:
     rows += [(name, f"{_rounded(value)}, its fallback") for name, value in changed.items()]
     rows.append((f"the other {len(after) - len(changed)}", "as before"))
     terminal.out_table(rows, "   ")
-    for cause in diagnostics.by_cause(result.errors):
+    for cause in terminal.by_cause(result.errors):
         terminal.out(f"\n   The cause: {cause}")
 
 

@@ -11,14 +11,13 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import f3l
-from f3l.base.errors import CompileError, Error, InputError
+from f3l.base.errors import CompileError, Diagnostic, Error, InputError
 from f3l.base.words import first_line, show
 from f3l.cli import options
 from f3l.cli.registry import shared
 from f3l.cli.status import WrongCall, blaming_the_call
 
 if TYPE_CHECKING:
-    from f3l.base.errors import Diagnostic
     from f3l.runtime.engine import Engine
     from f3l.stores.redis.store import RedisStore
 

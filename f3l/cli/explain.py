@@ -47,6 +47,8 @@ def explain(
       f3l explain features/ ctr_7d --events ads=ads.csv --request user_id=42 --at 2026-11-03T12:00:00Z
       f3l explain ctr_7d --registry registry.db
     """
+    from f3l.runtime.engine import catalog_of
+
     *paths, name = arguments
     if len(paths) != (registry is None and model is None):
         raise WrongCall("give PATH and NAME, or else NAME with --registry URL, --model NAME or both")
@@ -57,7 +59,7 @@ def explain(
     if errors:
         terminal.warn(f"left out: what has {counted(len(errors), 'error')}, which `f3l check` lists")
     with blaming_the_call():
-        engine._catalog.position(name)
+        catalog_of(engine).position(name)
     call = {}
     if events or request or at is not None or candidates is not None:
         call = calls.arguments(engine, files, request, at, candidates, events)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import typer
 
-from f3l.cli import calls, diagnostics, engines, options, terminal
+from f3l.cli import calls, engines, options, terminal
 from f3l.cli.status import FAILED
 
 
@@ -47,6 +47,6 @@ def extract(
             (name, terminal.written(values[name]) if name in values else "not ready")
             for name in engine.features
         )
-        diagnostics.report_not_ready(result.errors)
+        terminal.report_not_ready(result.errors)
     if result.errors:
         raise typer.Exit(FAILED)

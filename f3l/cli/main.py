@@ -17,19 +17,7 @@ import typer
 
 import f3l
 from f3l.base.errors import CompileError, Error
-from f3l.cli import (
-    backfill,
-    blast,
-    check,
-    demo,
-    diagnostics,
-    explain,
-    extract,
-    ingest,
-    profile,
-    report,
-    terminal,
-)
+from f3l.cli import backfill, blast, check, demo, explain, extract, ingest, profile, report, terminal
 from f3l.cli.registry import model, operations, release, views
 from f3l.cli.status import FAILED, INTERRUPTED, WRONG_CALL, WrongCall
 
@@ -104,7 +92,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             with contextlib.suppress(OSError):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except CompileError as error:
-            diagnostics.report_errors(error.diagnostics)
+            terminal.report_errors(error.diagnostics)
         except WrongCall as error:
             terminal.error(str(error))
             return WRONG_CALL

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import f3l
-from f3l.cli import calls, diagnostics, engines, options, terminal
+from f3l.cli import calls, engines, options, terminal
 from f3l.cli.status import FAILED
 
 
@@ -41,20 +41,20 @@ def profile(
       f3l profile features/ --events ads=ads.parquet --request user_id=42 --at 2026-11-03T12:00:00Z
       f3l profile --model ranker --events ads=log/ --request user_id=42 --candidates ads.csv --json
     """
+    from f3l.runtime.engine import with_store
+
     files = options.Files(dates, decimal, separator, encoding)
     engine = engines.load(path, features, functions, registry, model, store)
     call = calls.arguments(engine, files, request, at, candidates, events)
-    tables, catalog = call.pop("events"), engine._catalog
     if store is None:
-        engine = f3l.Engine([], store=f3l.MemoryStore(tables), functions=catalog.host.functions)
-        engine._serve(catalog.configs.values(), catalog.features, catalog.unavailable)
-    elif tables:
-        call["events"] = tables
+        engine = with_store(engine, f3l.MemoryStore(call.pop("events")))
+    elif not call["events"]:
+        del call["events"]
     measured = f3l.profile(engine, **call, repeat=repeat)
     if as_json:
         terminal.out_json(vars(measured) | {"ops": list(map(vars, measured.ops))})
     else:
         terminal.out(str(measured))
-        diagnostics.report_not_ready(measured.errors)
+        terminal.report_not_ready(measured.errors)
     if measured.errors:
         raise typer.Exit(FAILED)

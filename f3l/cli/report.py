@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from f3l.base.words import counted
-from f3l.cli import diagnostics, engines, options, terminal
+from f3l.cli import engines, options, terminal
 from f3l.cli.status import FAILED, WrongCall
 
 _DOCTYPE = b"<!doctype html"
@@ -32,17 +32,19 @@ def report(
       f3l report features/ -o report.html
       f3l report --registry registry.db -o report.html
     """
+    from f3l.release.registry import queue_of
     from f3l.report import page, released
+    from f3l.runtime.engine import catalog_of
 
     target = _target(output)
     engine, errors = engines.load_what_compiles(path, registry, model)
-    opened = released.registry_of(engine)
-    title = os.path.basename(opened._db.address.label if opened else os.path.abspath(path or ""))
+    catalog, opened = catalog_of(engine), released.registry_of(engine)
+    title = os.path.basename(queue_of(opened).db.address.label if opened else os.path.abspath(path or ""))
     _write(target, page.render(engine, title if model is None else f"{title}: {model}", errors))
-    diagnostics.report_errors(errors)
-    terminal.out(f"Wrote {counted(len(engine._catalog.configs), 'feature')} to {output}.")
-    if errors or engine._catalog.unavailable:
-        diagnostics.report_not_ready({name: own.cause for name, own in engine._catalog.unavailable.items()})
+    terminal.report_errors(errors)
+    terminal.out(f"Wrote {counted(len(catalog.configs), 'feature')} to {output}.")
+    if errors or catalog.unavailable:
+        terminal.report_not_ready({name: own.cause for name, own in catalog.unavailable.items()})
         raise typer.Exit(FAILED)
 
 

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from f3l.base.words import printable
+from f3l.base.errors import Diagnostic
+from f3l.base.words import listed, printable
 
 
 def out(text: str = "") -> None:
@@ -29,6 +30,30 @@ def warn(text: str) -> None:
 
 def error(text: str) -> None:
     note(f"error: {text}")
+
+
+def report_errors(diagnostics: Iterable[Diagnostic]) -> None:
+    """One mistake in a family is one error, however many members it costs."""
+    groups: dict[tuple[str, int, int, str], list[Diagnostic]] = {}
+    for each in diagnostics:
+        groups.setdefault((each.file, each.line, each.column, each.message), []).append(each)
+    for first, *rest in groups.values():
+        note(str(first))
+        if names := [each.feature for each in rest if each.feature]:
+            note(f"The same goes for {listed(names)}.")
+        note()
+
+
+def report_not_ready(errors: Mapping[str, str]) -> None:
+    for cause, names in by_cause(errors).items():
+        error(f"{cause}\n  not ready: {listed(names)}")
+
+
+def by_cause(errors: Mapping[str, str]) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for name, cause in errors.items():
+        names.setdefault(cause, []).append(name)
+    return names
 
 
 def out_json(value: object) -> None:

@@ -146,16 +146,16 @@ class FeatureConfig:
 
 
 def output_of(config: FeatureConfig) -> Node:
-    return config._output
+    return config._output  # noqa: SLF001
 
 
 def annotations_of(config: FeatureConfig) -> Annotations:
-    return config._annotations
+    return config._annotations  # noqa: SLF001
 
 
 def size_of(config: FeatureConfig) -> int:
     """Its number of nodes."""
-    return config._size
+    return config._size  # noqa: SLF001
 
 
 def make_config(name: str, nodes: list[Node], annotations: Annotations) -> FeatureConfig:

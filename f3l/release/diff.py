@@ -15,12 +15,12 @@ _LONGEST_INLINE = 70
 
 def between(old: FeatureConfig | None, new: FeatureConfig | None) -> list[str]:
     """Lines that start with "-", "+" or a space. Empty where nothing differs."""
-    before, after = (listing(config) if config else [] for config in (old, new))
+    before, after = (lines_of(config) if config else [] for config in (old, new))
     lines = list(difflib.unified_diff(before, after, lineterm="", n=5))[3:]
     return ["  …" if line.startswith("@@") else f"{line[0]} {line[1:]}" for line in lines]
 
 
-def listing(config: FeatureConfig) -> list[str]:
+def lines_of(config: FeatureConfig) -> list[str]:
     """A long part that others read gets a line of its own, so the text stays linear in the nodes."""
     nodes, notes = in_dependency_order([output_of(config)]), annotations_of(config)
     tags = dict(notes.tagged_inputs)

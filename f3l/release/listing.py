@@ -7,8 +7,6 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from f3l.base.errors import InputError
-from f3l.base.words import show, suggest
 from f3l.graph import types
 from f3l.release.storage import database, models, schema, versions
 from f3l.runtime.follower import Listed, Listing
@@ -16,7 +14,7 @@ from f3l.runtime.follower import Listed, Listing
 _own, _live, _inputs = schema.versions.c, schema.live.c, schema.model_inputs.c
 
 
-def snapshot(
+def read(
     connection: sa.Connection,
     model: str | None,
     features: Sequence[str] | None,
@@ -27,7 +25,7 @@ def snapshot(
         wanted = sa.select(schema.live).subquery()
         order = []
     else:
-        check_model(connection, model)
+        models.check_known(connection, model)
         number = sa.func.coalesce(_inputs.pin, _live.version, 0).label("version")
         reads = sa.select(_inputs.feature, number, _inputs.position).where(_inputs.model == model)
         wanted = reads.outerjoin(schema.live, _live.feature == _inputs.feature).subquery()
@@ -48,8 +46,3 @@ def snapshot(
     unknown = [entry.name for entry in listed if entry not in known] if known else chosen
     texts = rows(unknown, versions.as_bytes(connection, _own.config))
     return Listing(stamp, listed, {feature: text or b"" for feature, text in texts})
-
-
-def check_model(connection: sa.Connection, name: str) -> None:
-    if name not in (known := models.names(connection)):
-        raise InputError(f"there is no model {show(name)}: {suggest(str(name), known)}")

@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 import msgspec
 import sqlalchemy as sa
 
-from f3l.base.errors import ConfigError, InputError
+from f3l.base.errors import InputError
 from f3l.base.words import show
 from f3l.graph.config import FeatureConfig
-from f3l.release import diff, jobs, rollback, submission
+from f3l.release import diff, jobs, submission
 from f3l.release.queue import Queue
 from f3l.release.records import QUEUED
 from f3l.release.storage import database, models, schema, usage, versions
@@ -69,7 +69,7 @@ def status(queue: Queue) -> Status:
             reason = "it needs a model's test" if job.tested else None
         since = datetime.fromtimestamp(job.since, UTC)
         pending.append(Pending(job.feature, job.version, state, job.release, since, reason))
-    damaged = {name: cause for name in sorted(live) if isinstance(cause := _load(live[name]), str)}
+    damaged = {name: cause for name in sorted(live) if (cause := live[name].damage())}
     numbers = {name: live[name].number for name in sorted(live)}
     nodes, passes = sizes.get(usage.NODE, 0), sizes.get(usage.PASS, 0)
     return Status(numbers, nodes, passes, pending, held, damaged, model_names)
@@ -87,7 +87,7 @@ def diff_build(queue: Queue, configs: Mapping[str, FeatureConfig]) -> dict[str, 
 def diff_versions(queue: Queue, name: str, old: int | None, new: int | None) -> Difference:
     """By default, the newest version against the live one, or else against the one that it replaced."""
     with queue.db.read() as connection:
-        rollback.check_feature(connection, name)
+        versions.check_known(connection, name)
         newest = versions.newest_numbers(connection, [name])[name]
         for number in (old, new):
             if number is not None and not 1 <= number <= newest:
@@ -104,13 +104,6 @@ def diff_versions(queue: Queue, name: str, old: int | None, new: int | None) -> 
 def _difference(old: Version | None, config: FeatureConfig, number: int | None) -> Difference:
     if old is None:
         return Difference(None, number, diff.between(None, config))
-    if isinstance(before := _load(old), str):
-        return Difference(old.number, number, [f"- ({before})", *diff.between(None, config)])
-    return Difference(old.number, number, diff.between(before, config))
-
-
-def _load(version: Version) -> FeatureConfig | str:
-    try:
-        return version.load()
-    except ConfigError as error:
-        return str(error)
+    if damage := old.damage():
+        return Difference(old.number, number, [f"- ({damage})", *diff.between(None, config)])
+    return Difference(old.number, number, diff.between(old.load(), config))

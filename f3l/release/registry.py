@@ -70,17 +70,8 @@ class Registry:
         `dry_run` runs the gates and writes nothing. `wait=False` leaves the queue to `work`.
         """
         chosen = None if only is None else _names(only, "only")
-        release = Release(_reason(reason), set(_names(force, "force")))
-        return release_call.run(
-            self._queue,
-            build,
-            chosen,
-            as_sample(sample),
-            release,
-            dry_run=dry_run,
-            wait=wait,
-            progress=self._progress,
-        )
+        release = Release(_reason(reason), set(_names(force, "force")), dry_run, wait)
+        return release_call.run(self._queue, build, chosen, as_sample(sample), release, self._progress)
 
     def work(self, *, functions: Functions | None = None) -> dict[str, Outcome]:
         """Work the queue until it is empty, and give the outcomes that this call reached."""
@@ -92,7 +83,7 @@ class Registry:
     def approve(self, name: str, version: int | None = None, *, reason: str | None = None) -> Outcome:
         """Ship a waiting change. Give `version` to be sure that it is the one that was reviewed."""
         with self._db.read() as connection:
-            rollback.check_feature(connection, name)
+            versions.check_known(connection, name)
         outcome = self._queue.approve(name, _number(version, "version"), _reason(reason))
         if outcome.state == QUEUED:  # the policy or a model has changed since the gates ran
             for settled in Worker(self._queue, {}).finish({name: outcome}):
@@ -115,12 +106,12 @@ class Registry:
             return rollback.retire(connection, journal, name, _reason(reason))
 
     def live(self) -> dict[str, FeatureConfig]:
-        """One snapshot of the live configs, by name. One that is damaged is logged and left out."""
-        snapshot = self._listing(None, None, {})
+        """The live configs at one moment, by name. One that is damaged is logged and left out."""
+        live = self._listing(None, None, {})
         configs = {}
-        for entry in snapshot.listed:
+        for entry in live.listed:
             try:
-                configs[entry.name] = load_stored(entry.name, entry.id, snapshot.texts[entry.name])
+                configs[entry.name] = load_stored(entry.name, entry.id, live.texts[entry.name])
             except ConfigError as error:
                 _log.warning("version %d of %s is left out: %s", entry.version, show(entry.name), error)
         return configs
@@ -159,7 +150,7 @@ class Registry:
         with self._queue.writing() as (connection, journal):
             live = versions.live_numbers(connection, filter(database.is_storable, columns))
             for absent in (feature for feature in columns if feature not in live):
-                rollback.check_feature(connection, absent)
+                versions.check_known(connection, absent)
                 raise InputError(f"{show(absent)} is not live: release it before a model reads it")
             pins = tuple([live[feature] for feature in columns]) if pin else None
             model, before = Model(name, tuple(columns), command, timeout, pins), models.get(connection, name)
@@ -171,7 +162,7 @@ class Registry:
 
     def remove_model(self, name: str) -> None:
         with self._queue.writing() as (connection, journal):
-            listing.check_model(connection, name)
+            models.check_known(connection, name)
             features = [feature for feature, _ in models.served(connection, name)]
             models.remove(connection, name)
             jobs.sort_into_lanes(connection, features)
@@ -209,7 +200,17 @@ class Registry:
         self, model: str | None, features: Sequence[str] | None, known: Mapping[Listed, object]
     ) -> Listing:
         with self._db.read() as connection:
-            return listing.snapshot(connection, model, features, known)
+            return listing.read(connection, model, features, known)
+
+
+def queue_of(registry: Registry) -> Queue:
+    """Its `db` is the registry's database."""
+    return registry._queue  # noqa: SLF001
+
+
+def watch_progress(registry: Registry, progress: release_call.Progress) -> None:
+    """Have each later `release` tell how far it has come."""
+    registry._progress = progress  # noqa: SLF001
 
 
 def _names(given: Iterable[str], role: str) -> list[str]:

@@ -28,9 +28,6 @@ def run(
     only: Collection[str] | None,
     traffic: Sample | None,
     release: Release,
-    *,
-    dry_run: bool,
-    wait: bool,
     progress: Progress,
 ) -> Outcomes:
     configs, refusals = _choose(build, only, release.force)
@@ -53,7 +50,7 @@ def run(
         release.functions = list(traffic.functions)
 
     functions = traffic.functions if traffic else {}
-    if dry_run:
+    if release.dry_run:
         thawed = sample.thaw(release.sample, functions) if release.sample else None
         outcomes |= refusals | _rehearse(queue, drafts, release.force, thawed, progress)
         return dict(sorted(outcomes.items()))
@@ -65,7 +62,7 @@ def run(
         with queue.writing() as (connection, journal):
             outcomes |= submission.submit(connection, journal, release, some)
     queued = {name: outcome for name, outcome in outcomes.items() if outcome.state == QUEUED}
-    if wait and queued:
+    if release.wait and queued:
         done = 0
         progress("Validating", done, len(queued))
         worker = Worker(queue, functions, lambda name: progress(f"Testing {show(name)}", done, len(queued)))

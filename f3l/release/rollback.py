@@ -8,12 +8,12 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from f3l.base.errors import ConfigError, InputError
-from f3l.base.words import show, suggest
+from f3l.base.errors import InputError
+from f3l.base.words import show
 from f3l.release import jobs
 from f3l.release.case import read_policy
 from f3l.release.records import LIVE, REJECTED, UNCHANGED, WITHDRAWN, Outcome, RegistryError
-from f3l.release.storage import database, history, models, schema, usage, versions
+from f3l.release.storage import history, models, schema, usage, versions
 from f3l.release.storage.history import Journal
 from f3l.release.storage.models import Reader
 from f3l.release.storage.versions import Version
@@ -24,7 +24,7 @@ _shipped = schema.shipped.c
 def of_feature(
     connection: sa.Connection, journal: Journal, name: str, to: int | None, reason: str | None
 ) -> Outcome:
-    check_feature(connection, name)
+    versions.check_known(connection, name)
     query = sa.select(_shipped.version, _shipped.previous).where(_shipped.feature == name)
     previous: dict[int, int | None] = dict(map(tuple, connection.execute(query)))
     current = versions.live_numbers(connection, [name]).get(name)
@@ -79,7 +79,7 @@ def of_release(
 
 
 def retire(connection: sa.Connection, journal: Journal, name: str, reason: str | None) -> Outcome:
-    check_feature(connection, name)
+    versions.check_known(connection, name)
     if readers := models.readers(connection, [name]).get(name):
         raise RegistryError(f"{show(name)} can't be retired: {_read_by(readers)}")
     current = versions.pointed_at(connection, schema.live, [name]).get(name)
@@ -89,12 +89,6 @@ def retire(connection: sa.Connection, journal: Journal, name: str, reason: str |
         versions.make_live(connection, [current], [])
         journal.add(name, current.number, history.RETIRED, reason)
     return Outcome(WITHDRAWN, None)
-
-
-def check_feature(connection: sa.Connection, name: str) -> None:
-    if not (database.is_storable(name) and versions.newest_numbers(connection, [name])):
-        known = sorted(versions.live_numbers(connection, None))
-        raise InputError(f"the registry has no feature {show(name)}: {suggest(str(name), known)}")
 
 
 def _move(
@@ -150,11 +144,8 @@ def _obstacle(target: Version | None, readers: list[Reader], refused: set[versio
     if refused:
         path, tag = min(refused)
         return f"version {target.number} reads {path}, whose tag {show(tag)} the policy refuses"
-    try:
-        target.load()
-    except ConfigError as error:
-        return f"version {target.number} can't be loaded: {error}"
-    return None
+    damage = target.damage()
+    return damage and f"version {target.number} can't be loaded: {damage}"
 
 
 def _read_by(readers: list[Reader]) -> str:

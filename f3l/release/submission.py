@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from f3l.base.errors import ConfigError
 from f3l.base.words import show
 from f3l.graph.config import FeatureConfig
 from f3l.release import jobs
@@ -37,6 +36,8 @@ class Release:
 
     reason: str | None = None
     force: Collection[str] = ()
+    dry_run: bool = False
+    wait: bool = True
     sample: Sequence[Part] = ()
     functions: Collection[str] = ()
     id: int | None = None
@@ -109,9 +110,9 @@ def triage(connection: sa.Connection, drafts: Sequence[Version], force: Collecti
     for draft in drafts:
         name = draft.feature
         current, last = live.get(name), newest.get(name)
-        if current and _is_same(draft, current) and (name not in force or _is_intact(current)):
+        if current and _is_same(draft, current) and (name not in force or not current.damage()):
             result.settled[name] = Outcome(UNCHANGED, current.number)
-        elif last and name in queued and _is_same(draft, last) and _is_intact(last):
+        elif last and name in queued and _is_same(draft, last) and not last.damage():
             result.changes.append(last)
         elif name not in force and (number := _held_as(draft, current, held.get(name, []))):
             reason = f"version {number} was rolled back: name the feature in force to ship it again"
@@ -126,14 +127,6 @@ def triage(connection: sa.Connection, drafts: Sequence[Version], force: Collecti
 
 def _is_same(draft: Version, stored: Version) -> bool:
     return (draft.id, draft.notes) == (stored.id, stored.notes)
-
-
-def _is_intact(stored: Version) -> bool:
-    try:
-        stored.load()
-    except ConfigError:
-        return False
-    return True
 
 
 def _held_as(draft: Version, live: Version | None, held: list[tuple[int, str, str]]) -> int | None:

@@ -158,7 +158,7 @@ class Table:
 
     def _with_rows(self, rows: Rows) -> Table:
         table = copy.copy(self)
-        table._rows, table.num_rows = rows, len(rows)
+        table._rows, table.num_rows = rows, len(rows)  # noqa: SLF001
         return table
 
 

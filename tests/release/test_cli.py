@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from f3l.cli import running, terminal
+from f3l.cli import progress, terminal
 from tests.release.support import SCHEMA, blocking_test, build, count, damage, sql, until
 
 ADS = """user_id,ts,ad_id,action,value,postcode
@@ -21,7 +21,7 @@ SAMPLE = ["--spine", "spine.csv", "--at", "at", "--events", "ads=ads.csv"]
 @pytest.fixture
 def define(write, location, monkeypatch):
     monkeypatch.setenv("F3L_REGISTRY", location)
-    monkeypatch.setattr(running, "_FIRST_LINE_SECONDS", 600)  # a busy machine adds no progress lines
+    monkeypatch.setattr(progress, "_FIRST_LINE_SECONDS", 600)  # a busy machine adds no progress lines
     write("ads.csv", ADS)
     write("spine.csv", "user_id,at\n1,2026-11-03 12:00\n2,2026-11-03 12:00\n")
     return lambda *lines: write("features/all.f3", SCHEMA + "\n".join(lines))
@@ -225,7 +225,7 @@ def test_long_work_shows_progress(run, define, monkeypatch):
         30,
     )
     define("feature a = 2")
-    monkeypatch.setattr(running, "_FIRST_LINE_SECONDS", 0.01)
-    monkeypatch.setattr(running, "_LINE_SECONDS", 0.01)
+    monkeypatch.setattr(progress, "_FIRST_LINE_SECONDS", 0.01)
+    monkeypatch.setattr(progress, "_LINE_SECONDS", 0.01)
     monkeypatch.setattr(terminal, "note", lambda line: line == 'Testing "a": 0 of 1' and Path("go").touch())
     assert run("release", "features").status == 0

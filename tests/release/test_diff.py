@@ -9,7 +9,7 @@ def config(text, schema=SCHEMA):
 def test_a_listing_reads_like_the_language():
     text = '@owner("ads") @range(0, 1.5) | '
     text += 'ads.window(90m, offset=1d).where(postcode < "N").std(value, ddof=0) / 2'
-    assert diff.listing(config(text)) == [
+    assert diff.lines_of(config(text)) == [
         'ads.postcode: str @tag("pii")',
         "ads.ts: time",
         "ads.user_id: int",
@@ -36,4 +36,4 @@ def test_a_diff_shows_a_changed_input_type():
 
 def test_a_listing_stays_linear_however_often_a_node_is_read():
     squares = "let x0 = request.user_id\n" + "".join(f"let x{n + 1} = x{n} * x{n}\n" for n in range(60))
-    assert len("".join(diff.listing(config("x60", SCHEMA + squares)))) < 60 * 200
+    assert len("".join(diff.lines_of(config("x60", SCHEMA + squares)))) < 60 * 200

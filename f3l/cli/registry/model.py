@@ -88,9 +88,7 @@ def _print(models: dict[str, Model], as_json: bool) -> None:
         check = f"tested by {shlex.join(model.test)}" if model.test else "changes need approval"
         columns = list(model.features)
         if model.pins:
-            check, columns = (
-                "pinned",
-                [f"{name} v{pin}" for name, pin in zip(columns, model.pins, strict=True)],
-            )
+            check = "pinned"
+            columns = [f"{name} v{pin}" for name, pin in zip(columns, model.pins, strict=True)]
         rows.append([model.name, check, listed(columns, shared.MOST_LISTED)])
     terminal.out_table(rows or [["No models."]])

@@ -13,9 +13,10 @@ import typer
 
 import f3l
 from f3l.base.words import show
-from f3l.cli import diagnostics, engines, options, running, terminal
+from f3l.cli import engines, options, terminal
+from f3l.cli.progress import shown_progress
 from f3l.cli.registry import shared
-from f3l.cli.status import FAILED, WrongCall
+from f3l.cli.status import FAILED, WrongCall, interrupted_by_sigterm
 
 if TYPE_CHECKING:
     from f3l.release.registry import Registry
@@ -56,19 +57,21 @@ def release(
       f3l release features/ --spine requests.parquet --at ts --events ads=ads.parquet
       f3l release features/ --only ctr_7d clicks_7d --reason "Count mobile clicks"
     """
+    from f3l.release.registry import watch_progress
+
     if context.args and not only:  # the names after the first of --only arrive as arguments
         raise WrongCall("release takes one PATH: give the folder that holds the files")
     path = options.existing(path)
     sample = _sample(spine, at, events, functions, options.Files(dates, decimal, separator, encoding))
     with contextlib.ExitStack() as stack:
-        progress = stack.enter_context(running.progress())
-        stack.enter_context(running.interrupted_by_sigterm())
+        progress = stack.enter_context(shown_progress())
+        stack.enter_context(interrupted_by_sigterm())
         progress("Compiling", 0, 0)
         build = f3l.compile(path)
         opened = stack.enter_context(
             _for_dry_run(registry) if dry_run else shared.opened(registry, create=True)
         )
-        opened._progress = progress
+        watch_progress(opened, progress)
         outcomes = opened.release(
             build,
             only=options.names([*(only or ()), *context.args]),
@@ -82,7 +85,7 @@ def release(
     errors = [
         error for error in build.errors if error.feature in outcomes or (not error.feature and not only)
     ]
-    diagnostics.report_errors(errors)
+    terminal.report_errors(errors)
     number = max((outcome.release or 0 for outcome in outcomes.values()), default=0)
     shared.report(
         outcomes, as_json, "Dry run" if dry_run else f"Release {number}" if number else "Nothing to ship"
@@ -105,14 +108,15 @@ def work(
     Example:
       f3l work --drain
     """
+    from f3l.release.registry import queue_of
     from f3l.release.worker import Worker
 
     externs = engines.load_functions(functions) or {}
     rejected = False
-    with shared.opened(registry) as opened, shared.logging_to_terminal(), running.interrupted_by_sigterm():
+    with shared.opened(registry) as opened, shared.logging_to_terminal(), interrupted_by_sigterm():
         if not drain:
-            terminal.note(f"Working the queue of {opened._db.address.label}. Ctrl-C stops.")
-        worker = Worker(opened._queue, externs, lambda name: terminal.note(f"Testing {show(name)}"))
+            terminal.note(f"Working the queue of {queue_of(opened).db.address.label}. Ctrl-C stops.")
+        worker = Worker(queue_of(opened), externs, lambda name: terminal.note(f"Testing {show(name)}"))
         with contextlib.closing(worker.serve(drain)) as settled:
             for outcomes in settled:
                 rejected |= any(outcome.state == "rejected" for outcome in outcomes.values())

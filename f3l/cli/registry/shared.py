@@ -34,14 +34,11 @@ Name = Annotated[str, typer.Argument(metavar="NAME", help="A feature's name.")]
 MOST_LISTED = 30
 
 
-def locate(given: str | None) -> str:
-    return given if given is not None else os.environ.get("F3L_REGISTRY") or "registry.db"
-
-
 @contextmanager
 def opened(given: str | None, *, create: bool = False) -> Iterator[Registry]:
     """The registry. Inside, a name or a value that it does not know is a wrong call."""
-    with blaming_the_call(), f3l.Registry(locate(given), create=create) as registry:
+    location = given if given is not None else os.environ.get("F3L_REGISTRY") or "registry.db"
+    with blaming_the_call(), f3l.Registry(location, create=create) as registry:
         yield registry
 
 

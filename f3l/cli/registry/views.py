@@ -9,7 +9,7 @@ import typer
 
 import f3l
 from f3l.base.words import counted, printable
-from f3l.cli import diagnostics, options, terminal
+from f3l.cli import options, terminal
 from f3l.cli.registry import shared
 from f3l.cli.status import FAILED
 
@@ -22,9 +22,10 @@ def status(registry: shared.Location = None, as_json: options.Json = False) -> N
       f3l status --registry registry.db
     """
     from f3l.release import overview
+    from f3l.release.registry import queue_of
 
     with shared.opened(registry) as opened:
-        found = overview.status(opened._queue)
+        found = overview.status(queue_of(opened))
     if as_json:
         terminal.out_json(shared.plain(found))
     else:
@@ -39,10 +40,7 @@ def status(registry: shared.Location = None, as_json: options.Json = False) -> N
         ]
         terminal.out_table(rows)
         size = f"nodes: {found.nodes:,}, passes over events: {found.passes:,}"
-        live, models = (
-            counted(len(found.live), "feature"),
-            counted(len(found.models), "model"),
-        )
+        live, models = counted(len(found.live), "feature"), counted(len(found.models), "model")
         terminal.out(f"{live} live ({size}), {len(found.pending):,} pending, {models}")
     if found.damaged:
         raise typer.Exit(FAILED)
@@ -71,15 +69,15 @@ def history(
       f3l history ctr_7d --checks
       f3l history --release 41
     """
-    from f3l.release import rollback
-    from f3l.release.storage import history
+    from f3l.release.registry import queue_of
+    from f3l.release.storage import history, versions
 
-    with shared.opened(registry) as opened, opened._db.read() as connection:
+    with shared.opened(registry) as opened, queue_of(opened).db.read() as connection:
         if name is None:
             entries = history.newest(connection, last or (None if release else 50), release)
         else:
             if not (entries := history.of_features(connection, [name])):
-                rollback.check_feature(connection, name)
+                versions.check_known(connection, name)
             entries = [entry for entry in entries if release in (None, entry.release)][-(last or 0) :]
     if as_json:
         terminal.out_json(shared.plain(entries))
@@ -121,15 +119,16 @@ def diff(
       f3l diff ctr_7d --from 1 --to 3
     """
     from f3l.release import overview
+    from f3l.release.registry import queue_of
 
     errors = []
     with shared.opened(registry) as opened:
         if old is None and new is None and (os.path.exists(target) or target.endswith((".f3", "/"))):
             build = f3l.compile(options.existing(target))
-            found, errors = overview.diff_build(opened._queue, build.configs), build.errors
+            found, errors = overview.diff_build(queue_of(opened), build.configs), build.errors
         else:
-            found = {target: overview.diff_versions(opened._queue, target, old, new)}
-    diagnostics.report_errors(errors)
+            found = {target: overview.diff_versions(queue_of(opened), target, old, new)}
+    terminal.report_errors(errors)
     if as_json:
         terminal.out_json(shared.plain(found))
     else:

@@ -26,8 +26,6 @@ from f3l.tables.convert.canonical import arrow_type
 
 GATE = "model test"
 
-_UNREAD = Check(GATE, NOT_NEEDED, "no model follows it")
-
 
 class _NoInputs(Exception):
     """The model's inputs can't be computed."""
@@ -37,7 +35,7 @@ def check(
     db: Database, case: Case, config: FeatureConfig, sample: Sample | None, stop: threading.Event
 ) -> list[Check]:
     if not case.readers:
-        return [_UNREAD]
+        return [Check(GATE, NOT_NEEDED, "no model follows it")]
     if not case.moves_values:
         return [Check(GATE, NOT_NEEDED, "its values are the same")]
     checks = []

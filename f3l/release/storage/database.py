@@ -12,7 +12,7 @@ import secrets
 import sqlite3
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
 import msgspec
@@ -57,15 +57,11 @@ class Database:
         weakref.finalize(self, _dispose, self._engine, self._process)
         self._open(create)
 
-    @contextmanager
-    def read(self) -> Iterator[sa.Connection]:
-        with self._transaction(self._begin_read) as connection:
-            yield connection
+    def read(self) -> AbstractContextManager[sa.Connection]:
+        return self._transaction(self._begin_read)
 
-    @contextmanager
-    def write(self) -> Iterator[sa.Connection]:
-        with self._transaction(self._begin_write) as connection:
-            yield connection
+    def write(self) -> AbstractContextManager[sa.Connection]:
+        return self._transaction(self._begin_write)
 
     def stamp(self) -> str:
         with self._transaction([]) as connection:

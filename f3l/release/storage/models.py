@@ -7,6 +7,8 @@ from collections.abc import Iterable
 import msgspec
 import sqlalchemy as sa
 
+from f3l.base.errors import InputError
+from f3l.base.words import show, suggest
 from f3l.release.records import Model
 from f3l.release.storage import database, schema
 
@@ -55,6 +57,11 @@ def served(connection: sa.Connection, name: str) -> list[tuple[str, int]]:
 
 def names(connection: sa.Connection) -> list[str]:
     return sorted(connection.scalars(sa.select(schema.models.c.name)))
+
+
+def check_known(connection: sa.Connection, name: str) -> None:
+    if name not in (known := names(connection)):
+        raise InputError(f"there is no model {show(name)}: {suggest(str(name), known)}")
 
 
 def get(connection: sa.Connection, name: str) -> Model | None:

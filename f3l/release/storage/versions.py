@@ -8,6 +8,8 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
+from f3l.base.errors import ConfigError, InputError
+from f3l.base.words import show, suggest
 from f3l.graph.config import FeatureConfig, annotations_of, output_of
 from f3l.graph.node import in_dependency_order
 from f3l.release import footprint
@@ -50,6 +52,14 @@ class Version(msgspec.Struct, frozen=True, gc=False):
     def load(self) -> FeatureConfig:
         """Raises `ConfigError`."""
         return load_stored(self.feature, self.id, self.config)
+
+    def damage(self) -> str | None:
+        """Why it can't be loaded, if it can't."""
+        try:
+            self.load()
+        except ConfigError as error:
+            return str(error)
+        return None
 
 
 def notes_of(config: FeatureConfig) -> str:
@@ -126,6 +136,12 @@ def newest_numbers(connection: sa.Connection, names: Iterable[str]) -> dict[str,
 
 def live_numbers(connection: sa.Connection, names: Iterable[str] | None) -> dict[str, int]:
     return dict(database.rows_for(connection, sa.select(schema.live), schema.live.c.feature, names))
+
+
+def check_known(connection: sa.Connection, name: str) -> None:
+    if not (database.is_storable(name) and newest_numbers(connection, [name])):
+        known = sorted(live_numbers(connection, None))
+        raise InputError(f"the registry has no feature {show(name)}: {suggest(str(name), known)}")
 
 
 def make_live(connection: sa.Connection, old: Sequence[Version], new: Sequence[Version]) -> None:

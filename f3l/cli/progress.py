@@ -1,8 +1,7 @@
-"""What a command that runs for long needs: to show its progress, and to stop when it is told to."""
+"""How far a command that runs for long has come."""
 
 from __future__ import annotations
 
-import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -16,20 +15,7 @@ _FIRST_LINE_SECONDS = 2.0
 _LINE_SECONDS = 10.0
 
 
-@contextmanager
-def interrupted_by_sigterm() -> Iterator[None]:
-    """SIGTERM acts as Ctrl-C does, so that the command cleans up."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
-
-
-def progress() -> AbstractContextManager[Progress]:
+def shown_progress() -> AbstractContextManager[Progress]:
     """A bar on a terminal, and in a log a line now and then."""
     return _bar() if sys.stderr.isatty() else _lines()
 
