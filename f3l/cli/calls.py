@@ -26,7 +26,7 @@ def arguments(
 ) -> dict[str, Any]:
     """The arguments of `Engine.extract`. What is given in vain, or left out, gets a warning."""
     from f3l.runtime.engine import catalog_of
-    from f3l.tables.convert.values import Text
+    from f3l.tables.values import Text
 
     catalog = catalog_of(engine)
     fields = options.pairs(request, "--request", "FIELD=VALUE")
@@ -46,7 +46,7 @@ def arguments(
 def _time(text: str, files: options.Files) -> np.datetime64:
     import numpy as np
 
-    from f3l.tables.convert.values import Text, from_text
+    from f3l.tables.values import Text, from_text
 
     try:
         nanoseconds = from_text(Text(text, files.dates), "time", "--at")[0].value

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import importlib
 import logging
-import os
-import runpy
-import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import f3l
-from f3l.base.errors import CompileError, Diagnostic, Error, InputError
-from f3l.base.words import first_line, show
+from f3l.base.errors import CompileError, Diagnostic, InputError
 from f3l.cli import options
 from f3l.cli.registry import shared
 from f3l.cli.status import WrongCall, blaming_the_call
@@ -36,7 +31,7 @@ def load(
     if (path is None) == (registry is None and model is None):
         raise WrongCall("give either PATH, or --registry URL, --model NAME or both")
     path = path if path is None else options.existing(path)
-    same: dict[str, Any] = {"features": options.names(features), "functions": load_functions(functions)}
+    same: dict[str, Any] = {"features": options.names(features), "functions": options.functions(functions)}
     same["store"] = None if store is None else open_store(store)
     with blaming_the_call():
         if path is not None:
@@ -60,7 +55,7 @@ def load_what_compiles(
         if build.errors and not build.configs:
             raise CompileError(build.errors)
         opened = None if store is None else open_store(store)
-        engine = f3l.Engine(build.configs.values(), store=opened, functions=load_functions(functions))
+        engine = f3l.Engine(build.configs.values(), store=opened, functions=options.functions(functions))
     return engine, build.errors
 
 
@@ -72,32 +67,3 @@ def open_store(url: str | None) -> RedisStore:
         return f3l.RedisStore(url, timeout=_STORE_SECONDS)
     except InputError as error:
         raise WrongCall(f"--store: {error}") from None
-
-
-def load_functions(given: str | None) -> Mapping[str, Callable[..., Any]] | None:
-    """The dict that `--functions MODULE:NAME` names."""
-    if given is None:
-        return None
-    module, _, name = given.rpartition(":")
-    if not module or not name.isidentifier():
-        raise WrongCall(f"--functions takes MODULE:NAME, such as externs:FUNCTIONS, not {show(given)}")
-    found = _names_in(module)
-    if name not in found:
-        raise WrongCall(f"--functions: {module} has no {name}")
-    functions = found[name]
-    if not isinstance(functions, Mapping):
-        kind = type(functions).__name__
-        raise WrongCall(f'--functions: {name} must be a dict of "name@version" to function, not a {kind}')
-    return functions
-
-
-def _names_in(module: str) -> Mapping[str, Any]:
-    is_file = module.endswith(".py")
-    folder = os.path.dirname(options.existing(module, "--functions")) if is_file else ""
-    sys.path.insert(0, os.path.abspath(folder))  # as `python` itself would, for the module's own imports
-    try:
-        return runpy.run_path(module) if is_file else vars(importlib.import_module(module))
-    except Exception as error:  # the user's code, which may raise anything
-        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
-            raise WrongCall(f"--functions: there is no module {show(module)}") from None
-        raise Error(f"--functions: {module} raised {type(error).__name__}: {first_line(error)}") from None

@@ -86,7 +86,7 @@ def erase(
     Example:
       f3l erase ads --key user_id=42 --store redis://localhost
     """
-    from f3l.tables.convert.values import Text
+    from f3l.tables.values import Text
 
     values = {name: Text(text) for name, text in options.pairs(key, "--key", "COLUMN=VALUE").items()}
     count = engines.open_store(store).erase(source, values)

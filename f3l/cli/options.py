@@ -6,16 +6,19 @@ None, and opens every file through one `Files`.
 
 from __future__ import annotations
 
+import importlib
 import os
 import pathlib
-from collections.abc import Collection, Iterable
+import runpy
+import sys
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from f3l.base.errors import InputError
-from f3l.base.words import show, suggest
+from f3l.base.errors import Error, InputError
+from f3l.base.words import first_line, show, suggest
 from f3l.cli import terminal
 from f3l.cli.status import WrongCall
 from f3l.tables.file import File
@@ -156,3 +159,32 @@ def names(given: Iterable[str] | None) -> list[str] | None:
     if not given:
         return None
     return [name.strip() for group in given for name in group.split(",") if name.strip()]
+
+
+def functions(given: str | None) -> Mapping[str, Callable[..., Any]] | None:
+    """The dict that `--functions MODULE:NAME` names."""
+    if given is None:
+        return None
+    module, _, name = given.rpartition(":")
+    if not module or not name.isidentifier():
+        raise WrongCall(f"--functions takes MODULE:NAME, such as externs:FUNCTIONS, not {show(given)}")
+    found = _names_in(module)
+    if name not in found:
+        raise WrongCall(f"--functions: {module} has no {name}")
+    externs = found[name]
+    if not isinstance(externs, Mapping):
+        kind = type(externs).__name__
+        raise WrongCall(f'--functions: {name} must be a dict of "name@version" to function, not a {kind}')
+    return externs
+
+
+def _names_in(module: str) -> Mapping[str, Any]:
+    is_file = module.endswith(".py")
+    folder = os.path.dirname(existing(module, "--functions")) if is_file else ""
+    sys.path.insert(0, os.path.abspath(folder))  # as `python` itself would, for the module's own imports
+    try:
+        return runpy.run_path(module) if is_file else vars(importlib.import_module(module))
+    except Exception as error:  # the user's code, which may raise anything
+        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
+            raise WrongCall(f"--functions: there is no module {show(module)}") from None
+        raise Error(f"--functions: {module} raised {type(error).__name__}: {first_line(error)}") from None

@@ -27,9 +27,8 @@ class Problem(Exception):
         """The problem of whatever uses, at `position`, the declaration that has this one."""
         if self.root is not None:
             return Problem(self.message, position, self.root)
-        return Problem(
-            f"depends on {declaration}, which fails at {self.position}: {self.message}", position, self
-        )
+        message = f"depends on {declaration}, which fails at {self.position}: {self.message}"
+        return Problem(message, position, self)
 
     def diagnostic(self, feature: str | None) -> Diagnostic:
         excerpt = _excerpt(self.position)
@@ -37,9 +36,8 @@ class Problem(Exception):
             excerpt += f"\n{printable(str(self.root.position))}: note: the cause is here\n"
             excerpt += _excerpt(self.root.position)
         message = printable(self.message + _comment_hint(self.position))
-        return Diagnostic(
-            feature, self.position.passage.file.name, *self.position.line_and_column(), message, excerpt
-        )
+        line, column = self.position.line_and_column()
+        return Diagnostic(feature, self.position.passage.file.name, line, column, message, excerpt)
 
 
 class Speller:

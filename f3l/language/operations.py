@@ -182,9 +182,8 @@ def _bind(
         if param.name in by_name:
             params.append(_parameter(name, param, *by_name[param.name]))
         elif param.default is REQUIRED:
-            raise Problem(
-                f"{name} needs its {quoted(param.name)}: {param.wanted}", Position(passage, call.at)
-            )
+            message = f"{name} needs its {quoted(param.name)}: {param.wanted}"
+            raise Problem(message, Position(passage, call.at))
         else:
             params.append(param.default)
     return (*events, *(value for value, _ in given[:count])), tuple(params)

@@ -259,9 +259,8 @@ def _loops(cursor: Cursor) -> dict[str, list[Constant]]:
     while not loops or (cursor.accept(",") and cursor.peek() != "{"):
         variable = cursor.name("a loop variable")
         if variable.name in loops:
-            raise Problem(
-                f"there are two loop variables {quoted(variable.name)}", cursor.position(variable.at)
-            )
+            message = f"there are two loop variables {quoted(variable.name)}"
+            raise Problem(message, cursor.position(variable.at))
         cursor.expect("in")
         if cursor.peek() != "[":
             raise cursor.unexpected("a list of literals, such as [1h, 7d]")

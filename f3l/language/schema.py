@@ -66,9 +66,8 @@ class Schema:
             raise Problem(f"a key must be a scalar, and this field is {type_}", position)
         declared = self.column(source, column, position).type
         if declared != type_:
-            raise Problem(
-                f"the key column {quoted(column)} is {declared}, but its field is {type_}", position
-            )
+            message = f"the key column {quoted(column)} is {declared}, but its field is {type_}"
+            raise Problem(message, position)
 
     def tagged_inputs(self, nodes: Iterable[Node]) -> dict[str, frozenset[str]]:
         """The tags of the inputs that these nodes read, by names such as `ads.postcode`."""
@@ -138,9 +137,8 @@ class Schema:
                 hint = (
                     "; for epoch numbers declare the unit, as in time(ms)" if type_ in types.NUMERIC else ""
                 )
-                raise Problem(
-                    f"the time column {quoted(time.name)} must be a time, not {type_}{hint}", position
-                )
+                message = f"the time column {quoted(time.name)} must be a time, not {type_}{hint}"
+                raise Problem(message, position)
 
     def _fail(self, declaration: Declaration, problem: Problem) -> None:
         declaration.problem = problem

@@ -9,8 +9,11 @@ from f3l.graph.node import Node
 from f3l.graph.ops import OPS
 
 
-class Input(msgspec.Struct, frozen=True, array_like=True, order=True, gc=False):
-    """A source's column, or a field of the scope `request` or `candidate`, with its declared type."""
+class StoredInput(msgspec.Struct, frozen=True, array_like=True, order=True, gc=False):
+    """A source's column, or a field of the scope `request` or `candidate`, with its declared type.
+
+    The registry stores it as a JSON array of these members.
+    """
 
     is_field: bool
     owner: str
@@ -26,16 +29,16 @@ class Input(msgspec.Struct, frozen=True, array_like=True, order=True, gc=False):
 class Footprint(msgspec.Struct, frozen=True, gc=False):
     nodes: tuple[str, ...] = ()
     passes: tuple[str, ...] = ()
-    inputs: tuple[Input, ...] = ()
+    inputs: tuple[StoredInput, ...] = ()
 
 
 def measure(nodes: list[Node]) -> Footprint:
     passes: set[str] = set()
-    inputs: set[Input] = set()
+    inputs: set[StoredInput] = set()
     for node in nodes:
         for read in inputs_of(node):
             if read.kind in ("field", "column"):
-                inputs.add(Input(read.kind == "field", read.owner, read.name, read.type))
+                inputs.add(StoredInput(read.kind == "field", read.owner, read.name, read.type))
         if OPS[node.op].kind == "aggregate":
             passes.add(_pass_over(node.inputs[0]))
     return Footprint(tuple([node.id for node in nodes]), tuple(sorted(passes)), tuple(sorted(inputs)))

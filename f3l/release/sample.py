@@ -12,7 +12,7 @@ import pyarrow as pa
 from f3l.base.errors import InputError
 from f3l.base.words import show
 from f3l.graph import types
-from f3l.release.footprint import Input
+from f3l.release.footprint import StoredInput
 from f3l.tables.intake import as_table
 from f3l.tables.mismatch import Mismatch
 from f3l.tables.table import Column, Table
@@ -63,7 +63,7 @@ class _Header(msgspec.Struct, omit_defaults=True):
     error: str | None = None
 
 
-def freeze(sample: Sample, inputs: Iterable[Input]) -> list[Part]:
+def freeze(sample: Sample, inputs: Iterable[StoredInput]) -> list[Part]:
     """The columns that features read, each as the type that they declare. No other data is kept."""
     spine = as_table(sample.spine, _label(None))
     tables = {name: as_table(events, _label(name)) for name, events in sample.events.items()}
@@ -85,13 +85,13 @@ def freeze(sample: Sample, inputs: Iterable[Input]) -> list[Part]:
     return parts
 
 
-def _spine_column(spine: Table, field: Input, inputs: list[Input]) -> str:
+def _spine_column(spine: Table, field: StoredInput, inputs: list[StoredInput]) -> str:
     """As in a backfill, a plain name is the request's where the request and the candidate both have it."""
     is_taken = any(read.is_field and (read.owner, read.name) == ("request", field.name) for read in inputs)
     return field.path if spine.find(field.path) or (is_taken and field.owner == "candidate") else field.name
 
 
-def _freeze_times(spine: Table, at: str, inputs: list[Input]) -> Part:
+def _freeze_times(spine: Table, at: str, inputs: list[StoredInput]) -> Part:
     """As in a backfill, the column may hold epoch numbers if an input of its name declares their unit."""
     units = {read.type for read in inputs if read.name == at and types.epoch_unit(read.type)}
     declared = units.pop() if len(units) == 1 else types.TIME

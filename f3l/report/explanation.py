@@ -16,7 +16,7 @@ from f3l.graph import types
 from f3l.graph.analysis import source_of
 from f3l.graph.config import FeatureConfig, annotations_of, output_of
 from f3l.graph.node import Node, in_dependency_order
-from f3l.release.footprint import Input
+from f3l.release.footprint import StoredInput
 from f3l.report import reasons
 from f3l.report.calls import Call, repeatable
 from f3l.report.probe import Probe
@@ -134,7 +134,7 @@ def _horizons(nodes: list[Node], horizons: Mapping[str, int]) -> list[str]:
     ]
 
 
-def _inputs(reads: Sequence[Input], tags: Mapping[str, tuple[str, ...]]) -> list[str]:
+def _inputs(reads: Sequence[StoredInput], tags: Mapping[str, tuple[str, ...]]) -> list[str]:
     rows = [
         ["", printable(read.path), read.type, " ".join(f"@tag({written(tag)})" for tag in tags[read.path])]
         for read in reads

@@ -24,9 +24,9 @@ from f3l.runtime.result import RequestResult
 from f3l.stores.feed import Feed, Need, together
 from f3l.stores.views import Bound
 from f3l.tables.convert.instants import EPOCH
-from f3l.tables.convert.values import field_column, request_time
 from f3l.tables.mismatch import Mismatch
 from f3l.tables.reader import Reader
+from f3l.tables.values import field_column, request_time
 
 Steps = Generator[list[Need], Sequence[Bound], None]
 Timings = npt.NDArray[np.int64] | None  # where each op's nanoseconds are added

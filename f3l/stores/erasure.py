@@ -18,12 +18,12 @@ from f3l.base.words import show
 from f3l.graph import types
 from f3l.graph.analysis import Declared
 from f3l.tables.convert.arrays import from_arrow
-from f3l.tables.convert.values import Text, field_column
 from f3l.tables.in_memory import ArrowColumn
 from f3l.tables.mismatch import Mismatch, Unfit, refusing
 from f3l.tables.table import Column, Rows, Table
 from f3l.tables.text.cells import from_cells
 from f3l.tables.text.spelling import Spelling
+from f3l.tables.values import Text, field_column
 
 Flags = npt.NDArray[np.bool_]
 Key = dict[Declared, pa.Array]  # each column's one value

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 
 import f3l
-from f3l.tables.convert.values import Text, field_column, from_text, request_time
 from f3l.tables.mismatch import Mismatch
+from f3l.tables.values import Text, field_column, from_text, request_time
 from tests.data.reading import ns
 
 NOON = datetime(2026, 11, 3, 12, tzinfo=UTC)

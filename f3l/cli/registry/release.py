@@ -13,7 +13,7 @@ import typer
 
 import f3l
 from f3l.base.words import show
-from f3l.cli import engines, options, terminal
+from f3l.cli import options, terminal
 from f3l.cli.progress import shown_progress
 from f3l.cli.registry import shared
 from f3l.cli.status import FAILED, WrongCall, interrupted_by_sigterm
@@ -111,7 +111,7 @@ def work(
     from f3l.release.registry import queue_of
     from f3l.release.worker import Worker
 
-    externs = engines.load_functions(functions) or {}
+    externs = options.functions(functions) or {}
     rejected = False
     with shared.opened(registry) as opened, shared.logging_to_terminal(), interrupted_by_sigterm():
         if not drain:
@@ -137,7 +137,7 @@ def _sample(
         return None
     if spine is None or at is None:
         raise WrongCall("a sample needs both --spine FILE and --at COLUMN")
-    externs = engines.load_functions(functions) or {}
+    externs = options.functions(functions) or {}
     return f3l.Sample(files.open(spine, "--spine"), at=at, events=files.events(events), functions=externs)
 
 

@@ -9,7 +9,7 @@ from f3l.base.errors import ConfigError
 from f3l.base.words import counted, show
 from f3l.graph.config import FeatureConfig
 from f3l.release.case import Case
-from f3l.release.footprint import Input
+from f3l.release.footprint import StoredInput
 from f3l.release.gates import model_tests, replay
 from f3l.release.records import FAILED, LIVE, NEEDS_APPROVAL, PASSED, WARNING, Check, state_after
 from f3l.release.sample import Sample
@@ -66,7 +66,7 @@ class LivePlan:
     """As much of the live merged plan as some changes touch, with those that have passed since."""
 
     def __init__(self) -> None:
-        self.inputs: dict[tuple[bool, str], dict[Input, int]] = {}  # each type of an input, and its readers
+        self.inputs: dict[tuple[bool, str], dict[StoredInput, int]] = {}  # by input, each type's readers
         self._nodes: set[str] = set()
         self._passes: set[str] = set()
 
@@ -100,7 +100,7 @@ class LivePlan:
         return Check("cost", PASSED, adds)
 
 
-def _input_types(case: Case, live: dict[tuple[bool, str], dict[Input, int]]) -> Check:
+def _input_types(case: Case, live: dict[tuple[bool, str], dict[StoredInput, int]]) -> Check:
     conflicts = [
         f"{read.path} is {read.type} here, and {other.type} in {counted(uses, 'live feature')}"
         for read in case.change.footprint.inputs

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import msgspec
 import sqlalchemy as sa
 
-from f3l.release.footprint import Footprint, Input
+from f3l.release.footprint import Footprint, StoredInput
 from f3l.release.storage import database, schema
 
 NODE, PASS, INPUT = "node", "pass", "input"
@@ -29,10 +29,10 @@ def in_use(connection: sa.Connection, kind: str, keys: Iterable[str]) -> set[str
     return {key for (key,) in database.rows_for(connection, query, schema.usage.c.key, set(keys))}
 
 
-def live_inputs(connection: sa.Connection) -> dict[Input, int]:
+def live_inputs(connection: sa.Connection) -> dict[StoredInput, int]:
     """How many live features read each input."""
     query = sa.select(schema.usage.c.key, schema.usage.c.uses).where(schema.usage.c.kind == INPUT)
-    return {msgspec.json.decode(key, type=Input): uses for key, uses in connection.execute(query)}
+    return {msgspec.json.decode(key, type=StoredInput): uses for key, uses in connection.execute(query)}
 
 
 def recount(connection: sa.Connection, added: Iterable[Footprint], removed: Iterable[Footprint]) -> None:
