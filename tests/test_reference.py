@@ -11,11 +11,11 @@ from f3l.graph.node import in_dependency_order
 from f3l.graph.ops import OPS
 from tests.cases import judge, notation
 
-MAKER = runpy.run_path(str(Path(__file__).parents[1] / "docs" / "make_reference.py"))
+MAKER = runpy.run_path(str(Path(__file__).parents[1] / "tools" / "make_reference.py"))
 
 
 def test_the_page_is_current():
-    assert MAKER["PAGE"].read_text(encoding="utf-8") == MAKER["page"](), "run python docs/make_reference.py"
+    assert MAKER["PAGE"].read_text(encoding="utf-8") == MAKER["page"](), "run python tools/make_reference.py"
 
 
 @pytest.mark.parametrize("op", OPS.values(), ids=OPS)

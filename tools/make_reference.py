@@ -1,4 +1,4 @@
-"""Writes reference.md from the op table: `python docs/make_reference.py`."""
+"""Writes docs/reference.md from the op table: `python tools/make_reference.py`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from pathlib import Path
 from f3l.graph.ops import OPS, Op
 from f3l.graph.params import REQUIRED, Param
 
-PAGE = Path(__file__).with_name("reference.md")
+PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 
 # What the examples read. tests/test_reference.py runs them on these very texts.
 DEFINITIONS = """\
@@ -38,7 +38,7 @@ events ads
     1        now-1h  7      "click"  8.0"""
 
 _INTRODUCTION = """\
-<!-- Written by make_reference.py from f3l/graph/ops.py. Change those, not this. -->
+<!-- Written by tools/make_reference.py from f3l/graph/ops.py. Change those, not this. -->
 
 # Reference
 
