@@ -12,6 +12,7 @@ from tests.generate.schema import WINDOWS
 from tests.generate.trials import trials
 from tests.plain.bridge import as_arrow, as_given, extract, store_of, values_of
 from tests.plain.interpreter import NOT_READY, length
+from tests.stores.conftest import Wrapping
 
 
 def values(trial, store, inputs=None):
@@ -58,6 +59,12 @@ def test_redis(trial, rng, space):
 def test_a_store_that_gives_only_what_is_asked(trial):
     expected = values(trial, store_of(trial.inputs))
     trial.check(values(trial, Exact(trial.inputs.events)), expected, "from a user's store")
+
+
+@trials(varied=8, catalog=3)
+def test_a_store_that_wraps_a_memory_store(trial):
+    expected = values(trial, store_of(trial.inputs))
+    trial.check(values(trial, Wrapping(store_of(trial.inputs))), expected, "through MemoryStore.read")
 
 
 def reach(node):
