@@ -13,7 +13,6 @@ import numpy as np
 from f3l.base.errors import CompileError, InputError, NotReady
 from f3l.base.words import counted
 from f3l.graph.config import FeatureConfig
-from f3l.plan.inputs import Field
 from f3l.plan.planner import Plan, Tuning
 from f3l.plan.scan.fusion import Fusion
 from f3l.runtime import externs
@@ -182,14 +181,6 @@ class Engine:
     @property
     def _plan(self) -> Plan:
         return self._catalog.online.plan
-
-    @property
-    def _inputs(self) -> list[Field]:
-        return self._catalog.online.fields
-
-    @property
-    def _sources(self) -> list[str]:
-        return sorted({read.source for read in self._plan.reads})
 
 
 def catalog_of(engine: Engine) -> Catalog:
