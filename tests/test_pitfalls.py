@@ -153,6 +153,7 @@ def test_seconds_read_as_milliseconds_bring_a_warning(path):
         assert path(features.values(), {"log": log([1, 2])}, 3, {}) == {"count": 0}
 
 
+@pytest.mark.slow
 def test_the_plan_holds_only_what_was_asked_for():
     catalog = configs(**{f"f{n}": f"log.where(a == {n}).sum(x)" for n in range(2000)})
     wanted = [f"f{n}" for n in range(10)]

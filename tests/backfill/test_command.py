@@ -76,6 +76,7 @@ def test_each_features_id_is_recorded(backfill):
         assert schema.field(name).metadata[b"f3l.id"].decode() == record["features"][name]["id"] == config.id
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spine", ["long.parquet", "folder", "long.csv"])
 def test_pieces_make_no_difference(backfill, small_pieces, spine):
     from pyarrow import csv
@@ -106,6 +107,7 @@ def test_a_spine_without_rows_gives_a_file_without_rows(backfill, write):
     assert (table.num_rows, table.schema.field("spent").type) == (0, pa.float64())
 
 
+@pytest.mark.slow
 def test_a_late_bad_value_writes_nothing_or_fails_its_features_for_all_rows(backfill, small_pieces, inputs):
     pq.write_table(long_spine(boost=[*range(199), 2**53 + 1]), "long.parquet")
     Path("out.parquet").write_text("earlier")
@@ -193,6 +195,7 @@ FUNCTIONS = {{"mishap@1": mishap}}
 """
 
 
+@pytest.mark.slow
 @posix
 @pytest.mark.parametrize(
     ("mishap", "status", "told"),

@@ -122,6 +122,7 @@ def fits(got, op, column, values, totals):
     return math.isclose(got, variance if op == "var" else math.sqrt(variance), rel_tol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SELECTIONS)
 def test_long_windows_are_within_the_contract(log, spine, rows, name):
     _, near, far, is_filtered = SELECTIONS[name]
@@ -150,6 +151,7 @@ def test_the_log_reaches_the_cases_that_matter(log, spine, rows):
     assert max(rows["offset_sum_flag"].to_pylist()) > IN_ORDER
 
 
+@pytest.mark.slow
 def test_up_to_4096_events_rows_equal_extract(engine, log, spine, rows):
     for row, time in enumerate(spine["ts"].to_pylist()):
         served = engine.extract({"user": 1}, at=np.datetime64(time, "s")).to_arrow()

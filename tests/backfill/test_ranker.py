@@ -10,6 +10,8 @@ import pytest
 import f3l
 from tests.backfill.retail import write_log
 
+pytestmark = pytest.mark.slow
+
 lightgbm = pytest.importorskip("lightgbm")
 
 SCRIPT = Path(__file__).parents[2] / "examples" / "ranker" / "train.py"

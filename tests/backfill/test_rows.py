@@ -29,6 +29,7 @@ def engine_of(text, check=None):
     return f3l.Engine(compiled(HEADER + text).values(), functions=check and {"check@1": check})
 
 
+@pytest.mark.slow
 @trials(varied=4, catalog=2)
 def test_chunks_threads_and_other_rows_make_no_difference(trial, rng):
     spine, events = spine_for(trial, rng, 40), events_of(trial)

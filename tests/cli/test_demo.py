@@ -2,9 +2,12 @@ import os
 import re
 from datetime import timedelta
 
+import pytest
+
 from f3l.cli import demo
 
 
+@pytest.mark.slow
 def test_the_demo_shows_values_shared_work_and_a_contained_failure(run):
     ran = run("demo")
     assert (ran.status, ran.err, os.listdir()) == (0, "", [])

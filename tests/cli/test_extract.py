@@ -126,6 +126,7 @@ def test_json_is_valid_whatever_the_values(run, write):
     assert '"\\u001b[2J\\x9b[b]é"' in run(*call).out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("module", ["my_externs", "my_externs.py"])
 def test_functions_supplies_the_externs(run, write, module):
     write("x.f3", "request { x: float }\nextern half(float) -> float version 2\nfeature y = half(request.x)")

@@ -57,12 +57,14 @@ def test_a_failure_ends_with_one_line(run, monkeypatch, error, status, told):
     assert (ran.status, ran.err) == (status, told)
 
 
+@pytest.mark.slow
 def test_help_loads_no_heavy_library():
     program = "import sys, f3l.cli.main as cli; cli.main(['--help']); print(*sys.modules, file=sys.stderr)"
     ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
     assert not {"numpy", "pyarrow", "sqlalchemy"} & set(ran.stderr.split())
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_ends_quietly():
     reader, writer = os.pipe()
     os.close(reader)

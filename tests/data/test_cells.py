@@ -201,6 +201,7 @@ def read(texts, declared, **options):
     return from_cells(pa.array(texts, STR), declared, Spelling(**options)).to_pylist()
 
 
+@pytest.mark.slow
 @given(st.lists(st.floats(allow_nan=False)))
 def test_floats_come_back_exactly_under_either_mark(numbers):
     assert read(map(repr, numbers), "float") == numbers
@@ -208,6 +209,7 @@ def test_floats_come_back_exactly_under_either_mark(numbers):
     assert read(european, "float", decimal=",") == numbers
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.datetimes(datetime(1678, 1, 1), datetime(2262, 1, 1))),
     st.sampled_from(["%m/%d/%Y %I:%M:%S.%f %p", "%d %B %Y %H:%M:%S,%f", "%Y-%m-%dT%H:%M:%S.%f"]),
@@ -220,6 +222,7 @@ def test_times_come_back_exactly(times, form):
 PIECES = [*"019.,-+eE:/ T[]{}\"'\n", "12", "2026", "000", "9" * 18, "Nov", "PM", "inf", "\u2212", "\u0663"]
 
 
+@pytest.mark.slow
 @given(st.lists(st.lists(st.sampled_from(PIECES), max_size=8).map("".join), max_size=3))
 def test_any_text_is_read_or_blamed(texts):
     for declared in ("int", "float", "bool", "time", "time(s)", "time(ns)", "list[int]", "map[int, time]"):

@@ -124,6 +124,7 @@ def test_lines_are_counted_as_an_editor_does(saved):
     assert refusal(saved(content)).startswith('source s (e.csv), line 10, column "x": "bad"')
 
 
+@pytest.mark.slow
 def test_a_long_file_keeps_its_rows_and_lines(saved):
     rows = "".join(f'{number},"a\r\nb"\r\n' for number in range(200_000))
     table = as_table(saved(f"x,y\r\n{rows}"), "s")
@@ -211,6 +212,7 @@ def test_a_bad_option_is_refused_at_once(options):
         f3l.File("e.csv", **options)
 
 
+@pytest.mark.slow
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.lists(st.lists(st.text('ab1 ,;|\t"\r\né#', max_size=6), min_size=2, max_size=2), max_size=5),

@@ -9,6 +9,8 @@ from tests.docs import project
 from tests.docs.pages import PAGES, ROOT, Block, blocks, follow
 from tests.stores.conftest import space  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 # No test runs what downloads, needs what was downloaded, starts or calls a service, or runs tests itself.
 NOT_RUN = re.compile(r"pip (install|download)|Rscript|online_retail|curl |uvicorn |pytest|-m bench\.|\.ci/")
 SPARK = re.compile("pyspark")  # tests/spark runs it, where Spark is up

@@ -14,6 +14,8 @@ from f3l.graph.ops import OPS
 from tests.plain.interpreter import Inputs, interpret
 from tests.plain.values import Time
 
+pytestmark = pytest.mark.slow
+
 FOLDER = Path(__file__).parents[2] / "examples" / "ads"
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = Path(__file__).parents[2] / "examples" / "open_bandit" / "run.py"
 LOG = """\
 ,timestamp,item_id,position,click,propensity_score,user_feature_0,user-item_affinity_0

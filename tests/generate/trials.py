@@ -63,9 +63,14 @@ def trial_of(kind, seed):
 
 
 def trials(varied, catalog):
-    """Runs a test on so many seeds of each kind. It takes the fixtures `trial` and `rng`."""
+    """Runs a test on so many seeds of each kind. It takes the fixtures `trial` and `rng`.
+
+    All but the first are marked slow.
+    """
     counts = {"varied": varied, "catalog": catalog}
+    wanted = [(kind, seed) for kind in counts for seed in seeds(counts[kind])]
     chosen = [
-        pytest.param((kind, seed), id=f"{kind}-{seed}") for kind in counts for seed in seeds(counts[kind])
+        pytest.param((kind, seed), id=f"{kind}-{seed}", marks=pytest.mark.slow if number else ())
+        for number, (kind, seed) in enumerate(wanted)
     ]
     return pytest.mark.parametrize("trial", chosen, indirect=True)

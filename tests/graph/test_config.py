@@ -158,6 +158,7 @@ def test_changed_bytes_are_refused_or_change_no_node(seed):
             assert str(error).isprintable()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", seeds(3))
 def test_well_sealed_nonsense_is_refused_or_sound(seed):
     rng = random.Random(seed)

@@ -158,6 +158,7 @@ def test_ids_follow_from_the_json_alone():
             assert hashlib.blake2b(data, digest_size=16, person=b"f3l node 1").hexdigest() == node["id"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hash_seed", ["1", "2"])
 def test_another_process_writes_the_same_bytes(hash_seed):
     script = "import f3l, sys\nfor c in f3l.compile(sys.argv[1]).configs.values(): print(c.to_json())"

@@ -6,6 +6,8 @@ import f3l
 from f3l.base.limits import MAX_CONFIG_BYTES, MAX_SOURCE_BYTES
 from tests.language.support import compile_files, configs, messages
 
+pytestmark = pytest.mark.slow
+
 NODES = "a feature may have at most 10,000 nodes"
 STEPS = "expanding a feature's defs may take at most 100,000 steps"
 

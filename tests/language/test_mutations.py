@@ -25,6 +25,7 @@ def mutated(rng, pieces, inserts):
     return "".join(pieces)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", seeds(4))
 def test_any_damage_gives_a_sound_build(seed):
     rng = random.Random(seed)
@@ -32,6 +33,7 @@ def test_any_damage_gives_a_sound_build(seed):
     assert any(build.errors for build in builds)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", seeds(4))
 def test_damage_to_one_features_body_costs_no_other(seed):
     rng = random.Random(seed)

@@ -133,6 +133,7 @@ def deep(kind, depth=2400):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kind",
     ["sums", "sums of a column", "doubling", "fallbacks", "choices", "negations", "latests", "externs"],

@@ -8,7 +8,7 @@ import f3l
 from tests.limits.capped import capped, needs_caps, tell, told_by
 from tests.plain.bridge import compiled
 
-pytestmark = needs_caps
+pytestmark = [pytest.mark.slow, needs_caps]
 
 TEXT = """
 request { user: int, ids: list[int] }

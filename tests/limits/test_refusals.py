@@ -118,6 +118,7 @@ def told():
     return told_by(__name__)
 
 
+@pytest.mark.slow
 @needs_caps
 @pytest.mark.parametrize("name", CASES)
 def test_refused(told, name):

@@ -154,6 +154,7 @@ print(client.generate_latest(registry).decode())
 """
 
 
+@pytest.mark.slow
 def test_forked_workers_add_up(tmp_path):
     variables = os.environ | {"PROMETHEUS_MULTIPROC_DIR": str(tmp_path)}
     out = subprocess.run(

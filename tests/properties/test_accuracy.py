@@ -30,6 +30,7 @@ def served(x, n=None):
         yield engine.extract({}, at="2026-01-01T00:00:00Z", events=events)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", seeds(2))
 @pytest.mark.parametrize(("centre", "width"), [(0, 1), (1e9, 1), (-1e12, 0.01), (1e-30, 1e-35), (5, 1e100)])
 def test_floats_are_close_to_exact(centre, width, seed):

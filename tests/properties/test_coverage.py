@@ -34,6 +34,7 @@ def test_every_op_has_a_plain_twin():
     assert TWINS.keys() == OPS.keys()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("op", OPS)
 def test_the_generator_reaches_every_signature(op):
     assert op in reached()

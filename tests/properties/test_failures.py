@@ -46,6 +46,7 @@ def check(trial, result, expected, culprit, inputs, claim):
     assert [cause for cause in result.errors.values() if culprit not in cause] == []
 
 
+@pytest.mark.slow
 @trials(varied=3, catalog=4)
 def test_a_failed_field_column_or_source(trial, rng):
     functions = trial.inputs.functions

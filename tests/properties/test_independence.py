@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import f3l
 from tests.generate.inputs import rows_of
@@ -64,6 +65,7 @@ def test_a_candidate_is_the_same_alone_and_among_others(trial, rng):
 _COMPILE = "import sys, f3l; print(*(c.to_json() for c in f3l.compile(sys.argv[1]).configs.values()))"
 
 
+@pytest.mark.slow
 def test_configs_compiled_in_separate_processes_give_the_same_program(tmp_path, rng):
     # Neighbours in a sorted catalog share a source, a window and a filter.
     texts = sorted(trial_of("catalog", 0).expressions.values())[200:206]

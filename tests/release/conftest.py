@@ -17,7 +17,7 @@ needs_postgres = pytest.mark.skipif(
 )
 
 
-@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=needs_postgres)])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=[needs_postgres, pytest.mark.slow])])
 def new_location(request, tmp_path, monkeypatch):
     """Gives a place where there is no registry yet: a file's path, or a schema's URL."""
     monkeypatch.setenv("F3L_USER", "tester")

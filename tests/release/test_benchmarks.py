@@ -1,7 +1,11 @@
 """The release benchmarks run, and the simulation gives what can be worked out by hand."""
 
+import pytest
+
 from bench import release_cost, release_simulation
 from bench.release_simulation import MINUTE, Change, in_batches, on_their_own
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_simulation_on_three_changes():

@@ -11,6 +11,8 @@ import pytest
 from f3l.cli import progress, terminal
 from tests.release.support import SCHEMA, blocking_test, build, count, damage, sql, until
 
+pytestmark = pytest.mark.slow
+
 ADS = """user_id,ts,ad_id,action,value,postcode
 1,2026-11-02 12:00,7,click,1.5,N1
 1,2026-10-30 12:00,9,view,2,N1

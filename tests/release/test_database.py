@@ -83,6 +83,7 @@ def test_a_writer_waits_only_so_long_and_readers_not_at_all(registry, location, 
         assert impatient.rollback("a").state == "withdrawn"
 
 
+@pytest.mark.slow
 def test_parent_and_child_share_a_registry_after_a_fork(registry):
     def release(prefix):
         for days in range(1, 6):

@@ -10,6 +10,8 @@ import pyarrow as pa
 import pyarrow.csv
 import pytest
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = Path(__file__).parents[2] / "examples" / "ranker"
 
 

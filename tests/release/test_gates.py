@@ -83,6 +83,7 @@ def test_an_approval_does_not_cover_what_is_asked_later(registry):
     assert registry.approve("a").state == "live"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "schema", [UNTAGGED, UNTAGGED.replace("postcode", "area")], ids=["untagged", "renamed"]
 )

@@ -7,6 +7,8 @@ import pytest
 from f3l.release.gates import command
 from tests.release.support import SCHEMA, build, count, found, ids, live_ids, python, sample, states
 
+pytestmark = pytest.mark.slow
+
 
 def keeping(folder):
     return [

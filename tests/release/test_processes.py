@@ -7,11 +7,14 @@ import random
 import signal
 import time
 
+import pytest
 import sqlalchemy as sa
 
 import f3l
 from tests.release.support import build, check_consistent, count, ids, in_child, live_ids, states
 from tests.scale import seeds
+
+pytestmark = pytest.mark.slow
 
 
 def all_succeed(function, processes=8):

@@ -20,6 +20,8 @@ from tests.release.support import (
     until,
 )
 
+pytestmark = pytest.mark.slow
+
 
 class Clock:
     now = 1000.0

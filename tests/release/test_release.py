@@ -45,6 +45,7 @@ def test_a_feature_missing_from_the_build_is_left_alone(registry):
     assert live_ids(registry) == ids(a=count(3), b=count(2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("notes", ['@owner("ads")', "@range(0, 9)", "@max_null(0)"])
 def test_an_annotation_makes_a_new_version(registry, notes):
     registry.release(build(a=count(1)))
@@ -94,6 +95,7 @@ def test_a_dry_run_tells_the_outcomes_and_writes_nothing(registry):
     ]
 
 
+@pytest.mark.slow
 def test_one_change_among_many_is_all_that_is_validated_and_written(registry, monkeypatch):
     features = {f"f{days}": count(days) for days in range(1, 1101)}  # more than a statement's parameters
     assert set(states(registry.release(build(**features))).values()) == {"live"}

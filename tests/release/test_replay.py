@@ -49,6 +49,7 @@ def test_replay_checks_readiness_range_and_nulls(registry):
     assert found(outcomes["within"], "replay").detail == "ready for 4 rows, 50.0% null"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "movement"),
     [

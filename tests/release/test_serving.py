@@ -20,6 +20,8 @@ from tests.release.support import (
     until,
 )
 
+pytestmark = pytest.mark.slow
+
 BY_AD = "ads.where(ad_id == candidate.ad_id).count()"
 
 

@@ -18,6 +18,8 @@ import f3l
 from tests.release.support import build, check_consistent, count, sql
 from tests.scale import SCALE
 
+pytestmark = pytest.mark.slow
+
 PRIVATE, BROKEN = "ads.count(postcode)", "ads.nothing()"
 SOUND = [count(1), count(2), count(3), PRIVATE]
 IDS = {text: build(x=text).configs["x"].id for text in SOUND}

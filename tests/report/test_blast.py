@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 import f3l
 from tests.generate.inputs import reads
 from tests.generate.trials import trials
@@ -33,6 +35,7 @@ def failed(inputs, name, kind):
     return replace(inputs, candidates=inputs.candidates.drop_columns(own))
 
 
+@pytest.mark.slow
 @trials(varied=1, catalog=2)
 def test_each_input_fails_in_turn(trial):
     tables = {name: as_arrow(table) for name, table in trial.inputs.events.items()}

@@ -10,6 +10,8 @@ import pytest
 import f3l
 from tests.runtime import ads
 
+pytestmark = pytest.mark.slow
+
 REQUEST = ["--events", "ads=ads.csv", "--request", "user=1", "--at", "2026-01-10T12:00:00Z"]
 
 

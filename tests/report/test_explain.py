@@ -217,6 +217,7 @@ def test_sharing_follows_the_plan_that_is_served():
     assert sharers() == ("views",)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["seen", "spent", "adult"])
 def test_what_a_feature_adds_is_what_the_cost_gate_finds(registry, name):
     build = f3l.compile_text(ads.TEXT)
@@ -226,6 +227,7 @@ def test_what_a_feature_adds_is_what_the_cost_gate_finds(registry, name):
     assert f"adds {explanation.added_nodes} nodes and {explanation.added_passes} pass" in cost.detail
 
 
+@pytest.mark.slow
 def test_a_deep_graph_of_shared_parts_takes_few_short_lines():
     depth = 1500  # beyond Python's recursion limit, with 2 ** depth paths
     lets = "".join(f"let x{n + 1} = x{n} - x{n}\n" for n in range(depth))

@@ -10,6 +10,8 @@ from f3l.report.page import render
 from tests.report.browser import chromium
 from tests.runtime import ads
 
+pytestmark = pytest.mark.slow
+
 CATALOG = Path(__file__).parents[2] / "examples" / "ads" / "features"
 HOSTILE = "</script><!--<script>document.title=1</script><img src=x onerror=alert(1)> &amp; $data \"'"
 

@@ -79,6 +79,7 @@ def test_a_condition_that_shares_its_parts_is_planned_once(monkeypatch):
     assert len(calls) < 1000
 
 
+@pytest.mark.slow
 def test_many_measures_fill_as_few_banks_as_will_do():
     count = 20_000
     floats = [Value(FLOAT, EVENTS, 0) for _ in range(count)]
@@ -95,6 +96,7 @@ def test_a_spine_of_dicts_by_int_is_written_as_the_fields_type():
     assert table.select(["weights", "f"]).to_pydict() == {"weights": [[(1, 2.0)], None], "f": [2.0, None]}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
 @pytest.mark.parametrize("aggregate", ["log.median(n)", "log.where(n != candidate.n).median(n)"])
 def test_ctrl_c_stops_a_walk_that_is_under_way(aggregate, monkeypatch):

@@ -121,6 +121,7 @@ def test_a_requests_events_replace_only_that_source_of_the_store():
     assert extract(engine, events=None).to_dict() == {"views": 2, "total": 4}
 
 
+@pytest.mark.slow
 def test_many_threads_share_an_engine():
     def pause(x):
         time.sleep(0)  # lets another request run while this one's buffer is half full

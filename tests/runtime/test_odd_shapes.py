@@ -75,6 +75,7 @@ def configs():
     return bridge.compiled(HEADER + "\n".join(lines))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seed", "form"), list(enumerate(FORMS)))
 def test_a_store_of_many_chunks_a_requests_events_and_a_backfill_agree(configs, seed, form):
     rng, form = random.Random(seed), FORMS[form]

@@ -9,6 +9,8 @@ from numpy.testing import assert_array_equal
 import f3l
 from tests.plain.bridge import TUNINGS, compiled
 
+pytestmark = pytest.mark.slow
+
 MANY = 70_001
 NOW = 1_800_000_000
 AT = datetime.fromtimestamp(NOW, UTC)

@@ -142,6 +142,7 @@ def test_a_request_sees_one_snapshot_though_an_append_lands_in_its_midst(store):
     assert served(engine).to_dict() == ANSWERS | {"later": [7, 6, 6]}
 
 
+@pytest.mark.slow
 def test_threads_append_and_serve_and_every_request_sees_whole_batches():
     text = """feature by_user = ads.count()
               feature by_ad = ads.by(ad = candidate.ad).count()

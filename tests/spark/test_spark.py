@@ -17,7 +17,10 @@ from tests.docs.pages import blocks, follow
 from tests.generate.trials import trials
 from tests.plain.bridge import compiled
 
-pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas"),
+]
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 HEADER = """

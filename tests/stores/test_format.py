@@ -71,6 +71,7 @@ def test_what_bytes_claim_is_not_allocated(tail):
     assert peak < 2 << 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", seeds(2))
 def test_changed_bytes(seed):
     rng = random.Random(seed)

@@ -19,7 +19,7 @@ import f3l
 from f3l.stores import feed
 from tests.stores.conftest import BOTH_KEYS, configs, event, needs_redis, served
 
-pytestmark = needs_redis
+pytestmark = [pytest.mark.slow, needs_redis]
 
 SCRIPT = Path(__file__).parents[2] / ".ci" / "redis"
 TEXT = BOTH_KEYS + "\nfeature who = request.user\nfeature safe = fallback(len(mine), -1)"

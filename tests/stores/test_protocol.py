@@ -75,6 +75,7 @@ def test_a_bad_answer_costs_only_its_own_features(answer, cause):
     assert cause in result.errors["age"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("answer", "cause"), [(lambda _: 1 / 0, "ZeroDivision"), (lambda _: [[]], "each query")]
 )

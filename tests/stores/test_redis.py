@@ -218,6 +218,7 @@ def test_a_key_of_another_kind_fails_only_the_read_that_meets_it(space, store, e
         store.append("ads", [event(ad=9)])
 
 
+@pytest.mark.slow
 def test_the_commands(space, run, write, monkeypatch):
     write("f.f3", "request { user: int }\ncandidate { ad: int }\n"
           "source ads(user = request.user) at ts { ts: time, ad: int }\n" + BOTH_KEYS)  # fmt: skip

@@ -14,6 +14,8 @@ import pytest
 
 import f3l
 
+pytestmark = pytest.mark.slow
+
 FOLDER = Path(__file__).parents[2] / "examples" / "service"
 RANKING = {"user_id": 42, "ads": [{"ad_id": 7, "bid": 1}, {"ad_id": 9, "bid": 1}]}
 
