@@ -45,6 +45,7 @@ def ingest(
       f3l ingest features/ --store redis://localhost --events ads=ads.parquet --retention ads=30d
       f3l ingest --store redis://localhost --events ads=today.csv
     """
+    from f3l.runtime.engine import catalog_of
     from f3l.stores.redis.store import batch_names, sources_of
 
     files = options.Files(dates, decimal, separator, encoding).events(events)
@@ -57,7 +58,7 @@ def ingest(
     if not (files or spans or defines):
         raise WrongCall("there is nothing to do: give --events, --retention, PATH or --registry")
     opened = engines.open_store(store)
-    configs = engines.load(path, registry=registry)._catalog.configs.values() if defines else ()
+    configs = catalog_of(engines.load(path, registry=registry)).configs.values() if defines else ()
     opened.define(configs, retention=spans)
     names = batch_names(opened, files, batch)
     added = {}
