@@ -1,4 +1,4 @@
-"""f3l's benchmarks. docs/performance.md gives the commands and the method."""
+"""f3l's benchmarks. bench/README.md gives the commands and the method."""
 
 import os
 

@@ -1,5 +1,6 @@
-"""Write saved runs' figures into docs/performance.md, and draw its chart.
+"""Write saved runs' figures into docs/performance.md and bench/README.md, and draw the chart.
 
+The manual gets the figures that a user chooses by. The others, and every target, go to bench/README.md.
 Where several runs hold the same benchmark, the last one named counts.
 """
 
@@ -13,12 +14,24 @@ from pathlib import Path
 from typing import Any
 
 from bench.harness import chart
-from bench.harness.figures import Figure, by_topic, table
+from bench.harness.figures import JUDGED, MEASURED, Figure, by_topic, table
 
 START, END = "<!-- figures: written by `python -m bench.publish` -->", "<!-- end of figures -->"
 _CHART = "performance.svg"
 _CHARTED = ("user-20k", "rank-20k", "mixed-2k")
-_TOPICS = ("Serving", "Other shapes and sizes", "Start-up", "Memory", "What sharing buys", "Backfill")
+MANUAL, BENCH = Path("docs/performance.md"), Path("bench/README.md")
+_USERS_TOPICS = ("Serving", "Start-up", "Memory", "Backfill", "Operations")
+_TOPICS = (*_USERS_TOPICS, "Other shapes and sizes", "What sharing buys")
+# Rows of those topics that only check or break down another figure.
+_DETAILS = {
+    "f3l's p99",
+    "growth of resident memory",
+    "growth of Python's heap",
+    "resident growth a request",
+    "adding up, a request",
+    "its round trip",
+    "that and decoding",
+}
 
 
 def figures_of(runs: Sequence[dict[str, Any]]) -> list[Figure]:
@@ -41,34 +54,62 @@ def hardware(run: dict[str, Any]) -> str:
     )
 
 
-def publish(runs: Sequence[dict[str, Any]], page: Path) -> None:
+def is_for_users(figure: Figure) -> bool:
+    return figure.topic in _USERS_TOPICS and figure.subject not in _DETAILS
+
+
+def sections(figures: Sequence[Figure], without: Sequence[str] = ()) -> list[str]:
+    topics, blocks = by_topic(figures), []
+    for topic in dict.fromkeys([*_TOPICS, *topics]):
+        if topic in topics:
+            blocks += [f"### {topic}", "\n".join(table(topics[topic], without))]
+    return blocks
+
+
+def rewritten(page: Path, blocks: Sequence[str]) -> str:
     before, start, rest = page.read_text(encoding="utf-8").partition(START)
     _, end, after = rest.partition(END)
     if not (start and end):
         raise ValueError(f"{page} needs the lines {START} and {END}")
-    machines = {hardware(run) for run in runs}
-    if len(machines) > 1:
+    return before + "\n\n".join([START, *blocks, END]) + after
+
+
+def pages(figures: Sequence[Figure], machine: str, root: Path) -> dict[Path, str]:
+    """The new text of both pages. Each figure stands on one of them."""
+    users = [figure for figure in figures if is_for_users(figure)]
+    manual = [f"![Median time a request, for f3l and its peers]({_CHART})", machine, *sections(users, JUDGED)]
+    bench = [machine]
+    if targeted := [
+        figure for topic in _TOPICS for figure in users if figure.topic == topic and figure.target
+    ]:
+        bench += ["### Targets of the manual's figures", "\n".join(table(targeted, MEASURED))]
+    bench += sections([figure for figure in figures if not is_for_users(figure)])
+    return {root / MANUAL: rewritten(root / MANUAL, manual), root / BENCH: rewritten(root / BENCH, bench)}
+
+
+def publish(runs: Sequence[dict[str, Any]], root: Path) -> None:
+    """Writes nothing unless it can write all."""
+    machine, *others = {hardware(run) for run in runs}
+    if others:
         raise ValueError("the runs come from different machines or versions")
-    topics = by_topic(figures_of(runs))
-    charted = [figure for figure in topics.get("Serving", ()) if figure.case in _CHARTED]
+    figures = figures_of(runs)
+    charted = [figure for figure in figures if figure.topic == "Serving" and figure.case in _CHARTED]
     if not charted:
         raise ValueError(f"the runs hold none of the chart's cases: {', '.join(_CHARTED)}")
-
-    blocks = [f"![Median time a request, for f3l and its peers]({_CHART})", *machines]
-    for topic in dict.fromkeys([*_TOPICS, *topics]):
-        if topic in topics:
-            blocks += [f"### {topic}", "\n".join(table(topics[topic]))]
-    page.with_name(_CHART).write_text(chart.svg(charted), encoding="utf-8")
-    page.write_text(before + "\n\n".join([START, *blocks, END]) + after, encoding="utf-8")
+    texts = pages(figures, machine, root) | {(root / MANUAL).with_name(_CHART): chart.svg(charted)}
+    for path, text in texts.items():
+        path.write_text(text, encoding="utf-8")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.publish", description=__doc__)
     parser.add_argument("runs", nargs="+", type=Path, help="files from `pytest bench --benchmark-json FILE`")
-    parser.add_argument("--page", type=Path, default=Path(__file__).parents[1] / "docs" / "performance.md")
+    parser.add_argument(
+        "--root", type=Path, default=Path(__file__).parents[1], help="the checkout to write in"
+    )
     arguments = parser.parse_args()
     try:
-        publish([json.loads(path.read_bytes()) for path in arguments.runs], arguments.page)
+        publish([json.loads(path.read_bytes()) for path in arguments.runs], arguments.root)
     except (KeyError, TypeError, json.JSONDecodeError) as error:
         parser.error(f"a file is not from `pytest bench --benchmark-json`: {error!r}")
     except (OSError, ValueError) as error:

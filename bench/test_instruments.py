@@ -30,6 +30,8 @@ def saved_run(numpy_seconds, small=False):
     figures = [
         Figure("Serving", "user-20k", "f3l", p50=1e-4, p99=2e-4),
         Figure("Serving", "user-20k", "NumPy", numpy_seconds, ratio=numpy_seconds / 1e-4, to="f3l", least=10),
+        Figure("Serving", "user-20k", "f3l's p99", ratio=2, to="its p50", most=2.5),
+        Figure("What sharing buys", "rank-2k", "full plan", amount=1234, unit="a request"),
     ]
     info = {"small": small, "figures": [asdict(figure) for figure in figures]}
     return {"machine_info": MACHINE, "benchmarks": [{"fullname": "test_peers", "extra_info": info}]}
@@ -50,20 +52,42 @@ def test_one_wrong_value_fails_the_check(output):
         case.check({"wrong": wrong})
 
 
-def test_publishing_rewrites_the_marked_section_alone(tmp_path):
-    page = tmp_path / "page.md"
-    page.write_text(f"Above\n{publish.START}\nstale\n{publish.END}\nBelow\n")
-    publish.publish([saved_run(9e-4)], page)
-    assert "≥ 10: missed" in page.read_text(encoding="utf-8")
+@pytest.fixture
+def pages(tmp_path):
+    paths = tmp_path / publish.MANUAL, tmp_path / publish.BENCH
+    for page in paths:
+        page.parent.mkdir()
+        page.write_text(f"Above\n{publish.START}\nstale\n{publish.END}\nBelow\n")
+    return paths
 
-    publish.publish([saved_run(9e-4), saved_run(1.2e-3)], page)
-    text = page.read_text(encoding="utf-8")
-    assert text.startswith("Above\n") and text.endswith("\nBelow\n")
-    assert "12.0 x f3l" in text and "missed" not in text and "stale" not in text
-    assert len(ElementTree.parse(tmp_path / "performance.svg").findall("{*}circle")) == 2
 
+def test_publishing_rewrites_the_marked_sections_alone(tmp_path, pages):
+    publish.publish([saved_run(9e-4), saved_run(1.2e-3)], tmp_path)
+    for page in pages:
+        text = page.read_text(encoding="utf-8")
+        assert text.startswith("Above\n") and text.endswith("\nBelow\n")
+        assert "missed" not in text and "stale" not in text
+    assert "12.0 x f3l" in pages[0].read_text(encoding="utf-8")
+    assert len(ElementTree.parse(tmp_path / "docs" / "performance.svg").findall("{*}circle")) == 2
+
+
+def test_each_figure_stands_once_and_targets_stay_out_of_the_manual(tmp_path, pages):
+    publish.publish([saved_run(9e-4)], tmp_path)
+    manual, bench = (" ".join(page.read_text(encoding="utf-8").split()) for page in pages)
+    for text in ("900 µs", "9.00 x f3l"):
+        assert text in manual and text not in bench
+    for text in ("≥ 10 x f3l | missed", "2.00 x its p50 | ≤ 2.5 x its p50 | met", "1,234 a request"):
+        assert text in bench
+    assert not any(word in manual for word in ("Target", "Verdict", "its p50", "1,234"))
+
+
+def test_a_refused_run_leaves_the_pages_alone(tmp_path, pages):
     with pytest.raises(ValueError, match="--small"):
-        publish.publish([saved_run(1e-3, small=True)], page)
+        publish.publish([saved_run(1e-3, small=True)], tmp_path)
+    pages[1].write_text("No marks")
+    with pytest.raises(ValueError, match="needs the lines"):
+        publish.publish([saved_run(1e-3)], tmp_path)
+    assert "stale" in pages[0].read_text()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="pins threads")

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+
+MEASURED = ("p50", "p99", "Amount", "Ratio")
+JUDGED = ("Target", "Verdict")
 
 
 @dataclass(frozen=True)
@@ -31,12 +34,13 @@ class Figure:
             self.most is not None and value > self.most
         )
 
-    def cells(self) -> dict[str, str]:
-        target = ""
+    @property
+    def target(self) -> str:
         if self.least is not None:
-            target = f"≥ {self.least:g}"
-        elif self.most is not None:
-            target = f"≤ {self.most:g}"
+            return f"≥ {self.least:g}"
+        return "" if self.most is None else f"≤ {self.most:g}"
+
+    def cells(self) -> dict[str, str]:
         return {
             "Case": self.case,
             "What": self.subject,
@@ -44,7 +48,8 @@ class Figure:
             "p99": duration(self.p99),
             "Amount": _amount(self.amount, self.unit),
             "Ratio": "" if self.ratio is None else f"{number(self.ratio)} x {self.to}",
-            "Target": f"{target}: missed" if self.missed else target,
+            "Target": self.target and f"{self.target} {f'x {self.to}' if self.to else self.unit}",
+            "Verdict": self.target and ("missed" if self.missed else "met"),
         }
 
 
@@ -69,13 +74,13 @@ def _amount(amount: float | None, unit: str) -> str:
     return f"{number(amount / size)} {unit}"
 
 
-def table(figures: Sequence[Figure]) -> list[str]:
+def table(figures: Sequence[Figure], without: Collection[str] = ()) -> list[str]:
     """The lines of a Markdown table, padded to read well in a terminal too. Empty columns are left out."""
     rows = [figure.cells() for figure in figures]
     for row, before in zip(rows[1:], figures, strict=False):
         if row["Case"] == before.case:
             row["Case"] = ""
-    titles = [title for title in rows[0] if any(row[title] for row in rows)]
+    titles = [title for title in rows[0] if title not in without and any(row[title] for row in rows)]
     widths = {title: max(len(title), *(len(row[title]) for row in rows)) for title in titles}
     right = ("p50", "p99", "Amount")
     rule = {title: (":" if title in right else "").rjust(width, "-") for title, width in widths.items()}

@@ -21,7 +21,8 @@ from typing import NamedTuple
 from f3l.cli.main import main
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
+_PATTERNS = ("README.md", "CONTRIBUTING.md", "bench/README.md", "docs/*.md", "examples/*/README.md")
+PAGES = [page for pattern in _PATTERNS for page in sorted(ROOT.glob(pattern))]
 FENCE = re.compile(r"(?:`(\S+\.\w+)`:\n\n)?^( *)```(\w*)\n(.*?)^\2```", re.M | re.S)
 
 _PROGRAMS = f"""
