@@ -1,4 +1,4 @@
-"""A scan: all that the plan asks of one key's events. This collects it, and `passes` emits it."""
+"""A scan: all that the plan asks of one key's events. This collects it, and `emit_scan` emits it."""
 
 from __future__ import annotations
 
