@@ -11,7 +11,7 @@ _Floats = npt.NDArray[np.floating[Any]]
 OPS: dict[str, tuple[int, list[tuple[str, str]]]]  # the opcode, and each field's type and name
 BANKS: dict[str, tuple[int, int, int]]  # the family's number, its columns and its words a cell
 KERNELS: dict[str, int]
-STATISTICS: dict[str, tuple[int, str, str, str, str, str]]  # the number, and the rest of the row
+STATISTICS: dict[str, tuple[int, str, str, str, str, str, str]]  # the number, and the rest of the row
 FRAMES: dict[str, int]
 KINDS: dict[str, int]
 CELL_SHIFT: int

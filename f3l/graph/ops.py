@@ -186,6 +186,9 @@ _op("aggregate", ".count", "-> int; A -> int", "How many events, or non-null val
     "ads.count(value) => 4")
 _op("aggregate", ".count_distinct", "T -> int", "How many different values, exactly.",
     "ads.count_distinct(ad_id) => 3")
+_op("aggregate", ".approx_count_distinct", "T -> int",
+    "An estimate of how many different values, with a standard error of 1.6%.",
+    "ads.approx_count_distinct(ad_id) => 3")
 _op("aggregate", ".sum", _SAME_NUMBER, "The total; 0 of nothing. Exact for ints, or null if too large.",
     "ads.sum(value) => 15.0", counts_bools=True)
 _op("aggregate", ".mean", _REAL, "The average.", 'ads.mean(action == "click") => 0.4', counts_bools=True)
@@ -198,6 +201,9 @@ _op("aggregate", ".std", _REAL, "The square root of the variance.",
 _op("aggregate", ".median", _REAL, "The quantile at 0.5.", "ads.median(value) => 3.0", counts_bools=True)
 _op("aggregate", ".quantile", _REAL, "The exact quantile, with linear interpolation.",
     "ads.quantile(value, 0.25) => 1.75", p.Q, counts_bools=True)
+_op("aggregate", ".approx_quantile", _REAL,
+    "The value at rank `floor(q * (n - 1))`, from 0, to within 0.8%.",
+    "ads.approx_quantile(value, 0.5) => 2.0", p.Q, counts_bools=True)
 _op("aggregate", ".first", "A -> A", "The oldest non-null value.", "ads.first(value) => 1.0")
 _op("aggregate", ".last", "A -> A", "The newest non-null value.", "ads.last(value) => 8.0")
 _op("aggregate", ".newest", "A -> A", "Written `s.column`: the newest event's value, null included.",

@@ -23,7 +23,7 @@ typedef struct {
     uint32_t start, count;
 } List;
 typedef List NumberList, ClassList, SlotList, VectorIdList, NodeIdList, ClassesIdList, BitmapIdList,
-    IdsIdList, EdgeIdList, KindIdList;
+    IdsIdList, EdgeIdList, MeasureIdList, KindIdList;
 
 /* Consecutive registers. */
 typedef struct {
@@ -65,13 +65,14 @@ typedef struct {
     OP(select, BitmapIdList terms; EdgeId near; EdgeIdList fars; Number listed;)                             \
     /* scan/series.h and scan/groups.h */                                                                    \
     OP(measure, StatisticId statistic; KindId kind; VectorIdList values; IdsIdList ids; IdsIdList groups;    \
-       Slot parameter; Flag is_whole; MeasureId target;)                                                     \
+       Slot parameter; Flag is_whole; VectorIdList periods; Slot now; EdgeIdList twin_reach;                 \
+       MeasureId target;)                                                                                    \
     OP(series, MeasureId measure; NumberList windows; SlotRange targets;)                                    \
     OP(matched, MeasureId measure; NumberList windows; IdsId lanes; VectorIdRange targets;)                  \
     /* scan/fused.h */                                                                                       \
     OP(open_pass, EdgeId near; EdgeId far; Number cells; Number routes; Number banks; Number most_hits;)     \
     OP(add_route, ClassesIdList sources; NumberList radices; NumberList starts; NumberList cells;)           \
-    OP(add_bank, FamilyId family; VectorIdList columns; IdsIdList ids;)                                      \
+    OP(add_bank, FamilyId family; MeasureIdList columns;)                                                    \
     OP(advance, EdgeId edge;)                                                                                \
     OP(read_cells, Number bank; StatisticId statistic; Slot parameter; NumberList places;                    \
        SlotRange targets;)                                                                                   \
@@ -85,7 +86,7 @@ typedef struct {
 /* Element-wise functions, each `kernel_<name>` in kernels/. */
 #define F3L_KERNELS(K)                                                                                       \
     K(add) K(subtract) K(multiply) K(divide) K(floor_divide) K(modulo) K(power) K(negate) K(abs) K(log)      \
-    K(log1p) K(exp) K(sqrt) K(floor) K(ceil) K(round) K(age) K(decay)                                        \
+    K(log1p) K(exp) K(sqrt) K(floor) K(ceil) K(round) K(age) K(period) K(weight)                             \
     K(add_ints) K(subtract_ints) K(multiply_ints) K(floor_divide_ints) K(modulo_ints) K(negate_int)          \
     K(abs_int) K(int_to_float) K(float_to_int) K(add_seconds) K(seconds_between)                             \
     K(equal) K(not_equal) K(less) K(less_equal) K(min) K(max) K(and) K(or) K(not) K(if) K(is_null)           \
@@ -97,28 +98,32 @@ typedef struct {
     K(dot)
 
 /* Each statistic's row: its accumulator in statistics/ where it gives a float, and where it gives another
-   kind; the ids that it needs of its values; and the bank that has its twin for floats, and for ints. */
+   kind; whether a busy key's summaries can hold it, which takes a merge; the ids that it needs of its values;
+   and the bank that has its twin for floats, and for ints. */
 #define F3L_STATISTICS(S)                                                                                    \
-    S(COUNT,           COUNT,         COUNT,         NO_IDS,       SUMS,    NO_BANK)                         \
-    S(SUM,             FLOAT_SUM,     INT_SUM,       NO_IDS,       SUMS,    INTS)                            \
-    S(MEAN,            MEAN,          MEAN,          NO_IDS,       MOMENTS, NO_BANK)                         \
-    S(MIN,             FLOAT_EXTREME, EXTREME,       NO_IDS,       MOMENTS, INTS)                            \
-    S(MAX,             FLOAT_EXTREME, EXTREME,       NO_IDS,       MOMENTS, INTS)                            \
-    S(VAR,             SPREAD,        SPREAD,        NO_IDS,       MOMENTS, NO_BANK)                         \
-    S(STD,             SPREAD,        SPREAD,        NO_IDS,       MOMENTS, NO_BANK)                         \
-    S(FIRST,           FLOAT_END,     END,           NO_IDS,       NO_BANK, NO_BANK)                         \
-    S(LAST,            FLOAT_END,     END,           NO_IDS,       SPARE,   NO_BANK)                         \
-    S(NEWEST,          FLOAT_END,     END,           NO_IDS,       NO_BANK, NO_BANK)                         \
-    S(QUANTILE,        QUANTILE,      QUANTILE,      NO_IDS,       NO_BANK, NO_BANK)                         \
-    S(DISTINCT,        DISTINCT,      DISTINCT,      IDS,          SEEN,    NO_BANK)                         \
-    S(MODE,            MOST_FREQUENT, MOST_FREQUENT, ORDERED_IDS,  NO_BANK, NO_BANK)                         \
-    S(TOP_K,           MOST_FREQUENT, MOST_FREQUENT, ORDERED_IDS,  NO_BANK, NO_BANK)                         \
-    S(LAST_K,          NEWEST_VALUES, NEWEST_VALUES, NO_IDS,       NO_BANK, NO_BANK)                         \
-    S(LAST_K_DISTINCT, NEWEST_VALUES, NEWEST_VALUES, IDS,          NO_BANK, NO_BANK)
+    S(COUNT,                 COUNT,         COUNT,         MERGES,  NO_IDS,      SUMS,    NO_BANK)           \
+    S(SUM,                   FLOAT_SUM,     INT_SUM,       MERGES,  NO_IDS,      EITHER,  INTS)              \
+    S(DECAYED,               FLOAT_SUM,     FLOAT_SUM,     MERGES,  NO_IDS,      SUMS,    NO_BANK)           \
+    S(MEAN,                  MEAN,          MEAN,          MERGES,  NO_IDS,      MOMENTS, NO_BANK)           \
+    S(MIN,                   FLOAT_EXTREME, EXTREME,       MERGES,  NO_IDS,      MOMENTS, INTS)              \
+    S(MAX,                   FLOAT_EXTREME, EXTREME,       MERGES,  NO_IDS,      MOMENTS, INTS)              \
+    S(VAR,                   SPREAD,        SPREAD,        MERGES,  NO_IDS,      MOMENTS, NO_BANK)           \
+    S(STD,                   SPREAD,        SPREAD,        MERGES,  NO_IDS,      MOMENTS, NO_BANK)           \
+    S(FIRST,                 FLOAT_END,     END,           MERGES,  NO_IDS,      NO_BANK, NO_BANK)           \
+    S(LAST,                  FLOAT_END,     END,           MERGES,  NO_IDS,      SPARE,   NO_BANK)           \
+    S(NEWEST,                FLOAT_END,     END,           MERGES,  NO_IDS,      NO_BANK, NO_BANK)           \
+    S(LAST_K,                LATEST,        LATEST,        MERGES,  NO_IDS,      NO_BANK, NO_BANK)           \
+    S(LAST_K_DISTINCT,       LATEST,        LATEST,        MERGES,  IDS,         NO_BANK, NO_BANK)           \
+    S(APPROX_COUNT_DISTINCT, SKETCH,        SKETCH,        MERGES,  NO_IDS,      NO_BANK, NO_BANK)           \
+    S(APPROX_QUANTILE,       HISTOGRAM,     HISTOGRAM,     MERGES,  NO_IDS,      NO_BANK, NO_BANK)           \
+    S(QUANTILE,              QUANTILE,      QUANTILE,      GROWS,   NO_IDS,      NO_BANK, NO_BANK)           \
+    S(DISTINCT,              DISTINCT,      DISTINCT,      GROWS,   IDS,         SEEN,    NO_BANK)           \
+    S(MODE,                  MOST_FREQUENT, MOST_FREQUENT, GROWS,   ORDERED_IDS, NO_BANK, NO_BANK)           \
+    S(TOP_K,                 MOST_FREQUENT, MOST_FREQUENT, GROWS,   ORDERED_IDS, NO_BANK, NO_BANK)
 
 /* What a fused pass keeps for each cell: the family's name, its columns and its words, of which
-   SUMS takes only as many as it has columns. See scan/banks.h. */
-#define F3L_BANKS(BANK) BANK(MOMENTS, 4, 16) BANK(SUMS, 16, 16) BANK(INTS, 4, 12) BANK(SEEN, 1, 1)
+   SUMS takes only two for each column that it has. See scan/banks.h. */
+#define F3L_BANKS(BANK) BANK(MOMENTS, 4, 16) BANK(SUMS, 16, 32) BANK(INTS, 4, 12) BANK(SEEN, 1, 1)
 
 /* A route's entry is a cell shifted by so many bits, which leaves room for an event of the burst. */
 enum { CELL_SHIFT = 8 };
@@ -137,7 +142,7 @@ enum { F3L_FRAMES(DECLARE_FRAME) };
 
 #define LIST_WORDS(name, columns, words) words,
 static inline size_t cell_words(Family family, size_t columns) {
-    return family == BANK_SUMS ? columns : (size_t[]){F3L_BANKS(LIST_WORDS)}[family];
+    return family == BANK_SUMS ? 2 * columns : (size_t[]){F3L_BANKS(LIST_WORDS)}[family];
 }
 
 #define SPELL_OP(name, fields) #name ": " #fields "\n"

@@ -18,7 +18,8 @@ _HOMES = {
     "MOMENTS": _MOMENTS,
     "INTS": [("INTS", 0), ("INTS", 1)],
     "SEEN": [("SEEN", 0)],
-    "SUMS": _SUMS + _MOMENTS,
+    "SUMS": _SUMS,
+    "EITHER": _SUMS + _MOMENTS,
     "SPARE": [("MOMENTS", 2), *_MOMENTS],  # the third column keeps only its newest value
 }
 
@@ -33,13 +34,13 @@ class Bank(NamedTuple):
 
     @property
     def width(self) -> int:
-        """Of its packed columns."""
-        return 0 if self.family == "SEEN" else (max(self.columns) // SIMD_WIDTH + 1) * SIMD_WIDTH
+        """How many columns it is given."""
+        return 1 if self.family == "SEEN" else (max(self.columns) // SIMD_WIDTH + 1) * SIMD_WIDTH
 
     @property
     def words(self) -> int:
         """Of a cell."""
-        return self.width if self.family == "SUMS" else core.BANKS[self.family][2]
+        return 2 * self.width if self.family == "SUMS" else core.BANKS[self.family][2]
 
 
 class BankColumn(NamedTuple):
@@ -56,7 +57,7 @@ class Banks:
         self._of_family: dict[str, list[int]] = {family: [] for family in core.BANKS}
         self._taken: Counter[_Choice] = Counter()  # in so many of the family's banks, from its first
         self._holders: dict[tuple[_Choice, Value | str], int] = {}
-        turns = {"SUMS": 1, "SPARE": 2}  # a count comes last, since any bank of moments has it
+        turns = {"SUMS": 1, "EITHER": 1, "SPARE": 2}  # a count comes last, since any bank of moments has it
         ordered = sorted(dict.fromkeys(measures), key=lambda it: turns.get(it.bank, 0) if it.values else 3)
         self.places = {measure: self._place(measure) for measure in ordered}
 

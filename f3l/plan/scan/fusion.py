@@ -13,13 +13,15 @@ from f3l.plan.scan.banks import Bank, Banks
 from f3l.plan.scan.registers import Registers
 from f3l.plan.scan.routes import Cell, Route, cell_of, emit_routes, find_routes, share_of
 from f3l.plan.scan.scan import Aggregation, Scan, Term
-from f3l.plan.scan.statistics import TRAITS
-from f3l.plan.schedule import assign, emit_values, indices
-from f3l.plan.values import EVENTS, SLOTS, Value
+from f3l.plan.scan.statistics import TRAITS, Measure
+from f3l.plan.schedule import assign, emit_values
+from f3l.plan.values import EVENTS, FLOAT, INT, SLOTS, Value
 
 Fusion = Literal["auto", "always", "never"]
 
 _MOST_CELLS = 1024  # more would not stay in the second-level cache
+
+_NEEDS = {"MOMENTS": "VAR", "SUMS": "SUM", "INTS": "LAST", "SEEN": "DISTINCT"}
 
 # Rough cycles, from the profiles of catalogs of 50 to 20,000 features.
 _EVENTS, _EVENTS_A_LANE = 600, 100  # that a scan is taken to have
@@ -85,7 +87,7 @@ def _routed(terms: tuple[Term, ...], aggregations: list[Aggregation], events: in
 
 
 def _cycles_a_hit(banks: Banks) -> float:
-    return sum(_HIT_CYCLES.get(bank.family, 1 + bank.width / 2) for bank in banks.banks)
+    return sum(_HIT_CYCLES.get(bank.family, 1 + bank.width * 0.75) for bank in banks.banks)
 
 
 def _pays(filters: list[Routed], routes: list[Route], banks: Banks, events: int) -> bool:
@@ -113,8 +115,9 @@ def _emit_pass(
 
     edges = {"near": registers.edges[cells[0][0].near], "far": registers.edges[max(readings)]}
     emit_routes(registers, routes, cells=len(cells), banks=len(banks.banks), **edges)
+    decayed = {measure.values: measure for measure in banks.places if measure.periods}
     for bank in banks.banks:
-        _emit_bank(scan, registers, bank)
+        _emit_bank(scan, registers, bank, decayed, max(readings))
     served = [
         value.node for at_edge in readings.values() for _, values in at_edge.values() for value in values
     ]
@@ -133,15 +136,22 @@ def _emit_pass(
             )
 
 
-def _emit_bank(scan: Scan, registers: Registers, bank: Bank) -> None:
-    columns = {at: it if isinstance(it, Value) else _ones(scan) for at, it in bank.columns.items()}
+def _emit_bank(
+    scan: Scan, registers: Registers, bank: Bank, decayed: dict[Value | None, Measure], far: int
+) -> None:
+    """Each column is given as a measure that has all that the bank needs of it: a grid, or ids."""
+    columns = {}
+    for at, given in bank.columns.items():
+        values = given if isinstance(given, Value) else _ones(scan)
+        statistic = _NEEDS[bank.family] if at < 2 or bank.family == "SUMS" else "LAST"
+        measure = Measure(statistic, values, INT if bank.family == "INTS" else FLOAT, far=far)
+        columns[at] = registers.measure(decayed.get(values, measure))
     first = next(iter(columns.values()))
     registers.assembler.emit(
         "add_bank",
         bank.family.lower(),
         family=core.BANKS[bank.family][0],
-        columns=indices(columns.get(at, first) for at in range(bank.width)),
-        ids=[registers.ids(first)] if bank.family == "SEEN" else [],
+        columns=[columns.get(at, first) for at in range(bank.width)],
     )
 
 

@@ -15,7 +15,7 @@ from f3l.plan.values import Value
 class Registers:
     def __init__(self, scan: Scan) -> None:
         self.assembler = scan.builder.assembler
-        self._builder = scan.builder
+        self._scan = scan
         self._counts = dict.fromkeys(("ClassesId", "BitmapId", "IdsId", "MeasureId"), 0)
         self._ids: dict[Value | Match, int] = {}
         self._in_order = {each.measure.groups for each in scan.aggregations}
@@ -35,7 +35,7 @@ class Registers:
         return [self.int_slot(age - 2**64 if age >= 2**63 else age) for age in self.ages]
 
     def int_slot(self, number: int) -> int:
-        return self._builder.constant(types.INT, number).index
+        return self._scan.builder.constant(types.INT, number).index
 
     def parameter(self, measure: Measure) -> int:
         return measure.parameter.index if measure.parameter else self.int_slot(0)
@@ -76,6 +76,9 @@ class Registers:
                 groups=[self.ids(measure.groups)] if measure.groups else [],
                 parameter=self.parameter(measure),
                 is_whole=measure.is_whole,
+                periods=[measure.periods.index] if measure.periods else [],
+                now=self._scan.now.index,
+                twin_reach=[1 if self._scan.is_sweep else self.edges[measure.far]],
                 target=measure.register,
             )
         return measure.register

@@ -111,6 +111,7 @@ class Scan:
         if measure is None:
             measure = self._measures[key] = measure_of(self, aggregate, chain.group)
         aggregation = Aggregation(measure, *self._filter(chain), match, limit)
+        measure.far = max(measure.far, chain.far)
         value = self.aggregations.get(aggregation)
         if value is None:
             kind, bound = measure.result

@@ -1,5 +1,5 @@
 """Lowers each aggregate to a statistic of a vector. Ages and decay weights are vectors like any other,
-so they fuse as sums and extremes do."""
+so they fuse as extremes and sums do."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ class Traits(NamedTuple):
     number: int
     float_accumulator: str
     other_accumulator: str
+    merges: str
     ids: str
     float_bank: str
     int_bank: str
@@ -39,8 +40,10 @@ class Measure(msgspec.Struct, eq=False, dict=True):
     kind: int = FLOAT  # of the statistic
     bound: float = math.inf
     parameter: Value | None = None
-    is_whole: bool = False  # a count, or a sum that floats hold exactly
+    is_whole: bool = False  # a count, or a sum of ints that floats hold exactly
     groups: Value | None = None
+    periods: Value | None = None  # of a decayed total's events
+    far: int = 0  # the greatest age of its windows
     register: int = -1
 
     @property
@@ -95,6 +98,10 @@ def _count(scan: Scope, node: Node) -> Measure:
     return Measure(statistic, values, bound=MOST_COUNT, is_whole=True)
 
 
+def _estimate(scan: Scope, node: Node) -> Measure:
+    return msgspec.structs.replace(_plain(scan, node), kind=FLOAT, bound=MOST_COUNT, is_whole=True)
+
+
 def _sum(scan: Scope, node: Node) -> Measure:
     loose = scan.events(node.inputs[1])
     if node.inputs[1].type != types.FLOAT and loose.bound * MOST_COUNT < MOST_EXACT:
@@ -127,12 +134,15 @@ def _since(scan: Scope, node: Node) -> Measure:
 
 
 def _decayed(scan: Scope, node: Node) -> Measure:
-    half_life = scan.builder.constant(types.FLOAT, node.param("half_life") / 1e9)
-    terms = scan.builder.shared("decay", FLOAT, scan.times.node, _ages(scan), half_life)
+    """include/f3l/kernels/decay.h says how an event is weighed."""
+    shared, times = scan.builder.shared, scan.times
+    half_life = scan.builder.constant(types.INT, node.param("half_life"))
+    periods = shared("period", INT, times.node, times, half_life)
+    terms = shared("weight", FLOAT, times.node, times, periods, half_life)
     if node.op == ".decayed_sum":
         values = scan.events(node.inputs[1], types.FLOAT)
-        terms = scan.builder.shared("multiply", FLOAT, values.node, values, terms)
-    return Measure("SUM", terms)
+        terms = shared("multiply", FLOAT, values.node, values, terms)
+    return Measure("DECAYED", terms, parameter=half_life, periods=periods)
 
 
 def _ages(scan: Scope) -> Value:
@@ -145,6 +155,7 @@ _RULES: dict[str, Callable[[Scope, Node], Measure]] = {
     **dict.fromkeys((".min", ".max", ".first", ".last", ".newest", ".mode"), _one_of),
     **dict.fromkeys((".since_first", ".since_last"), _since),
     **dict.fromkeys((".decayed_count", ".decayed_sum"), _decayed),
+    ".approx_count_distinct": _estimate,
     ".sum": _sum,
     ".median": _median,
     ".last_k": _last_k,

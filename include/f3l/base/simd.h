@@ -65,6 +65,7 @@ static inline Reals greater_of(Reals a, Reals b) { return _mm256_max_pd(a, b); }
 static inline Reals square_root(Reals reals) { return _mm256_sqrt_pd(reals); }
 static inline Reals load_pair_twice(const void *from) { return _mm256_broadcast_pd(from); }
 static inline Reals low_pair_twice(Reals reals) { return _mm256_permute2f128_pd(reals, reals, 0); }
+static inline bool any_of(Masks masks) { return _mm256_movemask_pd((Reals)masks); }
 static inline Reals join_halves(Reals low, Reals high) { return _mm256_blend_pd(low, high, 0xC); }
 
 /* A bit for each of 64 bytes. */
@@ -84,6 +85,7 @@ static inline Reals greater_of(Reals a, Reals b) { return choose(a > b, a, b); }
 static inline Reals square_root(Reals x) { return (Reals){sqrt(x[0]), sqrt(x[1]), sqrt(x[2]), sqrt(x[3])}; }
 static inline Reals low_pair_twice(Reals reals) { return (Reals){reals[0], reals[1], reals[0], reals[1]}; }
 static inline Reals load_pair_twice(const void *from) { return low_pair_twice(load(from)); }
+static inline bool any_of(Masks masks) { return masks[0] | masks[1] | masks[2] | masks[3]; }
 static inline Reals join_halves(Reals low, Reals high) { return (Reals){low[0], low[1], high[2], high[3]}; }
 
 static inline uint64_t bytes_equal(const uint8_t *bytes, uint8_t byte) {

@@ -166,6 +166,33 @@ static inline const Text *new_text(Arena *arena, const char *bytes, size_t lengt
     return write_text(allocate(arena, sizeof(Text) + length, _Alignof(Text)), bytes, length);
 }
 
+/* The value, with a copy of all that it points at. */
+static inline Value copy_value(Arena *arena, Kind kind, Value value);
+
+static inline Vector copy_items(Arena *arena, const Vector *items, size_t count) {
+    Vector copy = new_vector(arena, items->kind, count);
+    for (size_t at = 0; at < count; at++)
+        put(&copy, at, copy_value(arena, items->kind, value_at(items, at)));
+    copy.nulls = items->nulls ? copy.nulls : NULL;
+    return copy;
+}
+
+OUT_OF_LINE const Collection *copy_collection(Arena *arena, const Collection *given) {
+    Collection *copy = NEW(arena, Collection, 1);
+    *copy = (Collection){given->length, copy_items(arena, &given->items, given->length)};
+    if (given->keys.words)
+        copy->keys = copy_items(arena, &given->keys, given->length);
+    return copy;
+}
+
+static inline Value copy_value(Arena *arena, Kind kind, Value value) {
+    if (kind == KIND_TEXT && !value.null)
+        return text_value(new_text(arena, value.word.text->bytes, value.word.text->length));
+    if (kind == KIND_COLLECTION && !value.null)
+        return collection_value(copy_collection(arena, value.word.collection));
+    return value;
+}
+
 /* Of two words that are not null. Collections are the same only where they are one. */
 static inline bool same(Kind kind, Word a, Word b) {
     if (kind == KIND_TEXT)

@@ -63,23 +63,3 @@ static inline Reals log1p_of(Reals x) {
 }
 
 REAL_KERNEL(log1p, log1p_of(a))
-
-/* 0.5 ** halvings, as a power of two times the series of e^t for a small t. Below 2 ** -1000 it is 0. */
-static inline Reals halve(Reals halvings) {
-    Reals shifted = halvings + 0x1p52; /* its low bits are the nearest whole number */
-    Reals t = ((shifted - 0x1p52) - halvings) * LN_2, square = t * t;
-    Reals even = splat(1. / 479001600), odd = splat(1. / 6227020800);
-    static const double factorials[] = {39916800, 3628800, 362880, 40320, 5040, 720, 120, 24, 6, 2, 1, 1};
-#pragma GCC unroll 6
-    for (int term = 0; term < 12; term += 2) {
-        odd = odd * square + 1 / factorials[term];
-        even = even * square + 1 / factorials[term + 1];
-    }
-    return keep(halvings <= 1000, (Reals)((Bits)(even + t * odd) - ((Bits)shifted << 52)));
-}
-
-/* The weight of an age under a half-life. */
-REAL_KERNEL(decay, halve(a / b))
-
-/* Seconds from an event's time `b` to the request's `a`, which is later. Neither is null. */
-REAL_KERNEL(age, unsigned_to_reals((Bits)a - (Bits)b) / 1e9)

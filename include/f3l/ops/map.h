@@ -3,7 +3,7 @@
 
 #include "f3l/kernels/calendar.h"
 #include "f3l/kernels/collections.h"
-#include "f3l/kernels/floats.h"
+#include "f3l/kernels/decay.h"
 #include "f3l/kernels/hash.h"
 #include "f3l/kernels/text.h"
 #include "f3l/run.h"

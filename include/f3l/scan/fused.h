@@ -13,6 +13,7 @@ enum { HITS_AT_ONCE = sizeof(SomeHits) / sizeof(uint32_t) };
 /* Over the events from `near` to `far`. No event meets more than `most_hits` filters. */
 static void run_open_pass(Run *run, const Op_open_pass *op) {
     run->scan.pass = (Pass){
+        .first = run->scan.edges[op->near],
         .burst = run->scan.edges[op->near],
         .at = run->scan.edges[op->near],
         .end = run->scan.edges[op->far],
@@ -39,10 +40,13 @@ static void run_add_route(Run *run, const Op_add_route *op) {
     pass->routes[pass->route_count++] = (Route){joint, items_of(run, op->starts), items_of(run, op->cells)};
 }
 
-/* A column that the bank has no use for may be any vector. */
+/* A column that the bank has no use for may repeat another. */
 static void run_add_bank(Run *run, const Op_add_bank *op) {
     Bank *bank = run->scan.pass.banks + run->scan.pass.bank_count++;
-    *bank = (Bank){op->family, vectors_in(run, op->columns), op->columns.count, optional_ids(run, op->ids)};
+    const Measure **columns = NEW(run->scratch, const Measure *, op->columns.count);
+    for (size_t at = 0; at < op->columns.count; at++)
+        columns[at] = run->scan.measures + items_of(run, op->columns)[at];
+    *bank = (Bank){op->family, columns, op->columns.count};
     clear_bank(run, bank);
 }
 
@@ -73,11 +77,70 @@ static void run_advance(Run *run, const Op_advance *op) {
             hits = follow_route(pass->routes[route], pass->burst, pass->at, end, hits);
         assert(end <= pass->end && (size_t)(hits - pass->hits) <= BURST * pass->most_hits);
         for (size_t bank = 0; bank < pass->bank_count; bank++)
-            add_to_bank(pass->banks + bank, (Hits){pass->hits, hits - pass->hits});
+            add_to_bank(pass->banks + bank, pass->burst, (Hits){pass->hits, hits - pass->hits});
         pass->at = end;
         if (end == pass->burst + BURST)
             pass->burst = end;
     }
+}
+
+/* Goes over the pass's events again, for the cells that have a result to give. */
+ALWAYS_INLINE void drive_cells(const Accumulator *accumulator, const Measure *measure, const Pass *pass,
+                               const uint32_t *result_of_cell, size_t count, Word *out) {
+    char *states = NEW_LINES(measure->scratch, char, (count + 1) * accumulator->size);
+    for (size_t cell = 0; cell < pass->cell_count; cell++) {
+        if (result_of_cell[cell])
+            accumulator->start(measure, states + result_of_cell[cell] * accumulator->size);
+    }
+    for (size_t first = pass->first; first < pass->at; first += BURST) {
+        uint32_t *hits = pass->hits, *wanted = hits;
+        for (size_t route = 0; route < pass->route_count; route++)
+            hits = follow_route(pass->routes[route], first, first, smaller(first + BURST, pass->at), hits);
+        for (const uint32_t *hit = pass->hits; hit < hits; hit++) {
+            *wanted = *hit;
+            wanted += result_of_cell[*hit >> CELL_SHIFT] != 0;
+        }
+        for (const uint32_t *hit = pass->hits; hit < wanted; hit++) {
+            void *state = states + result_of_cell[*hit >> CELL_SHIFT] * accumulator->size;
+            accumulator->add(measure, state, first + (*hit & EVENT_MASK));
+        }
+    }
+    for (size_t cell = 0; cell < pass->cell_count; cell++) {
+        if (result_of_cell[cell])
+            out[result_of_cell[cell] - 1] =
+                accumulator->finish(measure, states + result_of_cell[cell] * accumulator->size).word;
+    }
+}
+
+/* Has the accumulator itself give the results that the bank doubts, and those of columns that fit no grid. */
+OUT_OF_LINE void settle(Run *run, const Op_read_cells *op, const Bank *bank, bool has_doubt) {
+    const Pass *pass = &run->scan.pass;
+    const uint32_t *places = items_of(run, op->places), words = words_of_cell(bank);
+    Word *out = run->slots + op->targets.first;
+    Mark mark = run->scratch->top;
+    uint32_t *by_column[SUMS_WORDS] = {0}; /* each cell's result, from 1 */
+    for (size_t at = 0; at < op->targets.count; at++) {
+        size_t cell = places[at] / words, column = places[at] % words;
+        if (bank->columns[column]->grid.fits && !(has_doubt && out[at].real == DOUBT))
+            continue;
+        if (!by_column[column])
+            by_column[column] = NEW_ZEROS(run->scratch, uint32_t, pass->cell_count);
+        assert(!by_column[column][cell]);
+        by_column[column][cell] = at + 1;
+    }
+    for (size_t column = 0; column < bank->column_count; column++) {
+        if (!by_column[column])
+            continue;
+        Measure wanted = *bank->columns[column];
+        wanted.statistic = op->statistic;
+        wanted.parameter = run->slots[op->parameter];
+#define DRIVE                                                                                                \
+    if (accumulator->twin)                                                                                   \
+    drive_cells(accumulator, measure, pass, by_column[column], op->targets.count, out)
+        WITH_ACCUMULATOR(&wanted)
+#undef DRIVE
+    }
+    rewind_to(run->scratch, mark);
 }
 
 /* One statistic of many cells, as they stand. */
@@ -87,7 +150,9 @@ static void run_read_cells(Run *run, const Op_read_cells *op) {
     Vector out = slots_from(run, op->targets.first, KIND_INT);
     if (bank->family != BANK_INTS) {
         double ddof = run->slots[op->parameter].integer;
-        emit_floats(bank, op->statistic, ddof, places, op->targets.count, out.words);
+        bool has_doubt = emit_floats(bank, op->statistic, ddof, places, op->targets.count, out.words);
+        if (RARELY(has_doubt || bank->has_misfit) && accumulator_of(op->statistic, KIND_FLOAT)->twin)
+            settle(run, op, bank, has_doubt);
         return;
     }
     for (size_t at = 0; at < op->targets.count; at++)

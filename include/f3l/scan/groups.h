@@ -1,8 +1,10 @@
 /* The drivers for groups of events: maps by `group_by`, and vectors over candidates' keys. An accumulator
-   that merges has a state for each group. Any other takes one group's events at a time. */
+   with small states that merge has one for each group. Any other takes one group's events at a time. */
 #pragma once
 
 #include "f3l/scan/series.h"
+
+ALWAYS_INLINE bool has_small_states(const Accumulator *it) { return it->merge && !it->is_large; }
 
 static inline bool is_lower(const void *unused, uint32_t a, uint32_t b) { return a < b; }
 
@@ -88,9 +90,9 @@ ALWAYS_INLINE Collection *map_by_states(const Accumulator *accumulator, const Me
 static Value map_of(Run *run, const Measure *measure, const uint32_t *events, size_t size) {
     Mark mark = run->scratch->top;
     Collection *map = NULL;
-    if (measure->groups->count < 1024 * (size + 1)) {
-#define DRIVE map = accumulator->merge ? map_by_states(accumulator, measure, events, size) : NULL
-        WITH_ACCUMULATOR(measure)
+    if (measure->groups->count < 64 * (size + 1)) {
+#define DRIVE map = has_small_states(accumulator) ? map_by_states(accumulator, measure, events, size) : NULL
+        WITH_QUICKEST(measure)
 #undef DRIVE
     }
     rewind_to(run->scratch, mark);
@@ -156,8 +158,10 @@ static void run_matched(Run *run, const Op_matched *op) {
     Vector *out = run->vectors + op->targets.first;
     Mark mark = run->scratch->top;
     bool merges = false;
-#define DRIVE if ((merges = accumulator->merge)) drive_lanes(accumulator, measure, lanes, windows, out)
-    WITH_ACCUMULATOR(measure)
+#define DRIVE                                                                                                \
+    if ((merges = has_small_states(accumulator)))                                                            \
+    drive_lanes(accumulator, measure, lanes, windows, out)
+    WITH_QUICKEST(measure)
 #undef DRIVE
     rewind_to(run->scratch, mark);
     for (size_t window = 0; !merges && window < windows.count; window++) {

@@ -28,17 +28,18 @@ typedef struct {
 
 typedef struct {
     Family family;
-    const Vector *const *columns; /* a multiple of SIMD_WIDTH */
+    const Measure *const
+        *columns; /* whose values the bank takes: a multiple of SIMD_WIDTH, or one for SEEN */
     size_t column_count;
-    const Ids *ids;
     Word *cells;
     Word *packed; /* the burst's values, event by event */
+    Word *newest; /* of MOMENTS */
     uint64_t *seen;
-    bool has_met_null;
+    bool has_met_null, has_misfit;
 } Bank;
 
 typedef struct {
-    size_t burst, at, end; /* events: where the packed ones start, the next, and past the last */
+    size_t first, burst, at, end; /* events: the first, the first packed, the next, and past the last */
     size_t cell_count, route_count, bank_count, most_hits;
     Route *routes;
     Bank *banks;

@@ -23,6 +23,7 @@ static inline Windows one_window(const uint32_t *events, const uint32_t *size) {
 ALWAYS_INLINE void drive_windows(const Accumulator *accumulator, const Measure *measure, Windows windows,
                                  const Vector out) {
     State state;
+    Mark mark = measure->scratch->top;
     if (!accumulator->of_list)
         accumulator->start(measure, &state);
     for (size_t window = 0, at = 0; window < windows.count; window++) {
@@ -35,12 +36,14 @@ ALWAYS_INLINE void drive_windows(const Accumulator *accumulator, const Measure *
             accumulator->add(measure, &state, windows.events[at]);
         put_finished(accumulator, measure, &state, &out, window);
     }
+    if (accumulator->is_large)
+        rewind_to(measure->scratch, mark);
 }
 
 /* Writes the statistic of each window to `out`, whatever the measure's groups. */
 static void aggregate(const Measure *given, Windows windows, const Vector *out) {
 #define DRIVE drive_windows(accumulator, measure, windows, *out)
-    WITH_ACCUMULATOR(given)
+    WITH_QUICKEST(given)
 #undef DRIVE
 }
 
@@ -48,17 +51,33 @@ static inline Ids *optional_ids(const Run *run, IdsIdList list) {
     return list.count ? run->scan.ids + items_of(run, list)[0] : NULL;
 }
 
-/* Defines a measure for the rest of the scan. Each list has one item or none. */
+static inline Vector optional_vector(const Run *run, VectorIdList list) {
+    return list.count ? run->vectors[items_of(run, list)[0]] : (Vector){0};
+}
+
+static inline Phase phase_of(Word time, int64_t half_life) {
+    int64_t period = period_of(time.integer, half_life);
+    return (Phase){period, weight_of((Bits){time.bits}, (Bits){period}, half_life)[0]};
+}
+
+/* Defines a measure for the rest of the scan. Each list has one item or none. A twin may take the events up
+   to the edge in `twin_reach`. */
 static void run_measure(Run *run, const Op_measure *op) {
-    run->scan.measures[op->target] = (Measure){
+    Measure *measure = run->scan.measures + op->target;
+    *measure = (Measure){
         .statistic = op->statistic,
         .kind = op->kind,
-        .values = op->values.count ? run->vectors[items_of(run, op->values)[0]] : (Vector){0},
+        .values = optional_vector(run, op->values),
         .ids = optional_ids(run, op->ids),
         .groups = optional_ids(run, op->groups),
         .parameter = run->slots[op->parameter],
         .is_whole = op->is_whole,
         .kept = run->kept,
         .scratch = run->scratch,
+        .periods = optional_vector(run, op->periods).words,
     };
+    if (op->periods.count)
+        measure->now = phase_of(run->slots[op->now], measure->parameter.integer);
+    if (op->twin_reach.count && accumulator_of(op->statistic, op->kind)->twin)
+        survey(measure, run->scan.edges[items_of(run, op->twin_reach)[0]], event_count(run));
 }

@@ -2,7 +2,6 @@
    range of the selection, and rows that have the same range share one aggregate. */
 #pragma once
 
-#include "f3l/scan/abreast.h"
 #include "f3l/scan/groups.h"
 #include "f3l/scan/tree.h"
 
@@ -107,12 +106,6 @@ static void run_sweep(Run *run, const Op_sweep *op) {
         const uint32_t *events = run->scan.selection.events;
         for (size_t range = 0; range < sweep.range_count; range++) {
             leave_if_stopped(run);
-            if (range % ABREAST == 0 && range + ABREAST <= sweep.range_count &&
-                aggregate_abreast(measure, events, sweep.starts + range, sweep.ends + range, most,
-                                  by_range.words + range)) {
-                range += ABREAST - 1;
-                continue;
-            }
             uint32_t start = sweep.starts[range], size = sweep.ends[range] - start;
             Vector out = from_row(by_range, range);
             if (size > most)

@@ -15,13 +15,13 @@ typedef struct {
     State *levels[MOST_LEVELS];
 } Tree;
 
-ALWAYS_INLINE bool has_tree(const Accumulator *it) { return it->merge && !it->of_list; }
+ALWAYS_INLINE bool has_tree(const Accumulator *it) { return it->merge && !it->of_list && !it->is_large; }
 
-/* A window of more selected events than this uses the tree. The contract sets it for sums that round. */
+/* A window of more selected events than this uses the tree. */
 static inline size_t most_taken_in_order(const Measure *given) {
     if (given->groups)
         return SIZE_MAX;
-#define DRIVE if (has_tree(accumulator)) return accumulator->rounds && !measure->is_whole ? 4096 : 128
+#define DRIVE if (has_tree(accumulator)) return 128
     WITH_ACCUMULATOR(given)
 #undef DRIVE
     return SIZE_MAX;

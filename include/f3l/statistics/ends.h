@@ -1,28 +1,48 @@
-/* The value at one end of the events: `first` and `last`, which pass over nulls, and `newest`. */
+/* Values at one end of the events: `first`, `last` and `last_k`, which pass over nulls, and `newest`. */
 #pragma once
 
-#include "f3l/statistics/accumulator.h"
+#include "f3l/statistics/holistic.h"
+
+/* The greater, the newer. */
+static inline int64_t recency_of(const Measure *measure, uint32_t event) {
+    return measure->times ? measure->times[event].integer : -(int64_t)event;
+}
 
 /* The best value so far, and its distance from the wanted end. */
 typedef struct {
     Word word;
-    uint32_t distance;
-    bool null;
+    int64_t distance;
+    bool null, is_taken;
 } End;
 
-#define NO_END ((End){{.real = NAN}, UINT32_MAX, true})
+#define NO_END ((End){{.real = NAN}, INT64_MAX, true})
 
 static inline void start_end(const Measure *measure, void *end) { *(End *)end = NO_END; }
 
-static inline void merge_ends(const Measure *measure, void *end, const void *other) {
-    *(End *)end = *(const End *)(((const End *)other)->distance < ((End *)end)->distance ? other : end);
+static inline void merge_ends(const Measure *measure, void *state, const void *given) {
+    End *end = state, other = *(const End *)given;
+    bool wins_ties = !end->is_taken || measure->is_late != (measure->statistic == STATISTIC_FIRST);
+    if (other.distance < end->distance || (other.distance == end->distance && other.is_taken && wins_ties)) {
+        other.word = owned(measure, (Value){other.word, other.null}).word;
+        *end = other;
+    }
+}
+
+static inline End end_at(const Measure *measure, uint32_t event) {
+    Value value = value_at(&measure->values, event);
+    int64_t recency = recency_of(measure, event);
+    if (value.null && measure->statistic != STATISTIC_NEWEST)
+        return NO_END;
+    return (End){value.word, measure->statistic == STATISTIC_FIRST ? recency : ~recency, value.null, true};
 }
 
 static inline void add_to_end(const Measure *measure, void *end, uint32_t event) {
-    Value value = value_at(&measure->values, event);
-    uint32_t distance = measure->statistic == STATISTIC_FIRST ? UINT32_MAX - 1 - event : event;
-    if (!value.null || measure->statistic == STATISTIC_NEWEST)
-        merge_ends(measure, end, &(End){value.word, distance, value.null});
+    merge_ends(measure, end, (End[]){end_at(measure, event)});
+}
+
+static inline bool remove_from_end(const Measure *measure, void *end, uint32_t event) {
+    End leaving = end_at(measure, event);
+    return !leaving.is_taken || leaving.distance != ((End *)end)->distance;
 }
 
 static inline Value finish_end(const Measure *measure, const void *end) {
@@ -33,15 +53,95 @@ static inline Reals finish_float_ends(const Measure *measure, const void *ends, 
     return EACH((const End *)ends, .word.real);
 }
 
-/* Adds from the wanted end, and only until one is taken. */
+/* Looks from the wanted end, and only until one is taken. */
 static inline Value end_of(const Measure *measure, const uint32_t *events, size_t size) {
     End end = NO_END;
-    for (size_t at = 0; at < size && end.distance == UINT32_MAX; at++)
-        add_to_end(measure, &end, events[measure->statistic == STATISTIC_FIRST ? size - 1 - at : at]);
+    for (size_t at = 0; at < size && !end.is_taken; at++)
+        end = end_at(measure, events[measure->statistic == STATISTIC_FIRST ? size - 1 - at : at]);
     return finish_end(measure, &end);
 }
 
-static const Accumulator END = {sizeof(End), start_end, add_to_end, merge_ends, .finish = finish_end,
+static const Accumulator END = {sizeof(End), start_end, add_to_end, merge_ends, remove_from_end, finish_end,
                                 .of_list = end_of};
-static const Accumulator FLOAT_END = {sizeof(End), start_end, add_to_end, merge_ends,
+static const Accumulator FLOAT_END = {sizeof(End), start_end, add_to_end, merge_ends, remove_from_end,
                                       .finish_floats = finish_float_ends, .of_list = end_of};
+
+typedef struct {
+    Word word;
+    int64_t recency;
+} Dated;
+
+/* The newest k values, newest first. */
+typedef struct {
+    Dated *items;
+    size_t length;
+} Latest;
+
+static inline void start_latest(const Measure *measure, void *latest) { *(Latest *)latest = (Latest){0}; }
+
+static inline void offer_dated(const Measure *measure, Latest *it, Dated item) {
+    size_t k = measure->parameter.bits, place = it->length, leaving = it->length;
+    while (place && (it->items[place - 1].recency < item.recency ||
+                     (it->items[place - 1].recency == item.recency && measure->is_late)))
+        place--;
+    for (size_t at = 0; measure->statistic == STATISTIC_LAST_K_DISTINCT && place < k && at < leaving; at++)
+        leaving = same(measure->values.kind, it->items[at].word, item.word) ? at : leaving;
+    if (place == k || leaving < place)
+        return;
+    if (leaving == k)
+        leaving--;
+    else if (leaving == it->length)
+        it->items = with_room(measure, it->items, it->length++, sizeof(Dated));
+    memmove(it->items + place + 1, it->items + place, (leaving - place) * sizeof(Dated));
+    it->items[place] = (Dated){owned(measure, word_value(item.word)).word, item.recency};
+}
+
+static inline void add_to_latest(const Measure *measure, void *latest, uint32_t event) {
+    if (!is_null(&measure->values, event))
+        offer_dated(measure, latest, (Dated){measure->values.words[event], recency_of(measure, event)});
+}
+
+static inline void merge_latest(const Measure *measure, void *latest, const void *other) {
+    for (size_t at = 0; at < ((const Latest *)other)->length; at++)
+        offer_dated(measure, latest, ((const Latest *)other)->items[at]);
+}
+
+static inline bool remove_from_latest(const Measure *measure, void *state, uint32_t event) {
+    const Latest *it = state;
+    return is_null(&measure->values, event) || recency_of(measure, event) < it->items[it->length - 1].recency;
+}
+
+static inline Value finish_latest(const Measure *measure, const void *state) {
+    const Latest *it = state;
+    Collection *list = new_list(measure->kept, measure->values.kind, it->length);
+    list->items.nulls = NULL;
+    for (size_t at = 0; at < it->length; at++)
+        list->items.words[at] = it->items[at].word;
+    return collection_value(list);
+}
+
+static inline Value newest_values(const Measure *measure, const uint32_t *events, size_t size) {
+    const Vector values = measure->values;
+    size_t k = smaller(measure->parameter.bits, size), length = 0;
+    Collection *list = new_list(measure->kept, values.kind, k);
+    Word *words = list->items.words;
+    Ids *ids = measure->ids;
+    uint32_t stamp = ids ? new_stamp(ids) : 0;
+    for (size_t at = 0; at < size && length < k; at++) {
+        words[length] = values.words[events[at]];
+        if (ids) {
+            uint32_t *seen = ids->stamps + ids->of_event[events[at]];
+            length += *seen != stamp;
+            *seen = stamp;
+        } else {
+            length += !is_null(&values, events[at]);
+        }
+    }
+    list->length = length;
+    list->items.nulls = NULL;
+    return collection_value(list);
+}
+
+static const Accumulator LATEST = {
+    sizeof(Latest),           start_latest,    add_to_latest, merge_latest, remove_from_latest, finish_latest,
+    .of_list = newest_values, .is_large = true};

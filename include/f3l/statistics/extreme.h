@@ -15,8 +15,12 @@ static inline void offer_float(const Measure *measure, void *best, uint32_t even
     merge_floats(measure, best, measure->values.words + event);
 }
 
+static inline bool is_not_best_float(const Measure *measure, void *best, uint32_t event) {
+    return measure->values.words[event].real != *(double *)best;
+}
+
 static const Accumulator FLOAT_EXTREME = {sizeof(double), start_float, offer_float, merge_floats,
-                                          .finish_floats = finish_as_is};
+                                          is_not_best_float, .finish_floats = finish_as_is};
 
 static inline void start_value(const Measure *measure, void *best) { *(Value *)best = NULL_VALUE; }
 
@@ -24,14 +28,19 @@ static inline void merge_values(const Measure *measure, void *state, const void 
     Value best = *(Value *)state, value = *(const Value *)other;
     bool is_max = measure->statistic == STATISTIC_MAX;
     if (!value.null && (best.null || (compare(measure->kind, best.word, value.word) > 0) != is_max))
-        *(Value *)state = value;
+        *(Value *)state = owned(measure, value);
 }
 
 static inline void offer_value(const Measure *measure, void *best, uint32_t event) {
     merge_values(measure, best, (Value[]){value_at(&measure->values, event)});
 }
 
+static inline bool is_not_best(const Measure *measure, void *best, uint32_t event) {
+    Value value = value_at(&measure->values, event);
+    return value.null || !same(measure->kind, value.word, ((Value *)best)->word);
+}
+
 static inline Value finish_value(const Measure *measure, const void *best) { return *(const Value *)best; }
 
-static const Accumulator EXTREME = {sizeof(Value), start_value, offer_value, merge_values,
-                                    .finish = finish_value};
+static const Accumulator EXTREME = {sizeof(Value), start_value, offer_value, merge_values, is_not_best,
+                                    finish_value};

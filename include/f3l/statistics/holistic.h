@@ -33,25 +33,44 @@ static inline Value finish_distinct(const Measure *measure, const void *state) {
     return real_value(((const Distinct *)state)->count);
 }
 
-static inline Value quantile_of(const Measure *measure, const uint32_t *events, size_t size) {
+/* Where a quantile lies among so many ascending values. */
+static inline double position_of(const Measure *measure, size_t count) {
+    return measure->parameter.real * (count - 1);
+}
+
+/* Values, with none above the one at `rank` in front of it, and none below it behind. */
+typedef struct {
+    const double *reals;
+    size_t count, rank;
+} Ranked;
+
+/* Those that are not null, around the quantile's rank. They last until `scratch` is next used. */
+static inline Ranked ranked_values(const Measure *measure, const uint32_t *events, size_t size) {
     Mark mark = measure->scratch->top;
     double *reals = NEW(measure->scratch, double, size + 1);
-    rewind_to(measure->scratch, mark); /* nothing is allocated while they are in use */
+    rewind_to(measure->scratch, mark);
     size_t count = 0;
     for (size_t at = 0; at < size; at++) {
         reals[count] = measure->values.words[events[at]].real;
         count += !isnan(reals[count]);
     }
-    if (!count)
-        return NULL_VALUE;
-    double position = measure->parameter.real * (count - 1), next = INFINITY;
-    size_t rank = (size_t)position;
+    size_t rank = count ? (size_t)position_of(measure, count) : 0;
     select_rank(reals, count, rank);
-    if (position == rank)
-        return real_value(reals[rank]);
-    for (size_t at = rank + 1; at < count; at++)
-        next = reals[at] < next ? reals[at] : next;
-    return real_value(next == reals[rank] ? next : reals[rank] + (next - reals[rank]) * (position - rank));
+    return (Ranked){reals, count, rank};
+}
+
+static inline double interpolated(double low, double high, double share) {
+    return !share || low == high ? low : low + (high - low) * share;
+}
+
+static inline Value quantile_of(const Measure *measure, const uint32_t *events, size_t size) {
+    Ranked it = ranked_values(measure, events, size);
+    if (!it.count)
+        return NULL_VALUE;
+    double share = position_of(measure, it.count) - it.rank, next = INFINITY;
+    for (size_t at = it.rank + 1; share && at < it.count; at++)
+        next = it.reals[at] < next ? it.reals[at] : next;
+    return real_value(interpolated(it.reals[it.rank], next, share));
 }
 
 /* Tallies the events by id, and lists the ids that occur. The caller clears their tallies. */
@@ -120,30 +139,7 @@ static inline Value most_frequent(const Measure *measure, const uint32_t *events
     return collection_value(list);
 }
 
-static inline Value newest_values(const Measure *measure, const uint32_t *events, size_t size) {
-    const Vector values = measure->values;
-    size_t k = smaller(measure->parameter.bits, size), length = 0;
-    Collection *list = new_list(measure->kept, values.kind, k);
-    Word *words = list->items.words;
-    Ids *ids = measure->ids;
-    uint32_t stamp = ids ? new_stamp(ids) : 0;
-    for (size_t at = 0; at < size && length < k; at++) {
-        words[length] = values.words[events[at]];
-        if (ids) {
-            uint32_t *seen = ids->stamps + ids->of_event[events[at]];
-            length += *seen != stamp;
-            *seen = stamp;
-        } else {
-            length += !is_null(&values, events[at]);
-        }
-    }
-    list->length = length;
-    list->items.nulls = NULL;
-    return collection_value(list);
-}
-
 static const Accumulator DISTINCT = {sizeof(Distinct), start_distinct, add_to_distinct,
                                      .finish = finish_distinct};
 static const Accumulator QUANTILE = {.of_list = quantile_of};
 static const Accumulator MOST_FREQUENT = {.of_list = most_frequent};
-static const Accumulator NEWEST_VALUES = {.of_list = newest_values};

@@ -1,0 +1,60 @@
+/* Weights that halve with age. They are measured against a grid of half-lives that starts in 1970, and not
+   against the request's time, so an event's weight is the same in every request. */
+#pragma once
+
+#include "f3l/kernels/floats.h"
+
+/* 0.5 ** halvings, for 0 to 1 halvings: a power of two times the series of e^t for a small t. */
+static inline Reals halve(Reals halvings) {
+    Reals shifted = halvings + 0x1p52; /* its low bits are the nearest whole number */
+    Reals t = ((shifted - 0x1p52) - halvings) * LN_2, square = t * t;
+    Reals even = splat(1. / 479001600), odd = splat(1. / 6227020800);
+    static const double factorials[] = {39916800, 3628800, 362880, 40320, 5040, 720, 120, 24, 6, 2, 1, 1};
+#pragma GCC unroll 6
+    for (int term = 0; term < 12; term += 2) {
+        odd = odd * square + 1 / factorials[term];
+        even = even * square + 1 / factorials[term + 1];
+    }
+    return (Reals)((Bits)(even + t * odd) - ((Bits)shifted << 52));
+}
+
+/* time / half_life, rounded up. */
+static inline int64_t period_of(int64_t time, int64_t half_life) {
+    return time / half_life + (time % half_life > 0);
+}
+
+/* From above 0.5 to 1: what a time weighs at the end of its period. */
+static inline Reals weight_of(Bits times, Bits periods, int64_t half_life) {
+    return halve(unsigned_to_reals(periods * (uint64_t)half_life - times) / (double)half_life);
+}
+
+/* Of times that are not null, under one half-life. Floats find the period or the one before, unless
+   half-lives are so short that there are too many. */
+static void kernel_period(const Call *call) {
+    const Word *times = call->operands[0]->words;
+    int64_t half_life = call->count ? call->operands[1]->words->integer : 1;
+    Word *out = call->out->words;
+    for (size_t at = 0; half_life < 1 << 16 && at < call->count; at++)
+        out[at].integer = period_of(times[at].integer, half_life);
+    for (size_t at = 0, count = call->count; half_life >= 1 << 16 && at < count; at += SIMD_WIDTH) {
+        Bits time = (Bits)load(times + at);
+        Reals near = (unsigned_to_reals(time ^ 1ull << 63) - 0x1p63) * (1 / (double)half_life);
+        Bits period = (Bits)(near + 0x1.8p52) - (Bits)splat(0x1.8p52);
+        store(out + at, (Reals)(period - (Bits)((Masks)(period * (uint64_t)half_life - time) < 0)));
+    }
+    memset(call->out->nulls, 0, call->count);
+}
+
+/* Of times, their periods and the half-life. */
+static void kernel_weight(const Call *call) {
+    const Word *times = call->operands[0]->words, *periods = call->operands[1]->words;
+    int64_t half_life = call->count ? call->operands[2]->words->integer : 1;
+    Word *out = call->out->words;
+    for (size_t at = 0, count = call->count; at < count; at += SIMD_WIDTH)
+        store(out + at, weight_of((Bits)load(times + at), (Bits)load(periods + at), half_life));
+}
+
+static inline Reals seconds_since(Bits now, Bits times) { return unsigned_to_reals(now - times) / 1e9; }
+
+/* Seconds from an event's time `b` to the request's `a`, which is later. Neither is null. */
+REAL_KERNEL(age, seconds_since((Bits)a, (Bits)b))
