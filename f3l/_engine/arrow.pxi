@@ -9,14 +9,18 @@ cdef Column read_slice(c.Slice rows, Type wanted, Memory memory, Memory contents
     return column if succeeded(status) else None
 
 
-def read_array(array, Type wanted not None, Memory memory not None, Memory contents not None):
+cdef Column read_exported(object array, Type wanted, Memory memory, Memory contents):
     schema_capsule, array_capsule = array.__arrow_c_array__()  # each releases its own when it goes
     cdef c.Slice rows
     rows.schema = <c.ArrowSchema *>PyCapsule_GetPointer(schema_capsule, "arrow_schema")
     rows.array = <c.ArrowArray *>PyCapsule_GetPointer(array_capsule, "arrow_array")
     rows.first = rows.array.offset
     rows.count = rows.array.length
-    column = read_slice(rows, wanted, memory, contents)
+    return read_slice(rows, wanted, memory, contents)
+
+
+def read_array(array, Type wanted not None, Memory memory not None, Memory contents not None):
+    column = read_exported(array, wanted, memory, contents)
     if column is None:
         raise TypeError(f"this array is not in the canonical layout of {wanted.name}")
     return column

@@ -1,9 +1,11 @@
 from array import array
+from collections.abc import Iterable
 from typing import Any, final
 
 import numpy as np
 import numpy.typing as npt
 
+_Declared = tuple[str, str]
 _Ints = npt.NDArray[np.int64]
 _Floats = npt.NDArray[np.floating[Any]]
 
@@ -52,6 +54,18 @@ class Batch:
 def open_batch(table: Any) -> Batch | None:
     """None unless the table's stream is exactly one record batch. It uses the stream up."""
 
+def plain_scalars(table: Batch | dict[str, Any], columns: Iterable[_Declared]) -> dict[_Declared, Column]:
+    """Those of the columns that plainly hold scalars of their type. A dict has lists and Arrow arrays."""
+
+def join_scalars(columns: list[Column], memory: Memory, scratch: Memory) -> Column:
+    """End to end, in a column that points at nothing of theirs."""
+
+def join_common(tables: list[dict[_Declared, Any]]) -> dict[_Declared, Column]:
+    """`join_scalars` for each column that all have as a `Column`."""
+
+def export_scalars(column: Column) -> tuple[Any, ...]:
+    """A mask of nulls, and then the numbers, or the offsets and bytes of texts. Bools come as floats."""
+
 @final
 class Segment:
     def __init__(
@@ -62,14 +76,22 @@ class Segment:
     def key_starts(self) -> _Ints:
         """Where each key starts in that order, and then the count."""
     def arrange(self, given: Column, memory: Memory, scratch: Memory, is_stored: bool) -> Column: ...
+    def arrange_held(
+        self, held: dict[_Declared, Any], columns: Iterable[_Declared], arranged: dict[_Declared, Any]
+    ) -> None:
+        """Adds to `arranged`, as stored, each of the columns that it lacks and `held` has as a `Column`."""
     def take(self, given: Column, first: int, count: int, memory: Memory) -> Column:
         """Part of what `arrange` gives."""
 
 @final
-class View:
+class Part:
     def __init__(
-        self, parts: list[tuple[Segment, Column | None, list[Column | None]]], memory: Memory
-    ) -> None:
+        self, segment: Segment, times: Column | None, columns: list[Column | None], memory: Memory
+    ) -> None: ...
+
+@final
+class View:
+    def __init__(self, parts: list[Part], memory: Memory) -> None:
         """A column that failed is None in every part."""
 
 def plain_view(

@@ -7,10 +7,15 @@ cdef extern from "f3l/base/arena.h" nogil:
     ctypedef enum Status:
         DONE, UNSUPPORTED, NO_MEMORY
 
+    ctypedef struct Mark:
+        pass
+
     ctypedef struct Arena:
+        Mark top
         size_t size
 
     void *try_allocate(Arena *arena, size_t size, size_t alignment)
+    void rewind_to(Arena *arena, Mark mark)
     void reset_arena(Arena *arena, size_t most_kept)
     void free_arena(Arena *arena)
     size_t round_up(size_t size, size_t power_of_two)
@@ -101,6 +106,15 @@ cdef extern from "f3l/data/arrow.h" nogil:
 
     Slice child_slice(Slice parent, size_t child, size_t first, size_t count)
     Status read_arrow(Arena *arena, Arena *contents, Slice slice, Type type, Vector *vector)
+
+
+cdef extern from "f3l/data/join.h" nogil:
+    ctypedef struct Piece:
+        const Vector *vector
+        size_t count
+
+    Status join_pieces(Arena *arena, Arena *scratch, const Piece *pieces, size_t piece_count, size_t count,
+                       Vector *joined)
 
 
 cdef extern from "f3l/data/segment.h" nogil:

@@ -48,6 +48,15 @@ cdef class Segment:
     def arrange(self, Column given not None, Memory memory not None, Memory scratch not None, bint is_stored):
         return self.gather(given, 0, given.count, memory, scratch, is_stored)
 
+    def arrange_held(self, dict held not None, columns, dict arranged not None):
+        cdef Memory memory = Memory.__new__(Memory), scratch = Memory.__new__(Memory)
+        cdef c.Mark empty = scratch.arena.top
+        for declared in columns:
+            given = held.get(declared)
+            if type(given) is Column and declared not in arranged:
+                arranged[declared] = self.gather(given, 0, (<Column>given).count, memory, scratch, True)
+                c.rewind_to(&scratch.arena, empty)
+
     def take(self, Column given not None, size_t first, size_t count, Memory memory not None):
         return self.gather(given, first, count, memory, memory, False)
 
@@ -68,34 +77,45 @@ cdef class Segment:
 
 @cython.final
 @cython.no_gc
+cdef class Part:
+    """A segment with its times and the columns that a plan reads."""
+
+    cdef c.Part events
+    cdef tuple owners
+
+    def __init__(self, Segment segment not None, Column times, list columns not None, Memory memory not None):
+        cdef c.Vector *vector = <c.Vector *>memory.allocate(len(columns) * sizeof(c.Vector), 8)
+        cdef Column column
+        self.owners = segment, times, columns, memory
+        self.events.segment = &segment.events
+        self.events.times = NULL if times is None else times.vector.words
+        self.events.columns = vector
+        for column in columns:
+            if column is None:
+                memset(vector, 0, sizeof(c.Vector))
+            else:
+                vector[0] = column.vector
+            vector += 1
+
+
+@cython.final
+@cython.no_gc
 cdef class View:
-    """Segments, oldest first, each with its times and the columns that a plan reads."""
+    """Parts, oldest first."""
 
     cdef c.View events
     cdef list parts
     cdef Memory memory
 
-    def __init__(self, list parts, Memory memory not None):
-        cdef c.Part *part = <c.Part *>memory.allocate(len(parts) * sizeof(c.Part), 8)
-        cdef c.Vector *vector
-        cdef Segment segment
-        cdef Column times, column
+    def __init__(self, list parts not None, Memory memory not None):
+        cdef c.Part *to = <c.Part *>memory.allocate(len(parts) * sizeof(c.Part), 8)
         self.parts = parts
         self.memory = memory
         self.events.count = len(parts)
-        self.events.parts = part
-        for segment, times, columns in parts:
-            vector = <c.Vector *>memory.allocate(len(columns) * sizeof(c.Vector), 8)
-            part.segment = &segment.events
-            part.times = NULL if times is None else times.vector.words
-            part.columns = vector
-            part += 1
-            for column in columns:
-                if column is None:
-                    memset(vector, 0, sizeof(c.Vector))
-                else:
-                    vector[0] = column.vector
-                vector += 1
+        self.events.parts = to
+        for part in parts:
+            to[0] = (<Part?>part).events
+            to += 1
 
 
 cdef Column read_plain(object table, tuple declared, Memory memory):
@@ -118,4 +138,4 @@ def plain_view(table, size_t count, tuple keys, tuple at, tuple columns, Memory 
     cdef Segment segment = Segment(given[:len(keys)], times, count, memory, memory)
     arranged = [segment.gather(column, 0, count, memory, memory, False) for column in given[len(keys):]]
     times = None if times is None else segment.gather(times, 0, count, memory, memory, False)
-    return View([(segment, times, arranged)], memory)
+    return View([Part(segment, times, arranged, memory)], memory)

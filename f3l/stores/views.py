@@ -97,10 +97,11 @@ def view_of(parts: Sequence[tuple[Columns, Arranged]], wanted: Wanted, memory: c
         at: it for columns in reversed(laid_out) for at, it in enumerate(columns) if isinstance(it, str)
     }
     native = [
-        (
+        core.Part(
             arranged.segment,
             arranged.times,
             [None if isinstance(it, str) or at in failures else it for at, it in enumerate(columns)],
+            memory,
         )
         for (_, arranged), columns in zip(parts, laid_out, strict=True)
     ]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,10 @@ from f3l.tables.convert import scalars
 from f3l.tables.convert.arrays import from_arrow
 from f3l.tables.convert.objects import from_objects, plain
 from f3l.tables.mismatch import Unfit
+from f3l.tables.packed import FLAT_TYPES, Packed, pack
 from f3l.tables.table import Column, Rows, Table, pick
 
-_IMMUTABLE = {type(None), bool, int, float, str}
+_IMMUTABLE = {type(None), bool, int, float, str, datetime}
 _ARROW_UNITS = ("s", "ms", "us", "ns")
 
 
@@ -37,6 +39,29 @@ class ArrowColumn(Column):
     def select(self, rows: Rows) -> Column:
         return ArrowColumn(pick(self._array, rows))
 
+    def plain(self) -> pa.Array | None:
+        array = self._array
+        is_whole = isinstance(array, pa.Array) or array.num_chunks == 1
+        return self.raw() if is_whole and array.type.id in FLAT_TYPES else None
+
+
+class _PackedColumns(Sequence[Column]):
+    """Made whenever they are asked for, since a store keeps many tables and seldom reads one again."""
+
+    __slots__ = ("_packed",)
+
+    def __init__(self, packed: Packed) -> None:
+        self._packed = packed
+
+    def __len__(self) -> int:
+        return len(self._packed.header.names)
+
+    def __getitem__(self, position: Any) -> Any:
+        return ArrowColumn(self._packed.unpacked().column(position))
+
+    def __iter__(self) -> Iterator[Column]:
+        return map(ArrowColumn, self._packed.unpacked().columns)
+
 
 class ObjectColumn(Column):
     def __init__(self, values: Sequence[Any]) -> None:
@@ -51,6 +76,9 @@ class ObjectColumn(Column):
 
     def select(self, rows: Rows) -> Column:
         return ObjectColumn([self._values[row] for row in rows])
+
+    def plain(self) -> list[Any] | None:
+        return self._values if type(self._values) is list else None
 
 
 class _RefusedColumn(Column):
@@ -68,6 +96,8 @@ class _RefusedColumn(Column):
 
 def from_memory(source: object, label: str, keep: bool) -> Table:
     """With `keep`, the table shares no memory that the caller can change."""
+    if isinstance(source, pa.Table | pa.RecordBatch):
+        return _from_arrow(source, label, keep)
     if isinstance(source, Mapping):
         return _from_columns(list(source.items()), label, keep)
     if isinstance(source, list | tuple):
@@ -80,7 +110,12 @@ def from_memory(source: object, label: str, keep: bool) -> Table:
         return _from_columns([(series.name, series) for series in frame.get_columns()], label, keep)
     if isinstance(source, np.ndarray) and source.dtype.names and source.ndim == 1:
         return _from_columns([(name, source[name]) for name in source.dtype.names], label, keep)
-    arrow = source if isinstance(source, pa.Table | pa.RecordBatch) else _import(source, label)
+    return _from_arrow(_import(source, label), label, keep)
+
+
+def _from_arrow(arrow: pa.Table | pa.RecordBatch, label: str, keep: bool) -> Table:
+    if keep and (packed := pack(arrow)) is not None:
+        return Table(label, packed.header.names, _PackedColumns(packed), arrow.num_rows)
     columns = [_arrow_column(array, keep) for array in arrow.columns]
     return Table(label, arrow.schema.names, columns, arrow.num_rows)
 
@@ -116,11 +151,11 @@ def _pandas_columns(frame: Any) -> list[tuple[Any, Any]]:
 
 
 def _from_records(records: Sequence[Any], label: str, keep: bool) -> Table:
-    names: dict[Any, None] = {}
+    names: dict[Any, Any] = {}  # only the keys matter
     for number, record in enumerate(records, 1):
-        if not isinstance(record, Mapping):
+        if type(record) is not dict and not isinstance(record, Mapping):
             raise InputError(f"{label}, row {number}: a row must be a dict, not {type(record).__name__}")
-        names.update(dict.fromkeys(record))
+        names.update(record if type(record) is dict else dict.fromkeys(record))
     columns = [(name, [record.get(name) for record in records]) for name in names]
     return _from_columns(columns, label, keep, len(records))
 

@@ -60,6 +60,12 @@ class Reader:
         return self._table
 
 
+def plain_form(given: object, table: Table) -> core.Batch | dict[str, Any]:
+    """The table that was made of `given`, for `core.plain_scalars`. A batch is quicker than its columns."""
+    batch = _open(given) if type(given) in (pa.Table, pa.RecordBatch) else None
+    return table.plain() if batch is None else batch
+
+
 def _common_length(columns: dict[Any, Any]) -> int | None:
     common = None
     for values in columns.values():

@@ -35,6 +35,10 @@ class Column(ABC):
         """Some rows, or None where how a value reads depends on the whole column."""
         return None
 
+    def plain(self) -> list[Any] | pa.Array | None:
+        """The values, where the core may be able to read them by itself."""
+        return None
+
 
 def row_number(index: int) -> str:
     return f"row {index + 1}"
@@ -90,6 +94,12 @@ class Table:
     def raw(self, name: str) -> pa.Array:
         """The column as it was given. Raises `Mismatch` where Arrow can't hold it."""
         return self.read(name, None)
+
+    def plain(self) -> dict[str, Any]:
+        """Each column's `plain`, by name."""
+        if self._rows is not None or len(set(self.names)) < len(self.names):
+            return {}
+        return {name: column.plain() for name, column in zip(self.names, self._columns, strict=True)}
 
     def slice(self, start: int, length: int) -> Table:
         return self._with_rows(self._all_rows()[start : start + length])

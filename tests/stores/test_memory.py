@@ -84,8 +84,8 @@ def test_appends_lay_out_few_events_again_and_requests_none(monkeypatch):
         before = len(laid_out)
         assert served(engine)["n"] == 10_000 + count
         assert len(laid_out) == before
-    assert sum(laid_out) < 256 * 10
-    assert len(store._shelf.snapshot["ads"]) <= 9
+    assert sum(laid_out) < 256 * 16
+    assert len(store._shelf.snapshot["ads"]) <= 4
 
 
 def test_queries_alone_let_a_wrapped_store_drop_old_events():

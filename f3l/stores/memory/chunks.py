@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -10,30 +10,56 @@ import pyarrow.compute as pc
 
 from f3l._engine import core
 from f3l.base.limits import INT_MIN
+from f3l.graph import types
 from f3l.graph.analysis import Declared
 from f3l.stores.erasure import Flags, copy_of
+from f3l.stores.memory.reads import Read
 from f3l.stores.protocol import Query
 from f3l.stores.views import Arranged, Layout, Untimed, ticks_of
 from f3l.tables.convert import canonical
 from f3l.tables.intake import Table
 from f3l.tables.mismatch import Mismatch
+from f3l.tables.reader import plain_form
 from f3l.tables.table import Rows
 
 _SMALL_TABLE = 4096  # rows: converting fewer costs mostly a fixed amount
+_SMALL_CHUNK = 32_768  # rows: laying fewer out again takes a few milliseconds at most
 
 
 class Chunk:
-    """Tables that were appended one after another."""
+    """Tables that were appended one after another.
+
+    Where they are small, it keeps each column that was converted, so that no merge converts each table
+    again. Scalars that the core has read are kept as its columns, and the rest as canonical arrays.
+    """
 
     def __init__(self, tables: Sequence[Table], halves: Sequence[Chunk] = ()) -> None:
         self.tables = tuple(tables)
-        self.rows = sum(table.num_rows for table in tables)
+        self.rows = sum([it.rows for it in halves] or [table.num_rows for table in tables])
         self.layouts: dict[Layout, Arranged | Mismatch] = {}
+        self.parts: dict[str, core.Part] = {}  # by the name of a read
         self._halves = halves
-        self._typed: dict[Declared, pa.Array] = {}
+        self._is_small = self.rows < _SMALL_TABLE * len(tables)
+        self._typed: dict[Declared, core.Column | pa.Array] = {}
+        if halves and self._is_small:
+            self._typed |= core.join_common([half._typed for half in halves])  # noqa: SLF001
+
+    def read_plainly(self, given: object, columns: Iterable[Declared]) -> None:
+        """Of a chunk of one table, which was made of `given`: converts in one call all that the core can."""
+        if self.rows and self._is_small:
+            self._typed |= core.plain_scalars(plain_form(given, self.tables[0]), columns)
 
     def read(self, name: str, declared: str, memory: core.Memory, contents: core.Memory) -> core.Column:
-        return core.read_array(self.column((name, declared)), core.type_of(declared), memory, contents)
+        column = name, declared
+        if isinstance(held := self._typed.get(column), core.Column):
+            return held
+        array, type_ = self.column(column), core.type_of(declared)
+        if not self._is_small or types.value_type(declared) not in types.SCALARS:
+            return core.read_array(array, type_, memory, contents)
+        scratch = core.Memory()  # which takes what reading leaves behind
+        held = core.join_scalars([core.read_array(array, type_, scratch, scratch)], core.Memory(), scratch)
+        self._typed[column] = held
+        return held
 
     def place_of(self, row: int) -> str:
         for table in self.tables:
@@ -49,6 +75,23 @@ class Chunk:
             except Mismatch as mismatch:
                 self.layouts[layout] = (Untimed if isinstance(mismatch, Untimed) else Mismatch)(str(mismatch))
         return self.layouts[layout]
+
+    def part(self, read: Read) -> core.Part | None:
+        """None where the layout or a column fails. The columns after that one may not be laid out."""
+        if (part := self.parts.get(read.name)) is not None:
+            return part
+        arranged, wanted = self.arranged(read.wanted.layout), read.wanted.columns
+        if isinstance(arranged, Mismatch):
+            return None
+        arranged.segment.arrange_held(self._typed, wanted, arranged.columns)
+        columns: list[core.Column | None] = []
+        for declared in wanted:
+            column = arranged.columns.get(declared) or arranged.column(self, declared)
+            if isinstance(column, str):
+                return None
+            columns.append(column)
+        part = self.parts[read.name] = core.Part(arranged.segment, arranged.times, columns, core.Memory())
+        return part
 
     def rows_for(self, query: Query) -> Rows:
         """Those of the query's keys and span, in order. Raises `Mismatch` for a bad key or time."""
@@ -72,8 +115,11 @@ class Chunk:
         for layout, theirs in list(other.layouts.items()):
             ours = self.arranged(layout)
             if isinstance(ours, Arranged) and isinstance(theirs, Arranged):
-                for column in list(theirs.columns):
-                    ours.column(self, column)
+                columns = list(theirs.columns)
+                ours.segment.arrange_held(self._typed, columns, ours.columns)
+                for column in columns:
+                    if column not in ours.columns:
+                        ours.column(self, column)
         self._halves = ()
 
     def without(self, dropped: Flags) -> Chunk:
@@ -90,22 +136,33 @@ class Chunk:
             if not flags.all()
         ]
         chunk = Chunk(tables)
-        chunk._typed = {column: array.filter(~dropped) for column, array in list(self._typed.items())}
+        chunk._typed = {column: self.column(column).filter(~dropped) for column in list(self._typed)}
         chunk.lay_out_like(self)
         return chunk
 
     def column(self, column: Declared) -> pa.Array:
-        """Kept where the tables are small, so that no merge converts each of them again."""
+        """The canonical array. Raises `Mismatch`."""
         array = self._typed.get(column)
+        if isinstance(array, core.Column):
+            return _canonical(array, column[1])
         if array is None:
             halves = self._halves
             parts = [half.column(column) for half in halves] or [
                 table.column(*column) for table in self.tables
             ]
             array = canonical.join(parts, column[1])
-            if self.rows < _SMALL_TABLE * len(self.tables):
-                self._typed[column] = array
+            if self._is_small:
+                self._typed.setdefault(column, array)
         return array
+
+
+def _canonical(scalars: core.Column, declared: str) -> pa.Array:
+    nulls, *values = core.export_scalars(scalars)
+    mask, type_ = nulls if nulls.any() else None, canonical.arrow_type(declared)
+    if type_ != canonical.STR:
+        return pa.array(values[0] == 1 if type_ == canonical.BOOL else values[0], mask=mask).view(type_)
+    validity = None if mask is None else pa.py_buffer(np.packbits(~mask, bitorder="little"))
+    return pa.Array.from_buffers(type_, len(nulls), [validity, *map(pa.py_buffer, values)])
 
 
 def _comparable(keys: pa.Array) -> pa.Array:
@@ -116,14 +173,17 @@ def _comparable(keys: pa.Array) -> pa.Array:
 
 
 def with_appended(chunks: tuple[Chunk, ...], new: Chunk) -> tuple[Chunk, ...]:
-    """Each chunk stays over twice the size of the next: there are few, and no event is merged often."""
+    """Each chunk stays over twice the size of the next, so that there are few and no event is merged often.
+
+    A small one stays over eight times the size: a request pays for each chunk, however little it holds.
+    """
     kept, rows = len(chunks), new.rows
-    while kept and chunks[kept - 1].rows <= 2 * rows:
+    while kept and chunks[kept - 1].rows <= max(2 * rows, min(8 * rows, _SMALL_CHUNK)):
         kept -= 1
         rows += chunks[kept].rows
     if kept == len(chunks):
         return (*chunks, new)
     halves = [chunk for chunk in (*chunks[kept:], new) if chunk.rows]
-    merged = Chunk([table for half in halves for table in half.tables], halves)
+    merged = Chunk(sum([half.tables for half in halves], ()), halves)
     merged.lay_out_like(new)
     return (*chunks[:kept], merged)

@@ -23,6 +23,7 @@ from f3l.stores.definition import checked_name
 from f3l.stores.erasure import Flags, matching, typed_key
 from f3l.stores.feed import Bounds, Feed, feed_of, together
 from f3l.stores.memory.chunks import Chunk, with_appended
+from f3l.stores.memory.reads import Read, read_of
 from f3l.stores.protocol import Query, StoreError
 from f3l.stores.retention import GRACE, Retention, checked, nanoseconds
 from f3l.stores.views import Bound, Untimed, Wanted, view_of
@@ -47,13 +48,15 @@ class MemoryFeed(Feed):
 
     def __init__(self, store: MemoryStore, wanted: Sequence[Wanted], shelf: Shelf) -> None:
         super().__init__(store, wanted)
+        self.reads = [read_of(it) for it in wanted]
         self._shelf = shelf
         self._bound: tuple[Snapshot | None, Bounds] = None, self._absent
 
     def fixed(self) -> Bounds:
         bound_from, bounds = self._bound
         if (snapshot := self._shelf.snapshot) is not bound_from:
-            bounds = together(self.wanted, [_bind(snapshot, wanted) for wanted in self.wanted])
+            memory = core.Memory()
+            bounds = together(self.wanted, [_bind(snapshot, read, memory) for read in self.reads])
             self._bound = snapshot, bounds
         return bounds
 
@@ -71,7 +74,7 @@ class MemoryStore:
             raise InputError(f"a store takes a dict of source name to table, not {type(tables).__name__}")
         self._shelf = Shelf()
         self._writing = threading.Lock()
-        self._feeds: WeakKeyDictionary[Feed, Sequence[Wanted]] = WeakKeyDictionary()
+        self._feeds: WeakKeyDictionary[Feed, Sequence[Read]] = WeakKeyDictionary()
         self._asked_at: dict[str, Declared] = {}  # each source's time column, by its last query
         self._retention = {source: span for source, span in checked(retention).items() if span}
         self._next_sweeps = dict.fromkeys(self._retention, 0)
@@ -93,12 +96,17 @@ class MemoryStore:
             chunks = self._shelf.snapshot.get(source, ())
             if chunks and not new.rows:
                 return
-            for wanted in self._reads_of(source):
-                if chunks:
-                    _prepare(new, chunks[-1], wanted)
-                else:
-                    _bind({source: (new,)}, wanted)
-            self._shelf.snapshot = self._shelf.snapshot | {source: with_appended(chunks, new)}
+            if reads := self._reads_of(source):
+                new.read_plainly(table, frozenset().union(*[read.declared for read in reads]))
+            for read in reads:
+                if not chunks:
+                    _bind({source: (new,)}, read, core.Memory())
+                elif chunks[-1].part(read) is None or new.part(read) is None:
+                    _prepare(new, chunks[-1], read.wanted)
+            chunks = with_appended(chunks, new)
+            for read in reads:
+                chunks[-1].part(read)
+            self._shelf.snapshot = self._shelf.snapshot | {source: chunks}
             self._expire()
 
     def erase(self, source: str, key: Mapping[str, Any]) -> int:
@@ -110,7 +118,7 @@ class MemoryStore:
             if not isinstance(source, str) or source not in self._shelf.snapshot:
                 hint = suggest(str(source), self._shelf.snapshot, "it has")
                 raise InputError(f"{_absent(source)}: {hint}")
-            reads = self._reads_of(source)
+            reads = [read.wanted for read in self._reads_of(source)]
             declared = [column for wanted in reads for column in wanted.columns]
             declared += [column for wanted in reads for column in wanted.layout.keys]
             typed = typed_key(key, dict(declared))
@@ -132,12 +140,12 @@ class MemoryStore:
         """For as long as it lives, appended events are checked against what it reads."""
         feed = MemoryFeed(self, wanted, self._shelf)
         with self._writing:
-            self._feeds[feed] = wanted
+            self._feeds[feed] = feed.reads
             self._expire()
         return feed
 
-    def _reads_of(self, source: str) -> list[Wanted]:
-        return [it for wanted in list(self._feeds.values()) for it in wanted if it.source == source]
+    def _reads_of(self, source: str) -> list[Read]:
+        return [it for reads in list(self._feeds.values()) for it in reads if it.wanted.source == source]
 
     def _expire(self) -> None:
         """Only its feeds and queries say which column is a source's time."""
@@ -145,7 +153,7 @@ class MemoryStore:
             now = time.time_ns()
             if now < self._next_sweeps[source] or source not in self._shelf.snapshot:
                 continue
-            named = [self._asked_at.get(source), *(wanted.layout.at for wanted in self._reads_of(source))]
+            named = [self._asked_at.get(source), *(it.wanted.layout.at for it in self._reads_of(source))]
             if times := set(filter(None, named)):
                 horizon = max(now - nanoseconds(span) - 2 * GRACE, INT_MIN)
                 self._drop(source, [_older(chunk, times, horizon) for chunk in self._shelf.snapshot[source]])
@@ -173,16 +181,26 @@ def _feed_of(store: MemoryStore, wanted: Sequence[Wanted]) -> Feed:
     return store._new_feed(wanted)  # noqa: SLF001
 
 
-def _bind(snapshot: Snapshot, wanted: Wanted) -> Bound:
+def _bind(snapshot: Snapshot, read: Read, memory: core.Memory) -> Bound:
+    wanted = read.wanted
     if wanted.source not in snapshot:
         return Bound(None, _absent(wanted.source))
-    parts = []
+    sound = []
     for chunk in snapshot[wanted.source]:
+        if (part := chunk.parts.get(read.name) or chunk.part(read)) is None:
+            return _bind_failing(snapshot[wanted.source], wanted, memory)
+        sound.append(part)
+    return Bound(core.View(sound, memory))
+
+
+def _bind_failing(chunks: Sequence[Chunk], wanted: Wanted, memory: core.Memory) -> Bound:
+    parts = []
+    for chunk in chunks:
         arranged = chunk.arranged(wanted.layout)
         if isinstance(arranged, Mismatch):
             return Bound(None, str(arranged), is_untimed=isinstance(arranged, Untimed))
         parts.append((chunk, arranged))
-    return view_of(parts, wanted, core.Memory())
+    return view_of(parts, wanted, memory)
 
 
 def _answer(snapshot: Snapshot, query: Query) -> pa.Table | StoreError:
@@ -215,8 +233,8 @@ def _older(chunk: Chunk, times: set[Declared], horizon: int) -> Flags:
 
 
 def _prepare(new: Chunk, last: Chunk, wanted: Wanted) -> None:
-    """Lays the events out now, so that no request waits. One bad value would fail its column for every
-    key from then on, so it is refused. A column that is gone is not: only its readers need fail."""
+    """Lays out what it can of a read that fails in either chunk. One bad value would fail its column for
+    every key from then on, so it is refused. A column that is gone is not: only its readers need fail."""
     before, after = last.arranged(wanted.layout), new.arranged(wanted.layout)
     if isinstance(before, Mismatch):
         return

@@ -57,7 +57,7 @@ static inline Status build_segment(Arena *arena, Arena *scratch, const Vector *c
 
 /* Gives the column codes, unless it has too many values. */
 static inline void find_codes(Arena *scratch, Vector *column, size_t count) {
-    Interner values = new_interner(scratch, column->kind, MOST_CODES);
+    Interner values = new_interner(scratch, column->kind, smaller(count, MOST_CODES));
     uint8_t *codes = NEW(scratch, uint8_t, count);
     for (size_t row = 0; row < count; row++) {
         codes[row] = is_null(column, row) ? 0 : intern(&values, scratch, column->kind, column->words[row]);
