@@ -1,5 +1,5 @@
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, final
 
 import numpy as np
@@ -77,9 +77,12 @@ class Segment:
         """Where each key starts in that order, and then the count."""
     def arrange(self, given: Column, memory: Memory, scratch: Memory, is_stored: bool) -> Column: ...
     def arrange_held(
-        self, held: dict[_Declared, Any], columns: Iterable[_Declared], arranged: dict[_Declared, Any]
-    ) -> None:
-        """Adds to `arranged`, as stored, each of the columns that it lacks and `held` has as a `Column`."""
+        self, held: dict[_Declared, Any], columns: Sequence[_Declared], arranged: dict[_Declared, Any]
+    ) -> list[Column | None] | None:
+        """Adds to `arranged`, as stored, each of the columns that it lacks and `held` has as a `Column`.
+
+        Gives the columns, if `arranged` then has each as a `Column`.
+        """
     def take(self, given: Column, first: int, count: int, memory: Memory) -> Column:
         """Part of what `arrange` gives."""
 

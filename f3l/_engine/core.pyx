@@ -20,7 +20,8 @@ from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
 
 from . cimport native as c
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone
+from zoneinfo import ZoneInfo
 
 import numpy as np
 

@@ -1,5 +1,23 @@
 # Columns of scalars as a store keeps them, in the order of their rows: read once, and joined as chunks merge.
 
+cdef object NAIVE_EPOCH = datetime(1970, 1, 1), MICROSECOND = timedelta(microseconds=1)
+cdef object MOST_MICROSECONDS = (2**63 - 1) // 1000
+
+
+cdef Column read_datetimes(list values, Memory memory):
+    cdef list ticks = []
+    for value in values:
+        if type(value) is not datetime:
+            return None
+        zone = value.tzinfo
+        if zone is not None and type(zone) is not timezone and type(zone) is not ZoneInfo:
+            return None
+        microseconds = (value - (NAIVE_EPOCH if zone is None else EPOCH)) // MICROSECOND
+        if abs(microseconds) > MOST_MICROSECONDS:
+            return None
+        ticks.append(microseconds * 1000)
+    return read_sequence(ticks, c.single(c.INT_SCALAR), memory, memory)
+
 
 cdef Column read_scalars(object table, str name, Type wanted, Memory memory):
     cdef Column column
@@ -9,10 +27,14 @@ cdef Column read_scalars(object table, str name, Type wanted, Memory memory):
         return None
     if type(table) is Batch:
         column = (<Batch>table).read(name, wanted, memory, memory)
-    elif (values := (<dict?>table).get(name)) is None or type(values) is list:
-        column = read_sequence(values, wanted.parts, memory, memory)
-    else:
+    elif (values := (<dict?>table).get(name)) is None:
+        return None
+    elif type(values) is not list:
         column = read_exported(values, wanted, memory, memory)
+    elif wanted.parts.item == c.TIME_SCALAR:
+        column = read_datetimes(values, memory)
+    else:
+        column = read_sequence(values, wanted.parts, memory, memory)
     if column is not None and wanted.parts.item == c.TIME_SCALAR:
         for row in range(column.count):
             if column.vector.words[row].integer == INT64_MIN:  # NaT

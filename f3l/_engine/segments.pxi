@@ -51,11 +51,19 @@ cdef class Segment:
     def arrange_held(self, dict held not None, columns, dict arranged not None):
         cdef Memory memory = Memory.__new__(Memory), scratch = Memory.__new__(Memory)
         cdef c.Mark empty = scratch.arena.top
+        cdef list found = []
+        if self.events.count < WORTH_THE_GIL:  # one block, since asking for many costs more than filling them
+            memory.allocate(len(columns) * (self.events.count * 10 + 256), 8)
+            c.rewind_to(&memory.arena, empty)
         for declared in columns:
-            given = held.get(declared)
-            if type(given) is Column and declared not in arranged:
-                arranged[declared] = self.gather(given, 0, (<Column>given).count, memory, scratch, True)
+            column = arranged.get(declared)
+            if column is None and type(given := held.get(declared)) is Column:
+                column = self.gather(given, 0, (<Column>given).count, memory, scratch, True)
+                arranged[declared] = column
                 c.rewind_to(&scratch.arena, empty)
+            if type(column) is Column:
+                found.append(column)
+        return found if len(found) == len(columns) else None
 
     def take(self, Column given not None, size_t first, size_t count, Memory memory not None):
         return self.gather(given, first, count, memory, memory, False)

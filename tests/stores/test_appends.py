@@ -2,6 +2,8 @@
 
 import random
 import warnings
+from datetime import UTC, datetime, timedelta, timezone
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -41,7 +43,8 @@ def engine_of(store, columns=COLUMNS):
     for name, type_ in columns.items():
         text += f"feature of_{name} = ads.{f'last({name})' if '[' in type_ else f'last_k({name}, 999)'}\n"
     if "word" in columns:
-        text += 'feature worded = ads.by(word = request.word).count()\nfeature bs = ads.where(word == "b").count()'
+        text += 'feature worded = ads.by(word = request.word).count()\n'
+        text += 'feature bs = ads.where(word == "b").count()'
     return f3l.Engine(list(compiled(text).values()), store=store)
 
 
@@ -112,6 +115,32 @@ def test_the_quick_way_and_the_general_way_agree(seed, monkeypatch):
     monkeypatch.setattr(chunks, "_SMALL_TABLE", 0)
     monkeypatch.setattr(in_memory, "pack", lambda table: None)
     assert outcomes(seed) == quick
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        datetime(1969, 12, 31, 23, 59, 59, 1),
+        datetime(2024, 5, 6, 7, 8, 9, 10, timezone(timedelta(hours=-3, microseconds=1))),
+        *(datetime(2024, 10, 27, 2, 30, fold=fold, tzinfo=ZoneInfo("Europe/Paris")) for fold in (0, 1)),
+        *(datetime(2262, 4, 11, 23, 47, 16, micro, UTC) for micro in (854_775, 854_776)),
+        *(datetime(1677, 9, 21, 0, 12, 43, micro) for micro in (145_224, 145_225)),
+    ],
+    ids=str,
+)
+def test_a_datetime_reads_the_same_either_way(time, monkeypatch):
+    def outcome():
+        store = f3l.MemoryStore({"ads": []})
+        _engine = engine_of(store, {"user": "int", "ts": "time"})
+        try:
+            store.append("ads", [{"user": 1, "ts": time}])
+        except f3l.InputError as error:
+            return str(error)
+        return store.read([Query("ads", ("user",), [(1,)], "ts", None, None, {"user": "int", "ts": "time"})])
+
+    quick = outcome()
+    monkeypatch.setattr(chunks, "_SMALL_TABLE", 0)
+    assert outcome() == quick
 
 
 def test_changing_the_memory_behind_an_arrow_table_changes_nothing():

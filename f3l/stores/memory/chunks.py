@@ -69,12 +69,19 @@ class Chunk:
         return table.place_of(row)
 
     def arranged(self, layout: Layout) -> Arranged | Mismatch:
-        if layout not in self.layouts:
-            try:
-                self.layouts.setdefault(layout, Arranged(self, layout))
-            except Mismatch as mismatch:
-                self.layouts[layout] = (Untimed if isinstance(mismatch, Untimed) else Mismatch)(str(mismatch))
-        return self.layouts[layout]
+        if (arranged := self.layouts.get(layout)) is not None:
+            return arranged
+        try:
+            arranged = Arranged(self, layout)
+        except Mismatch as mismatch:
+            arranged = (Untimed if isinstance(mismatch, Untimed) else Mismatch)(str(mismatch))
+        return self.layouts.setdefault(layout, arranged)
+
+    def is_sound(self, read: Read) -> bool:
+        """Whether nothing of the read fails. It orders the events, but lays columns out only to find out."""
+        if self._typed.keys() >= read.declared:
+            return isinstance(self.arranged(read.wanted.layout), Arranged)
+        return self.part(read) is not None
 
     def part(self, read: Read) -> core.Part | None:
         """None where the layout or a column fails. The columns after that one may not be laid out."""
@@ -83,13 +90,13 @@ class Chunk:
         arranged, wanted = self.arranged(read.wanted.layout), read.wanted.columns
         if isinstance(arranged, Mismatch):
             return None
-        arranged.segment.arrange_held(self._typed, wanted, arranged.columns)
-        columns: list[core.Column | None] = []
-        for declared in wanted:
-            column = arranged.columns.get(declared) or arranged.column(self, declared)
-            if isinstance(column, str):
-                return None
-            columns.append(column)
+        columns = arranged.segment.arrange_held(self._typed, wanted, arranged.columns)
+        if columns is None:
+            columns = []
+            for declared in wanted:
+                if isinstance(column := arranged.column(self, declared), str):
+                    return None
+                columns.append(column)
         part = self.parts[read.name] = core.Part(arranged.segment, arranged.times, columns, core.Memory())
         return part
 
@@ -110,16 +117,12 @@ class Chunk:
         own = zip(*(column.take(rows).to_pylist() for column in keys), strict=True)
         return np.compress([key in asked for key in own], rows)
 
-    def lay_out_like(self, other: Chunk) -> None:
+    def lay_out(self, reads: Sequence[Read]) -> None:
         """Does now what the next request would otherwise wait for."""
-        for layout, theirs in list(other.layouts.items()):
-            ours = self.arranged(layout)
-            if isinstance(ours, Arranged) and isinstance(theirs, Arranged):
-                columns = list(theirs.columns)
-                ours.segment.arrange_held(self._typed, columns, ours.columns)
-                for column in columns:
-                    if column not in ours.columns:
-                        ours.column(self, column)
+        for read in reads:
+            if self.part(read) is None and isinstance(it := self.arranged(read.wanted.layout), Arranged):
+                for column in read.wanted.columns:
+                    it.column(self, column)
         self._halves = ()
 
     def without(self, dropped: Flags) -> Chunk:
@@ -137,7 +140,11 @@ class Chunk:
         ]
         chunk = Chunk(tables)
         chunk._typed = {column: self.column(column).filter(~dropped) for column in list(self._typed)}
-        chunk.lay_out_like(self)
+        for layout, theirs in layouts:
+            ours = chunk.arranged(layout)
+            if isinstance(ours, Arranged) and isinstance(theirs, Arranged):
+                for column in list(theirs.columns):
+                    ours.column(chunk, column)
         return chunk
 
     def column(self, column: Declared) -> pa.Array:
@@ -172,7 +179,7 @@ def _comparable(keys: pa.Array) -> pa.Array:
     return pc.add(keys, 0.0) if keys.type == canonical.FLOAT else keys
 
 
-def with_appended(chunks: tuple[Chunk, ...], new: Chunk) -> tuple[Chunk, ...]:
+def with_appended(chunks: tuple[Chunk, ...], new: Chunk, reads: Sequence[Read]) -> tuple[Chunk, ...]:
     """Each chunk stays over twice the size of the next, so that there are few and no event is merged often.
 
     A small one stays over eight times the size: a request pays for each chunk, however little it holds.
@@ -181,9 +188,9 @@ def with_appended(chunks: tuple[Chunk, ...], new: Chunk) -> tuple[Chunk, ...]:
     while kept and chunks[kept - 1].rows <= max(2 * rows, min(8 * rows, _SMALL_CHUNK)):
         kept -= 1
         rows += chunks[kept].rows
-    if kept == len(chunks):
-        return (*chunks, new)
-    halves = [chunk for chunk in (*chunks[kept:], new) if chunk.rows]
-    merged = Chunk(sum([half.tables for half in halves], ()), halves)
-    merged.lay_out_like(new)
-    return (*chunks[:kept], merged)
+    last = new
+    if kept < len(chunks):
+        halves = [chunk for chunk in (*chunks[kept:], new) if chunk.rows]
+        last = Chunk(sum([half.tables for half in halves], ()), halves)
+    last.lay_out(reads)
+    return (*chunks[:kept], last)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import contextlib
 import threading
 import time
+import weakref
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from types import MappingProxyType
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -74,7 +74,7 @@ class MemoryStore:
             raise InputError(f"a store takes a dict of source name to table, not {type(tables).__name__}")
         self._shelf = Shelf()
         self._writing = threading.Lock()
-        self._feeds: WeakKeyDictionary[Feed, Sequence[Read]] = WeakKeyDictionary()
+        self._feeds: list[weakref.ref[MemoryFeed]] = []
         self._asked_at: dict[str, Declared] = {}  # each source's time column, by its last query
         self._retention = {source: span for source, span in checked(retention).items() if span}
         self._next_sweeps = dict.fromkeys(self._retention, 0)
@@ -99,14 +99,9 @@ class MemoryStore:
             if reads := self._reads_of(source):
                 new.read_plainly(table, frozenset().union(*[read.declared for read in reads]))
             for read in reads:
-                if not chunks:
-                    _bind({source: (new,)}, read, core.Memory())
-                elif chunks[-1].part(read) is None or new.part(read) is None:
+                if chunks and (chunks[-1].part(read) is None or not new.is_sound(read)):
                     _prepare(new, chunks[-1], read.wanted)
-            chunks = with_appended(chunks, new)
-            for read in reads:
-                chunks[-1].part(read)
-            self._shelf.snapshot = self._shelf.snapshot | {source: chunks}
+            self._shelf.snapshot = self._shelf.snapshot | {source: with_appended(chunks, new, reads)}
             self._expire()
 
     def erase(self, source: str, key: Mapping[str, Any]) -> int:
@@ -140,12 +135,15 @@ class MemoryStore:
         """For as long as it lives, appended events are checked against what it reads."""
         feed = MemoryFeed(self, wanted, self._shelf)
         with self._writing:
-            self._feeds[feed] = feed.reads
+            self._feeds = [weakref.ref(it) for it in (*self._live_feeds(), feed)]
             self._expire()
         return feed
 
+    def _live_feeds(self) -> list[MemoryFeed]:
+        return [feed for weak in self._feeds if (feed := weak()) is not None]
+
     def _reads_of(self, source: str) -> list[Read]:
-        return [it for reads in list(self._feeds.values()) for it in reads if it.wanted.source == source]
+        return [it for feed in self._live_feeds() for it in feed.reads if it.wanted.source == source]
 
     def _expire(self) -> None:
         """Only its feeds and queries say which column is a source's time."""
@@ -166,7 +164,7 @@ class MemoryStore:
             chunks = [chunk.without(it) for chunk, it in zip(snapshot[source], flags, strict=True)]
             filled = tuple(chunk for chunk in chunks if chunk.rows)
             self._shelf.snapshot = snapshot | {source: filled or (chunks[-1],)}
-            for feed in list(self._feeds):
+            for feed in self._live_feeds():
                 feed.fixed()  # which lets go of the old chunks
         return count
 
