@@ -43,7 +43,7 @@ def engine_of(store, columns=COLUMNS):
     for name, type_ in columns.items():
         text += f"feature of_{name} = ads.{f'last({name})' if '[' in type_ else f'last_k({name}, 999)'}\n"
     if "word" in columns:
-        text += 'feature worded = ads.by(word = request.word).count()\n'
+        text += "feature worded = ads.by(word = request.word).count()\n"
         text += 'feature bs = ads.where(word == "b").count()'
     return f3l.Engine(list(compiled(text).values()), store=store)
 

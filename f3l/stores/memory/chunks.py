@@ -35,7 +35,7 @@ class Chunk:
 
     def __init__(self, tables: Sequence[Table], halves: Sequence[Chunk] = ()) -> None:
         self.tables = tuple(tables)
-        self.rows = sum([it.rows for it in halves] or [table.num_rows for table in tables])
+        self.rows: int = sum([it.rows for it in halves] or [table.num_rows for table in tables])
         self.layouts: dict[Layout, Arranged | Mismatch] = {}
         self.parts: dict[str, core.Part] = {}  # by the name of a read
         self._halves = halves

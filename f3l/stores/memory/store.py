@@ -60,6 +60,14 @@ class MemoryFeed(Feed):
             self._bound = snapshot, bounds
         return bounds
 
+    def follow(self) -> None:
+        """Lets go of the old chunks, so that no request has to free them.
+
+        A feed without views yet is left to its engine, which may be laying the whole source out just now.
+        """
+        if self._bound[0] is not None:
+            self.fixed()
+
 
 class MemoryStore:
     """Events by source name, each given as a table or a file's path. Any number of engines may share it.
@@ -101,7 +109,7 @@ class MemoryStore:
             for read in reads:
                 if chunks and (chunks[-1].part(read) is None or not new.is_sound(read)):
                     _prepare(new, chunks[-1], read.wanted)
-            self._shelf.snapshot = self._shelf.snapshot | {source: with_appended(chunks, new, reads)}
+            self._publish(source, with_appended(chunks, new, reads))
             self._expire()
 
     def erase(self, source: str, key: Mapping[str, Any]) -> int:
@@ -160,13 +168,15 @@ class MemoryStore:
     def _drop(self, source: str, flags: Sequence[Flags]) -> int:
         count = sum(int(np.count_nonzero(dropped)) for dropped in flags)
         if count:
-            snapshot = self._shelf.snapshot
-            chunks = [chunk.without(it) for chunk, it in zip(snapshot[source], flags, strict=True)]
-            filled = tuple(chunk for chunk in chunks if chunk.rows)
-            self._shelf.snapshot = snapshot | {source: filled or (chunks[-1],)}
-            for feed in self._live_feeds():
-                feed.fixed()  # which lets go of the old chunks
+            before = self._shelf.snapshot[source]
+            chunks = [chunk.without(it) for chunk, it in zip(before, flags, strict=True)]
+            self._publish(source, tuple(chunk for chunk in chunks if chunk.rows) or (chunks[-1],))
         return count
+
+    def _publish(self, source: str, chunks: tuple[Chunk, ...]) -> None:
+        self._shelf.snapshot = self._shelf.snapshot | {source: chunks}
+        for feed in self._live_feeds():
+            feed.follow()
 
     def __repr__(self) -> str:
         rows = {source: sum(it.rows for it in chunks) for source, chunks in self._shelf.snapshot.items()}
