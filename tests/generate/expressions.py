@@ -13,7 +13,7 @@ from tests.generate.schema import EXTERNS, SOURCES, TYPES, WINDOWS, draw, names_
 
 # The engine has its own algorithms for these. They are only ever a feature's last op, since a
 # comparison or a rounding after them would turn a difference in the last bit into a large one.
-INEXACT = ("log1p", ".decayed_count", ".decayed_sum")
+INEXACT = ("log1p", ".var", ".std", ".decayed_count", ".decayed_sum")
 
 _ZONES = ["Europe/Paris", "America/St_Johns", "Asia/Kathmandu", "Australia/Lord_Howe", "UTC"]
 _DURATIONS = list(WINDOWS)
@@ -34,7 +34,7 @@ def form(*templates):
 
 _PLAIN_FUNCTIONS = """abs log log1p exp sqrt floor ceil min max clip int float str is_null coalesce fallback
     lower starts_with contains len take overlap jaccard dot cosine keys values .count .count_distinct .sum
-    .mean .min .max .median .first .last .mode .since_first .since_last"""
+    .mean .min .max .median .first .last .mode .since_first .since_last .approx_count_distinct"""
 
 SPELLINGS = {
     **{name: call(name) for name in _PLAIN_FUNCTIONS.split()},
@@ -70,6 +70,7 @@ SPELLINGS = {
     ".var": call(".var", "", "ddof=0", "ddof=2"),
     ".std": call(".std", "", "ddof=0", "ddof=2"),
     ".quantile": call(".quantile", "0.0", "0.1", "0.25", "0.9", "1.0"),
+    ".approx_quantile": call(".approx_quantile", "0.0", "0.1", "0.5", "0.9", "1.0"),
     ".newest": form(".{}"),
     ".decayed_count": call(".decayed_count", *_DURATIONS),
     ".decayed_sum": call(".decayed_sum", *_DURATIONS),

@@ -4,26 +4,10 @@ It takes the events' values and ages (in nanoseconds), newest first, then the pa
 Events with a null value are left out beforehand, but for `.newest`.
 """
 
-import math
 from collections import Counter
 
-from tests.plain.scalars import total
-from tests.plain.values import Near, tidy
-
-
-def variance(values, ddof):
-    n = len(values)
-    if n <= ddof:
-        return None
-    shifted = [x - values[0] for x in values]
-    s, q = total(shifted), total(d * d for d in shifted)
-    spread = q - s * s / n
-    return None if math.isnan(spread) else max(spread, 0.0) / (n - ddof)
-
-
-def deviation(values, ddof):
-    var = variance(values, ddof)
-    return None if var is None else math.sqrt(var)
+from tests.plain.sketches import coarse_quantile, estimate_of_distinct
+from tests.plain.sums import decayed, deviation, total, variance
 
 
 def quantile(values, q):
@@ -40,12 +24,6 @@ def by_frequency(values):
     return sorted(counts, key=lambda value: (-counts[value], value))
 
 
-def decayed(values, ages, half_life):
-    weights = [0.5 ** (age / half_life) if age <= 1000 * half_life else 0.0 for age in ages]
-    terms = [value * weight for value, weight in zip(values, weights, strict=True) if weight]
-    return tidy(Near(total(terms), total(map(abs, terms))))
-
-
 def head(values):
     return values[0] if values else None
 
@@ -53,6 +31,7 @@ def head(values):
 AGGREGATES = {
     ".count": lambda values, _: len(values),
     ".count_distinct": lambda values, _: len(set(values)),
+    ".approx_count_distinct": lambda values, _: estimate_of_distinct(values),
     ".sum": lambda values, _: total(values) if isinstance(head(values), float) else sum(values),
     ".mean": lambda values, _: total(values) / len(values) if values else None,
     ".min": lambda values, _: min(values, default=None),
@@ -61,6 +40,7 @@ AGGREGATES = {
     ".std": lambda values, _, ddof: deviation(values, ddof),
     ".median": lambda values, _: quantile(values, 0.5),
     ".quantile": lambda values, _, q: quantile(values, q),
+    ".approx_quantile": lambda values, _, q: coarse_quantile(values, q),
     ".first": lambda values, _: head(values[::-1]),
     ".last": lambda values, _: head(values),
     ".newest": lambda values, _: head(values),

@@ -29,9 +29,9 @@ class Time(int):
 class Near(float):
     """A float that the engine reaches by an algorithm of its own, and may miss by `slack`."""
 
-    def __new__(cls, value, magnitude=None):
+    def __new__(cls, value, magnitude=None, share=1e-12):
         near = super().__new__(cls, value)
-        near.slack = 1e-12 * (abs(value) if magnitude is None else magnitude) + 1e-320
+        near.slack = share * (abs(value) if magnitude is None else magnitude) + 1e-320
         return near
 
 

@@ -15,6 +15,7 @@ candidate { ad: int }
 source ev(user = request.user) at ts { ad: int, x: float, kind: str }
 extern twice(float) -> float version 1
 feature fused = ev.window(1d).where(kind == "a" and x > 1).mean(x) + ev.count_distinct(kind)
+feature decayed = ev.decayed_sum(x, 1h)
 feature latest = ev.where(x > 0).latest(3).mode(kind)
 feature matched = ev.where(ad == candidate.ad).count() + ev.by(ad = candidate.ad).max(ad)
 feature found = fallback(twice(ev.group_by(ad).sum(x)[candidate.ad]), -fused)

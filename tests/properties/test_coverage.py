@@ -16,7 +16,7 @@ from tests.plain.interpreter import TWINS, Interpreter
 def reached():
     """For each op, the signatures with which generated programs gave it a value that is not null."""
     found = {}
-    for seed in range(9):
+    for seed in range(12):
         trial = trial_of("varied", seed)
         interpreter = Interpreter(trial.inputs)
         for config in trial.configs:
