@@ -108,6 +108,29 @@ def plain_view(
     """One request's events in one call, or None unless every column is plainly of its declared type."""
 
 @final
+class Cache:
+    """A store's summaries of busy keys. Each change has a higher version, and is noted before it is seen."""
+
+    def __init__(self, most_bytes: int) -> None: ...
+    def counts(self) -> dict[str, int]:
+        """Its `bytes`, and its `hits`, `updates`, `rebuilds` and `evictions` so far."""
+    def serve(self, view: View, index: int, version: int, salt: int) -> None:
+        """Requests on the view, which no run has yet, will use the cache."""
+    def note(
+        self,
+        index: int,
+        version: int,
+        segment: Segment,
+        times: Column,
+        erased: npt.NDArray[np.bool_] | None = None,
+        has_expired: bool = False,
+    ) -> None:
+        """The segment's events are appended, or those of its input rows are erased."""
+    def forget(self, index: int, version: int) -> None: ...
+    def recover(self) -> None:
+        """For a forked child."""
+
+@final
 class Place:
     type: Type
     def __init__(self, frame: int, index: int, kind: int, node: int, type: Type) -> None: ...

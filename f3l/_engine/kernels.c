@@ -6,6 +6,7 @@
 #include "f3l/scan/classify.h"
 #include "f3l/scan/fused.h"
 #include "f3l/scan/sweep.h"
+#include "f3l/summaries/recall.h"
 
 #define DEFINE_HANDLER(name, fields) \
     static void handle_##name(Run *run, const Header *op) { run_##name(run, (const Op_##name *)op); }
@@ -15,4 +16,4 @@ F3L_OPS(DEFINE_HANDLER)
 
 static const Handler HANDLERS[] = {F3L_OPS(LIST_HANDLER)};
 
-const Kernels KERNELS_NAME = {HANDLERS, write_vector, write_matrix};
+const Kernels KERNELS_NAME = {HANDLERS, make_outline, write_vector, write_matrix};

@@ -28,10 +28,12 @@ KINDS = numbered(c.KIND_NAMES)
 CELL_SHIFT, SIMD_WIDTH = c.C_CELL_SHIFT, c.C_SIMD_WIDTH
 
 cdef enum Form:
-    ONE, LISTED, RANGED
+    ONE, LISTED, RANGED, WIDE
 
 
 cdef tuple form_and_limit(str role, dict sizes):
+    if role == "Wide":
+        return WIDE, 0
     if role.endswith("List"):
         return LISTED, sizes[role.removesuffix("List")]
     return (RANGED, sizes[role.removesuffix("Range")]) if role.endswith("Range") else (ONE, sizes[role])
@@ -60,7 +62,7 @@ cdef bint fits(const uint32_t *code, size_t start, size_t end, list fields) exce
 cdef void check_code(const uint32_t *code, size_t length, dict registers, const uint32_t *columns) except *:
     """Every index in every op lies within what it indexes, so that no handler need look."""
     sizes = registers | {
-        "Number": UINT32_MAX,
+        "Number": 2**32,
         "Flag": 2,
         "Class": c.MOST_CODES,
         "Jump": length + 1,
@@ -74,6 +76,7 @@ cdef void check_code(const uint32_t *code, size_t length, dict registers, const 
     cdef c.Limits limits
     memset(&limits, 0, sizeof(limits))
     limits.code, limits.columns, limits.words = code, columns, <uint32_t *>memory.allocate(4 * length, 4)
+    limits.slots, limits.vectors = sizes["Slot"], sizes["VectorId"]
     cdef size_t start = 0, end
     while start < length:
         end = start + code[start + 1] if start + 1 < length else start

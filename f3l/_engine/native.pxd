@@ -119,7 +119,7 @@ cdef extern from "f3l/data/join.h" nogil:
 
 cdef extern from "f3l/data/segment.h" nogil:
     ctypedef struct Index:
-        size_t count
+        size_t width, count
 
     ctypedef struct Segment:
         size_t count
@@ -135,6 +135,8 @@ cdef extern from "f3l/data/segment.h" nogil:
     ctypedef struct View:
         size_t count
         const Part *parts
+        void *cache
+        uint64_t index, version, salt
 
     Status build_segment(Arena *arena, Arena *scratch, const Vector **keys, size_t width, const Vector *times,
                          size_t count, Segment *segment)
@@ -143,7 +145,7 @@ cdef extern from "f3l/data/segment.h" nogil:
 
 
 cdef extern from "f3l/program.h" nogil:
-    enum: FRAME_SLOTS, FRAME_ROWS, C_CELL_SHIFT "CELL_SHIFT"
+    enum: OPCODE_outline, FRAME_SLOTS, FRAME_ROWS, C_CELL_SHIFT "CELL_SHIFT"
 
     const char *OP_LAYOUTS
     const char *BANK_ROWS
@@ -161,6 +163,7 @@ cdef extern from "f3l/check.h" nogil:
         const uint32_t *code
         const uint32_t *columns
         uint32_t *words
+        size_t slots, vectors
 
     bint is_within_limits(Limits *limits, const Header *op)
 
@@ -180,14 +183,42 @@ cdef extern from "f3l/readiness.h" nogil:
     Status fail_node(Readiness *readiness, Arena *arena, const Graph *graph, uint32_t node)
 
 
+cdef extern from "f3l/summaries/changes.h" nogil:
+    ctypedef bint flag "bool"
+
+    ctypedef struct Cache:
+        pass
+
+    ctypedef struct Counts:
+        size_t hits, updates, rebuilds, evictions
+
+    ctypedef struct Change:
+        uint64_t index, version
+        const Segment *segment
+        const Word *times
+        Kind *kinds
+        Word *words
+
+    void open_cache(Cache *cache, size_t most_bytes)
+    void close_cache(Cache *cache)
+    void recover_cache(Cache *cache)
+    Counts counts_of(Cache *cache, size_t *size)
+    void note_appended(Cache *cache, const Change *change)
+    void note_erased(Cache *cache, const Change *change, const flag *is_erased, bint has_expired)
+    void forget_index(Cache *cache, uint64_t index, uint64_t version)
+
+
 cdef extern from "f3l/run.h" nogil:
+    cdef struct Outline
+
+    ctypedef struct Recall:
+        Arena *spare
+
     ctypedef struct Frame:
         size_t width
 
     ctypedef struct Sizes:
         size_t slots, vectors, frames, views, classes, bitmaps, ids, edges, measures
-
-    ctypedef bint flag "bool"
 
     ctypedef struct Run:
         const uint32_t *code
@@ -196,6 +227,10 @@ cdef extern from "f3l/run.h" nogil:
         int64_t pause
         Sizes sizes
         const Interner *lookups
+        const Outline **outlines
+        void (*walk)(void *) noexcept nogil
+        void *walker
+        Recall recall
         Arena *kept
         Arena *scratch
         Word *slots
@@ -215,6 +250,7 @@ cdef extern from "f3l/run.h" nogil:
 
     ctypedef struct Kernels:
         const Handler *handlers
+        Status (*make_outline)(const uint32_t *, const Header *, Arena *, const Outline **) noexcept nogil
         void (*write_vector)(const Run *, const uint32_t *, size_t, void *, bint) noexcept nogil
         void (*write_matrix)(const Run *, const Location *, size_t, void *, bint,
                              const int64_t *) noexcept nogil
@@ -223,6 +259,7 @@ cdef extern from "f3l/run.h" nogil:
     size_t lane_of(const Run *run, uint32_t frame, size_t row)
     void load_slot(Run *run, uint32_t slot, const Vector *vector, size_t at)
     Status open_run(Run *run, size_t rows)
+    void end_recall(Recall *recall)
     void set_flag(flag *stop)
     bint is_stopped(const Run *run)
     Status guarded(Run *run, void (*body)(void *) noexcept nogil, void *argument)

@@ -55,7 +55,7 @@ cdef class Program:
     cdef const c.Location *each
     cdef uint32_t *once_slots
     cdef Memory memory
-    cdef list buffers, scratches
+    cdef list buffers, scratches, spares
 
     def __init__(self, *, code, dict registers, list columns, list constants, list lookups, uint32_t now,
                  tuple graph, list outputs, list once, list each, bint portable):
@@ -63,6 +63,7 @@ cdef class Program:
         self.memory = Memory()
         self.buffers = []
         self.scratches = []
+        self.spares = []
         self.kernels = &c.PORTABLE_KERNELS if portable else c.best_kernels()
         self.now = now
         self.blank.code = self.copy_of(code)
@@ -79,6 +80,7 @@ cdef class Program:
         )
         self.load_constants(constants)
         self.load_lookups(lookups)
+        self.load_outlines(registers["OutlineId"])
         self.output_count, self.once_count, self.each_count = len(outputs), len(once), len(each)
         self.outputs = locations_of(outputs, self.memory)
         self.once = locations_of(once, self.memory)
@@ -131,6 +133,18 @@ cdef class Program:
             value = self.constant(type, given)
             self.constants[self.constant_count] = Constant(value.word, slot, value.null)
             self.constant_count += 1
+
+    cdef void load_outlines(self, size_t count) except *:
+        if not count:
+            return
+        cdef const c.Outline **outline = <const c.Outline **>self.memory.allocate(count * sizeof(void *), 8)
+        cdef const c.Header *op = <const c.Header *>self.blank.code
+        self.blank.outlines = outline
+        while op != self.end:
+            if op.opcode == c.OPCODE_outline:
+                succeeded(self.kernels.make_outline(self.blank.code, op, &self.memory.arena, outline))
+                outline += 1
+            op = <const c.Header *>(<const uint32_t *>op + op.size)
 
     cdef void load_lookups(self, list lookups) except *:
         cdef c.Interner *interner = <c.Interner *>self.memory.allocate(len(lookups) * sizeof(c.Interner), 8)

@@ -156,14 +156,23 @@ cdef class Run:
     def walk(self, timings):
         cdef Program program = self.program
         cdef Walk walk = Walk(&self.state, program.kernels.handlers, NULL)
-        cdef Memory scratch = borrow(program.scratches)
+        cdef Walk untimed = walk
+        cdef Memory spare = None, scratch = borrow(program.scratches)
+        if self.state.outlines != NULL:
+            spare = borrow(program.spares)
+            self.state.recall.spare = &spare.arena
+            self.state.walk, self.state.walker = walk_ops, &untimed
         if timings is not None:
             walk.timings = <int64_t *>data_of(timings)
         self.state.scratch = &scratch.arena
         self.state.end, self.state.pause = program.end, -1
         with nogil:
             status = c.guarded(&self.state, walk_ops, &walk)
+            if status != c.DONE:
+                c.end_recall(&self.state.recall)
         give_back(program.scratches, scratch)
+        if spare is not None:
+            give_back(program.spares, spare)
         if c.is_stopped(&self.state):
             raise InterruptedError("the run was stopped")
         succeeded(status)

@@ -114,6 +114,7 @@ cdef class View:
     cdef c.View events
     cdef list parts
     cdef Memory memory
+    cdef object cache
 
     def __init__(self, list parts not None, Memory memory not None):
         cdef c.Part *to = <c.Part *>memory.allocate(len(parts) * sizeof(c.Part), 8)

@@ -37,7 +37,17 @@ class Assembler:
         self.scan: Scanned | None = None  # that is being emitted
         self.constants: list[tuple[int, core.Type, Any]] = []
         self.lookups: list[tuple[core.Type, Any]] = []
-        roles = ("Slot", "VectorId", "ViewId", "ClassesId", "BitmapId", "IdsId", "EdgeId", "MeasureId")
+        roles = (
+            "Slot",
+            "VectorId",
+            "ViewId",
+            "OutlineId",
+            "ClassesId",
+            "BitmapId",
+            "IdsId",
+            "EdgeId",
+            "MeasureId",
+        )
         self.registers = {"FrameId": len(core.FRAMES), **dict.fromkeys(roles, 0)}
 
     def reserve(self, role: str, count: int = 1) -> range:
@@ -75,6 +85,8 @@ class Assembler:
                 lists.extend(lists[-1:] * (-len(value) % _LIST_STEP))
             elif form == "Range":
                 record += (value.start, len(value))
+            elif form == "Wide":
+                record += (value & 0xFFFFFFFF, value >> 32)
             else:
                 record.append(value)
         record[1] = size + len(lists)
@@ -96,7 +108,6 @@ class Assembler:
 def _record(op: str) -> tuple[int, list[tuple[str, str]], int]:
     """The opcode, each field's name and form, and the record's size in words."""
     opcode, fields = core.OPS[op]
-    layout = [
-        (name, "List" * role.endswith("List") + "Range" * role.endswith("Range")) for role, name in fields
-    ]
+    forms = ("List", "Range", "Wide")
+    layout = [(name, next(filter(role.endswith, forms), "")) for role, name in fields]
     return opcode, layout, 2 + sum(2 if form else 1 for _, form in layout)

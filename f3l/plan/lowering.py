@@ -10,10 +10,12 @@ from f3l.graph.analysis import source_of
 from f3l.graph.node import Node
 from f3l.graph.ops import OPS
 from f3l.plan.assembler import Assembler
+from f3l.plan.growth import Growth
 from f3l.plan.inputs import Read
 from f3l.plan.scalars import lower_scalar
 from f3l.plan.scan.chains import Chain, Varying, equality_of, extend, unite
 from f3l.plan.scan.scan import Keyed, Lowered, Match, Scan
+from f3l.plan.scan.summaries import Summaries, Thresholds
 from f3l.plan.schedule import assign
 from f3l.plan.values import ALWAYS_READY, FLOAT, INT, ROWS, SLOTS, STAGE_DEPTH, Builder, Frame, Value
 
@@ -21,9 +23,12 @@ _NOTHING: Varying = {}
 
 
 class PlanLowering:
-    """With `by_row`, as in a backfill, every field and the time have a value for each row."""
+    """With `by_row`, as in a backfill, every field and the time have a value for each row.
 
-    def __init__(self, assembler: Assembler, by_row: bool) -> None:
+    With `thresholds`, scans get summaries for busy keys.
+    """
+
+    def __init__(self, assembler: Assembler, by_row: bool, thresholds: Thresholds | None) -> None:
         self.builder = Builder(assembler)
         self.numbers: dict[str, int] = {}
         self.values: dict[str, Value] = {}
@@ -31,9 +36,12 @@ class PlanLowering:
         self.externs: dict[Value, Node] = {}
         self.sources: dict[str, Keyed] = {}
         self.scans: dict[tuple[str, Frame, int, bool], Scan] = {}
+        self.summaries: dict[Scan, Summaries] = {}
         self.computed_as: dict[int, int] = {}
         self.now = Value(INT, ROWS if by_row else SLOTS, ALWAYS_READY)
         self._by_row = by_row
+        self._thresholds = thresholds
+        self._growth = Growth()
         self._chains: dict[str, Chain] = {}
         self._reads: dict[tuple[object, ...], Read] = {}
         self._stages: dict[
@@ -46,6 +54,8 @@ class PlanLowering:
         """`inputs` has the numbers of the node's inputs, which were all added before."""
         id_, op = node.id, node.op
         self.numbers[id_] = number
+        if self._thresholds:
+            self._growth.add(node)
         if node.derived and node.source_id is not None:
             self._stages[id_] = self._stage_of(node)
         if op == "source":
@@ -116,23 +126,35 @@ class PlanLowering:
         key = (source.id, frame, self._stage_of(aggregate), is_sweep)
         if key not in self.scans:
             outer = Lowered(self.builder, self.numbers, self.values, self.now)
-            self.scans[key] = Scan(outer, source, self.sources[source.id], *key[1:])
+            scan = self.scans[key] = Scan(outer, source, self.sources[source.id], *key[1:])
+            if self._thresholds and source.timed:
+                self.summaries[scan] = Summaries(outer, source, scan, self._thresholds)
         return self.scans[key]
+
+    def _add(self, scan: Scan, aggregate: Node, chain: Chain, match: Match | None = None) -> Value:
+        """The aggregate's value, as the request's scope sees it."""
+        value = scan.add(aggregate, chain, match)
+        if summaries := self.summaries.get(scan):
+            if self._growth.obstacle(aggregate):
+                summaries.leave_out(chain)
+            else:
+                summaries.add(aggregate, chain, self._growth.selected[aggregate.inputs[0].id], value)
+        return scan.results.get(value, value)
 
     def _for_request(self, node: Node, chain: Chain, varying: Varying) -> Value:
         """Once; as a group-by, where candidates only match; or else once for each distinct candidate."""
         if varying or chain.varying:
             chain = chain.unmatched(self._varying)
             keys = tuple(self.values[id_] for id_ in sorted(unite([chain.varying, varying])))
-            return self._scan(node, chain.source, self.builder.distinct(keys)).add(node, chain)
+            return self._add(self._scan(node, chain.source, self.builder.distinct(keys)), node, chain)
         scan = self._scan(node, chain.source, SLOTS)
         if not chain.matches:
-            return scan.add(node, chain)
+            return self._add(scan, node, chain)
         found = filter(None, (equality_of(condition, self._varying) for condition in chain.matches))
         matches = sorted(found, key=lambda match: match.of_row.id)
         keys = tuple(self.builder.convert(self.values[row.id], row.type, row.type) for _, row in matches)
         columns = tuple(scan.events(event, event.type) for event, _ in matches)
-        return scan.add(node, chain, Match(self.builder.distinct(keys), columns))
+        return self._add(scan, node, chain, Match(self.builder.distinct(keys), columns))
 
     def _for_rows(self, node: Node, chain: Chain, varying: Varying) -> Value:
         """A sweep over each key's rows, unless an event's part in the aggregate depends on the row."""
@@ -147,7 +169,7 @@ class PlanLowering:
         is_since = node.op in (".since_first", ".since_last") and chain.group is None
         needs_row = varying or chain.varying or source_of(chain.source).arrived or plain.latest
         if needs_row or (OPS[node.op].needs_time and not is_since):
-            return self._scan(node, chain.source, ROWS).add(node, chain)
+            return self._add(self._scan(node, chain.source, ROWS), node, chain)
         value = self._scan(node, chain.source, ROWS, is_sweep=True).add(node, plain, limit=limit)
         return (
             self.builder.apply("seconds_between", FLOAT, value.node, self.now, value) if is_since else value

@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -18,18 +19,19 @@ from f3l.plan.assembler import Assembler, Emitted
 from f3l.plan.inputs import Extern, Field, Read, Stage
 from f3l.plan.lowering import PlanLowering
 from f3l.plan.scan.fusion import Fusion
+from f3l.plan.scan.summaries import Thresholds
 from f3l.plan.stages import emit_stages
 from f3l.plan.values import ALWAYS_READY, ROWS, SLOTS, Value
 
 Numbers = npt.NDArray[np.int64]
 
 
-@dataclass(frozen=True)
-class Tuning:
+class Tuning(NamedTuple):
     """None of this changes a value. Tests and benchmarks set it to show that."""
 
     kernels: str = "best"
     fusion: Fusion = "auto"
+    thresholds: Thresholds | None = Thresholds()  # None where nothing is kept between requests
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +65,7 @@ class Plan:
 def make_plan(outputs: Sequence[Node], tuning: Tuning, by_row: bool = False) -> Plan:
     """Any value node may be an output. With `by_row`, each row is a request of its own."""
     assembler = Assembler()
-    lowering = PlanLowering(assembler, by_row)
+    lowering = PlanLowering(assembler, by_row, None if by_row else tuning.thresholds)
     builder, numbers = lowering.builder, lowering.numbers
     nodes = in_dependency_order(outputs)
     edges: list[int] = []

@@ -41,7 +41,8 @@ def emit_stages(lowering: PlanLowering, fusion: Fusion, outputs: list[Value]) ->
         done = emit_between(done, end)
         for scan in lowering.scans.values():
             if scan.depth == end:
-                emit_scan(scan, fusion)
+                summaries = lowering.summaries.get(scan)
+                emit_scan(scan, fusion, summaries if summaries and summaries.pays else None)
     emit_values(assembler, [value for value in pending if value.depth >= done], add_extern, outputs)
     return pauses
 

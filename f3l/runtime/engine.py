@@ -14,7 +14,6 @@ from f3l.base.errors import CompileError, InputError, NotReady
 from f3l.base.words import counted
 from f3l.graph.config import FeatureConfig
 from f3l.plan.planner import Plan, Tuning
-from f3l.plan.scan.fusion import Fusion
 from f3l.runtime import externs
 from f3l.runtime.catalog import Catalog, Host, Stats, Unavailable, names_of
 from f3l.runtime.externs import Functions
@@ -22,6 +21,7 @@ from f3l.runtime.follower import Follower
 from f3l.runtime.metrics import Monitor
 from f3l.runtime.request import answer
 from f3l.runtime.result import Result, out_of_memory, within_memory
+from f3l.stores.feed import cache_of
 from f3l.stores.protocol import Store
 
 
@@ -49,7 +49,8 @@ class Engine:
         if not isinstance(store, Store | None) or isinstance(store, io.IOBase | type):
             given = type(store).__name__
             raise InputError(f"store must be a store, such as f3l.MemoryStore(tables), not {given}")
-        self._catalog = Catalog(configs, features, Host(store, externs.checked(functions), self._tuning), {})
+        tuning = self._tuning if cache_of(store) else self._tuning._replace(thresholds=None)
+        self._catalog = Catalog(configs, features, Host(store, externs.checked(functions), tuning), {})
         # A swap of features must not raise, so there an event without a time only fails its readers.
         fixed = self._catalog.online.feed.fixed()
         for bound in fixed.each if fixed else ():
@@ -162,12 +163,11 @@ class Engine:
         return f"<Engine: {features}, {merged}, run as {counted(stats.ops, 'op')}>"
 
     @classmethod
-    def _tuned(
-        cls, configs: Iterable[FeatureConfig], *, kernels: str = "best", fusion: Fusion = "auto", **same: Any
-    ) -> Engine:
+    def _tuned(cls, configs: Iterable[FeatureConfig], **given: Any) -> Engine:
         engine = cls.__new__(cls)
-        engine._tuning = Tuning(kernels, fusion)  # noqa: SLF001
-        cls.__init__(engine, configs, **same)
+        tuned = {name: given.pop(name) for name in Tuning._fields if name in given}
+        engine._tuning = Tuning(**tuned)  # noqa: SLF001
+        cls.__init__(engine, configs, **given)
         return engine
 
     def _serve(

@@ -110,6 +110,12 @@ def feed_of(store: Store | None, wanted: Sequence[Wanted]) -> Feed:
     return Feed(store, wanted) if store is None else QueryFeed(store, wanted)
 
 
+@functools.singledispatch
+def cache_of(store: Store | None) -> core.Cache | None:
+    """What the store keeps about its busy keys, if anything. A plan has summaries only for such a store."""
+    return None
+
+
 def together(wanted: Sequence[Wanted], each: Sequence[Bound]) -> Bounds:
     failures: dict[int, str] = {}
     for read, (_, failure, column_failures, _) in zip(wanted, each, strict=True):

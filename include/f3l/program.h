@@ -15,7 +15,7 @@ typedef struct {
 } Header;
 
 typedef uint32_t Slot, VectorId, NodeId, FrameId, ViewId, LookupId, ClassesId, BitmapId, IdsId, EdgeId,
-    MeasureId, KernelId, StatisticId, FamilyId, KindId, PauseId, Class, Flag, Jump;
+    MeasureId, KernelId, StatisticId, FamilyId, KindId, PauseId, OutlineId, Class, Flag, Jump;
 typedef uint32_t Number; /* check.h has the limit of each that indexes something */
 
 /* A list starts at an offset in the program. It is followed by its last item, up to a multiple of 8. */
@@ -24,6 +24,11 @@ typedef struct {
 } List;
 typedef List NumberList, ClassList, SlotList, VectorIdList, NodeIdList, ClassesIdList, BitmapIdList,
     IdsIdList, EdgeIdList, MeasureIdList, KindIdList;
+
+/* A number of 64 bits, low half first. It indexes nothing. */
+typedef struct {
+    uint32_t halves[2];
+} Wide;
 
 /* Consecutive registers. */
 typedef struct {
@@ -76,6 +81,16 @@ typedef struct {
     OP(advance, EdgeId edge;)                                                                                \
     OP(read_cells, Number bank; StatisticId statistic; Slot parameter; NumberList places;                    \
        SlotRange targets;)                                                                                   \
+    /* summaries/recall.h and summaries/outline.h */                                                         \
+    OP(recall, OutlineId number; Slot reach; Flag has_others;)                                               \
+    OP(outline, OutlineId number; Wide id; NumberList ages; VectorIdList arrivals; Number least_events;      \
+       Number tile_events; Number splits; Jump end;)                                                         \
+    OP(split, VectorIdList keys; KindIdList kinds; FrameId frame; NumberList wanted; Flag is_grouped;        \
+       Number most_variants;)                                                                                \
+    OP(sieve, BitmapIdList terms;)                                                                           \
+    OP(summary, Wide id; StatisticId statistic; KindId kind; KindId value_kind; Wide parameter;              \
+       Flag is_whole; Flag is_age; VectorIdList values; VectorIdList periods; NumberList nears;              \
+       NumberList fars; NumberList targets;)                                                                 \
     /* scan/sweep.h */                                                                                       \
     OP(begin_keys, VectorIdList keys; VectorId now; SlotRange loaded; Jump end;)                             \
     OP(next_key, )                                                                                           \

@@ -3,6 +3,7 @@
 
 #include "f3l/readiness.h"
 #include "f3l/scan/scan.h"
+#include "f3l/summaries/cache.h"
 
 /* A vector has a value for each lane of its frame. Rows are candidates, or a backfill's spine rows. */
 typedef struct {
@@ -22,6 +23,29 @@ typedef struct {
     Word *held;           /* the results of the last few lanes */
 } Loop;
 
+/* What a walk holds while it serves a busy key. `end_recall` lets go of it, however the walk ends. */
+typedef struct {
+    Visit visit;
+    Entry *changing; /* taken out of its record */
+    Arena fresh;     /* of an entry or a page that is being made */
+    Arena *spare;
+    int64_t half_life; /* the last that was asked for, and the request's weight under it */
+    double weight;
+} Recall;
+
+static inline void drop_changing(Recall *recall) {
+    if (recall->changing)
+        free_own_arena(&recall->changing->arena);
+    recall->changing = NULL;
+}
+
+static inline void end_recall(Recall *recall) {
+    drop_changing(recall);
+    free_arena(&recall->fresh);
+    if (recall->visit.record)
+        end_visit(&recall->visit);
+}
+
 /* How many of each register a program has. */
 typedef struct {
     size_t slots, vectors, frames, views, classes, bitmaps, ids, edges, measures;
@@ -33,6 +57,9 @@ typedef struct {
     int64_t pause; /* why the walk came to `end`, or -1 where the program is done */
     Sizes sizes;
     const Interner *lookups;
+    const struct Outline **outlines;
+    void (*walk)(void *walker); /* the one loop, for an op that runs others */
+    void *walker;
     Arena *kept; /* the request's buffer: it lives as long as the result */
     Arena *scratch;
     Word *slots;
@@ -47,6 +74,7 @@ typedef struct {
     Loop loop;
     Scan scan;
     Sweep sweep;
+    Recall recall;
 } Run;
 
 /* Where a value is: a slot, or a vector of a frame. */
@@ -59,6 +87,7 @@ typedef void (*Handler)(Run *run, const Header *op);
 /* One build of all that has a vector path. */
 typedef struct {
     const Handler *handlers;
+    Status (*make_outline)(const uint32_t *code, const Header *op, Arena *arena, const struct Outline **made);
     void (*write_vector)(const Run *, const uint32_t *slots, size_t count, void *to, bool is_wide);
     void (*write_matrix)(const Run *, const Location *columns, size_t count, void *to, bool is_wide,
                          const int64_t *destinations);
@@ -80,6 +109,16 @@ static inline void leave_if_stopped(const Run *run) {
 static inline void pause_walk(Run *run, PauseId pause) {
     run->pause = pause;
     run->end = run->next;
+}
+
+/* Runs some ops, of which none pauses, and then goes on where the walk was. */
+static inline void walk_between(Run *run, const Header *first, const Header *end) {
+    const Header *next = run->next, *outer_end = run->end;
+    run->next = first;
+    run->end = end;
+    run->walk(run->walker);
+    run->next = next;
+    run->end = outer_end;
 }
 
 static inline const uint32_t *items_of(const Run *run, List list) { return run->code + list.start; }

@@ -9,40 +9,36 @@ from f3l.plan.scan.fusion import Fusion, emit_fused
 from f3l.plan.scan.registers import Registers
 from f3l.plan.scan.scan import Aggregation, Match, Scan, Term
 from f3l.plan.scan.statistics import Measure
+from f3l.plan.scan.summaries import Summaries
 from f3l.plan.schedule import assign, emit_values, indices
 from f3l.plan.values import ALWAYS_READY, FLOAT, INT, MOST_COUNT, SLOTS, Value
 
 
-def emit_scan(scan: Scan, fusion: Fusion) -> None:
+def emit_scan(scan: Scan, fusion: Fusion, summaries: Summaries | None) -> None:
     registers = Registers(scan)
     registers.assembler.scan = Scanned(scan.read.source, tuple(_nodes(scan, scan.aggregations)))
     if scan.is_sweep:
         _emit_sweep(scan, registers)
     elif scan.frame is SLOTS:
-        _emit_bind(scan, registers, scan.now)
-        _emit_aggregates(scan, registers, fusion)
+        _emit_key(scan, registers, fusion, summaries)
     else:
-        _emit_lanes(scan, registers, fusion)
+        _emit_lanes(scan, registers, fusion, summaries)
     registers.assembler.scan = None
 
 
-def _emit_bind(scan: Scan, registers: Registers, earliest: Value) -> None:
-    assembler, columns = registers.assembler, list(scan.columns.values())
-    assembler.emit(
-        "bind",
-        "",
-        [scan.times.node],
-        view=scan.read.number,
-        keys=indices(scan.keys),
-        key_kinds=[key.kind for key in scan.keys],
-        now=scan.now.index,
-        earliest=earliest.index,
-        reach=registers.age_slots()[-1],
-        columns=list(scan.columns),
-        kinds=[column.kind for column in columns],
-        targets=assign(assembler, columns),
-        times=assign(assembler, [scan.times]).start,
-    )
+def _emit_key(scan: Scan, registers: Registers, fusion: Fusion, summaries: Summaries | None) -> None:
+    """One key's aggregates: from its events, or if it is busy from its summaries."""
+    assembler = registers.assembler
+    if summaries:
+        number, others = assembler.reserve("OutlineId").start, summaries.others
+        reach = registers.age_slot(others or 0)
+        assembler.emit("recall", number=number, reach=reach, has_others=others is not None)
+    registers.bind(scan.now)
+    _emit_aggregates(scan, registers, fusion)
+    if summaries:
+        listed = len(assembler.ops)
+        summaries.emit(number)
+        del assembler.ops[listed:]  # they run only as part of `recall`
 
 
 def _emit_results(scan: Scan, registers: Registers, results: list[Value]) -> range:
@@ -52,20 +48,21 @@ def _emit_results(scan: Scan, registers: Registers, results: list[Value]) -> ran
     return targets
 
 
-def _emit_lanes(scan: Scan, registers: Registers, fusion: Fusion) -> None:
+def _emit_lanes(scan: Scan, registers: Registers, fusion: Fusion, summaries: Summaries | None) -> None:
     assembler = registers.assembler
     results = dict(sorted(scan.results.items(), key=lambda pair: pair[0].kind == FLOAT))
     targets = _emit_results(scan, registers, list(results.values()))
-    binds_once = {*scan.loaded.values()}.isdisjoint([*scan.keys, scan.now])
+    binds_once = not summaries and {*scan.loaded.values()}.isdisjoint([*scan.keys, scan.now])
     if binds_once:
-        _emit_bind(scan, registers, scan.now)
+        registers.bind(scan.now)
     loaded = assign(assembler, list(scan.loaded.values()))
     begin = assembler.emit(
         "begin_lanes", frame=scan.frame.number, sources=indices(scan.loaded), loaded=loaded, end=0
     )
-    if not binds_once:
-        _emit_bind(scan, registers, scan.now)
-    _emit_aggregates(scan, registers, fusion)
+    if binds_once:
+        _emit_aggregates(scan, registers, fusion)
+    else:
+        _emit_key(scan, registers, fusion, summaries)
     assembler.emit(
         "next_lane",
         results=indices(results),
@@ -136,7 +133,7 @@ def _emit_sweep(scan: Scan, registers: Registers) -> None:
     begin = assembler.emit(
         "begin_keys", keys=indices(scan.key_rows), now=scan.now_rows.index, loaded=loaded, end=0
     )
-    _emit_bind(scan, registers, earliest)
+    registers.bind(earliest)
     assembler.emit("find_row_edges", ages=registers.age_slots())
     emit_values(assembler, scan.builder.pending)
     selections: dict[tuple[Term, ...], dict[tuple[int, int, int], list[Aggregation]]] = {}

@@ -31,8 +31,29 @@ class Registers:
         _find_memberships(scan.terms.values())
 
     def age_slots(self) -> list[int]:
+        return list(map(self.age_slot, self.ages))
+
+    def age_slot(self, age: int) -> int:
         """An age is unsigned, and a constant is not."""
-        return [self.int_slot(age - 2**64 if age >= 2**63 else age) for age in self.ages]
+        return self.int_slot(age - 2**64 if age >= 2**63 else age)
+
+    def bind(self, earliest: Value) -> None:
+        scan = self._scan
+        self.assembler.emit(
+            "bind",
+            "",
+            [scan.times.node],
+            view=scan.read.number,
+            keys=indices(scan.keys),
+            key_kinds=[key.kind for key in scan.keys],
+            now=scan.now.index,
+            earliest=earliest.index,
+            reach=self.age_slot(self.ages[-1]),
+            columns=list(scan.columns),
+            kinds=[column.kind for column in scan.columns.values()],
+            targets=scan.assign_columns(),
+            times=scan.times.index,
+        )
 
     def int_slot(self, number: int) -> int:
         return self._scan.builder.constant(types.INT, number).index

@@ -16,6 +16,7 @@ from f3l.plan.scalars import lower_scalar
 from f3l.plan.scan.chains import Chain, Latest
 from f3l.plan.scan.classes import IS_TRUE, Membership, Test, test_of
 from f3l.plan.scan.statistics import Measure, measure_of
+from f3l.plan.schedule import assign
 from f3l.plan.values import EVENTS, FLOAT, INT, ROWS, SLOTS, STAGE_DEPTH, Builder, Frame, Value
 
 
@@ -91,20 +92,15 @@ class Scan:
         self._filters: dict[Chain, Filter] = {}
         number = outer.numbers[source.id]
         self.times = Value(INT, EVENTS, number)
-        self.keys = [self._from_outside(key) for key in self.key_rows]
+        self.keys = [self.from_outside(key) for key in self.key_rows]
         self.now_rows = outer.now
-        self.now = self._from_outside(outer.now)
-        self._always: list[Term] = []
-        if (arrived := source_of(source).arrived) is not None:
-            seen = self._column(*arrived, number)
-            self._always.append(
-                self._term("arrived", (self.builder.apply("less", FLOAT, number, seen, self.now), IS_TRUE))
-            )
+        self.now = self.from_outside(outer.now)
+        self._source = source
 
     def add(
         self, aggregate: Node, chain: Chain, match: Match | None = None, limit: int | None = None
     ) -> Value:
-        """The aggregate's value, as the request's scope sees it."""
+        """The aggregate's value. In a loop over lanes that is a slot, whose vector is in `results`."""
         operand = len(aggregate.inputs) > 1 and aggregate.inputs[1].id
         key = (aggregate.op, aggregate.params, operand, chain.group and chain.group.id)
         measure = self._measures.get(key)
@@ -120,16 +116,16 @@ class Scan:
             value = self.aggregations[aggregation] = Value(kind, frame, number, bound, self.depth)
             if self.frame is not SLOTS and not self.is_sweep:
                 self.results[value] = Value(kind, self.frame, number, bound, self.depth)
-        return self.results.get(value, value)
+        return value
 
     def events(self, node: Node, wanted: str | None = None) -> Value:
         """The expression's value for each event, in the kind of the wanted type if one is given."""
         for part in self._unknown_parts(node):
             number = self._outer.numbers[part.id]
             if part.source_id is None:
-                value = self._from_outside(self._outer.values[part.id])
+                value = self.from_outside(self._outer.values[part.id])
             elif part.op == "column":
-                value = self._column(part.param("name"), part.param("type"), number)
+                value = self.column(part.param("name"), part.param("type"), number)
             else:
                 operands = [self._values[operand.id] for operand in part.inputs]
                 inputs = [self._outer.numbers[operand.id] for operand in part.inputs]
@@ -154,13 +150,13 @@ class Scan:
             elif stack.pop().id not in self._values:
                 yield top
 
-    def _from_outside(self, value: Value) -> Value:
+    def from_outside(self, value: Value) -> Value:
         if value.frame is SLOTS:
             return value
         rows = self._outer.builder.spread(value, ROWS)
         return self.loaded.setdefault(rows, Value(value.kind, SLOTS, value.node, value.bound))
 
-    def _column(self, name: str, declared: str, node: int) -> Value:
+    def column(self, name: str, declared: str, node: int) -> Value:
         kind, bound = type_of(declared).kind, 1.0 if declared == types.BOOL else float("inf")
         return self.columns.setdefault(
             self.read.column(name, declared, node), Value(kind, EVENTS, self.times.node, bound)
@@ -177,14 +173,29 @@ class Scan:
                 self.terms[latest.id] = Term(
                     len(self.terms), latest=(self._filter(latest.chain), latest.limit)
                 )
-            terms = [self.terms[chain.latest.id]] if chain.latest else self._always[:]
-            for condition in chain.conditions:
-                terms.append(
-                    self.terms.get(condition.id) or self._term(condition.id, test_of(condition, self.events))
-                )
+            terms = [self.terms[chain.latest.id]] if chain.latest else self._arrived()
+            terms += map(self.term_of, chain.conditions)
             ordered = sorted(set(terms), key=lambda term: term.number)
             self._filters[chain] = Filter(tuple(ordered), chain.near, chain.far)
         return self._filters[chain]
+
+    def _arrived(self) -> list[Term]:
+        if (arrived := source_of(self._source).arrived) is None:
+            return []
+        if "arrived" not in self.terms:
+            seen = self.column(*arrived, self.times.node)
+            self._term("arrived", (self.builder.apply("less", FLOAT, seen.node, seen, self.now), IS_TRUE))
+        return [self.terms["arrived"]]
+
+    def term_of(self, condition: Node) -> Term:
+        return self.terms.get(condition.id) or self._term(condition.id, test_of(condition, self.events))
+
+    def assign_columns(self) -> range:
+        """Gives the vectors that `bind` fills their places, and says which the columns' are."""
+        columns = list(self.columns.values())
+        if self.times.index < 0:
+            assign(self.builder.assembler, [*columns, self.times])
+        return range(self.times.index - len(columns), self.times.index)
 
     def _term(self, id_: str, tested: tuple[Value, Test]) -> Term:
         self.terms[id_] = Term(len(self.terms), tested)

@@ -80,6 +80,17 @@ def measure_of(scan: Scope, aggregate: Node, group: Node | None) -> Measure:
     return measure
 
 
+def merges(aggregate: Node) -> bool:
+    """Whether its statistic's states merge. Those that have no statistic of their name are sums or ends."""
+    name = {".count_distinct": "DISTINCT", ".median": "QUANTILE"}.get(aggregate.op, aggregate.op[1:].upper())
+    return name not in TRAITS or TRAITS[name].merges == "MERGES"
+
+
+def is_age(aggregate: Node) -> bool:
+    """Whether it is the time since an event. Where `now` varies, its measure is that event's time."""
+    return aggregate.op in (".since_first", ".since_last")
+
+
 def _plain(scan: Scope, node: Node) -> Measure:
     """The statistic of the aggregate's name, of its operand, and with its first parameter."""
     signature = resolve(node.op, (node.inputs[1].type,))

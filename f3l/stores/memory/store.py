@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import threading
 import time
 import weakref
@@ -21,7 +22,8 @@ from f3l.base.words import show, suggest
 from f3l.graph.analysis import Declared
 from f3l.stores.definition import checked_name
 from f3l.stores.erasure import Flags, matching, typed_key
-from f3l.stores.feed import Bounds, Feed, feed_of, together
+from f3l.stores.feed import Bounds, Feed, cache_of, feed_of, together
+from f3l.stores.memory.cache import DEFAULT_BYTES, Cache, Changes
 from f3l.stores.memory.chunks import Chunk, with_appended
 from f3l.stores.memory.reads import Read, read_of
 from f3l.stores.protocol import Query, StoreError
@@ -39,8 +41,13 @@ _SWEEPS = 16  # in one retention. Each copies the source, and so costs a steady 
 class Shelf:
     """Where a store puts its present snapshot, for its feeds to find."""
 
-    def __init__(self) -> None:
-        self.snapshot: Snapshot = {}
+    def __init__(self, cache: Cache) -> None:
+        self.cache = cache
+        self.present: tuple[Snapshot, int] = {}, 0  # with its version
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.present[0]
 
 
 class MemoryFeed(Feed):
@@ -49,15 +56,20 @@ class MemoryFeed(Feed):
     def __init__(self, store: MemoryStore, wanted: Sequence[Wanted], shelf: Shelf) -> None:
         super().__init__(store, wanted)
         self.reads = [read_of(it) for it in wanted]
+        self._indexes = [shelf.cache.index_of(it) for it in wanted]
         self._shelf = shelf
-        self._bound: tuple[Snapshot | None, Bounds] = None, self._absent
+        self._bound: tuple[object, Bounds] = None, self._absent
 
     def fixed(self) -> Bounds:
         bound_from, bounds = self._bound
-        if (snapshot := self._shelf.snapshot) is not bound_from:
-            memory = core.Memory()
-            bounds = together(self.wanted, [_bind(snapshot, read, memory) for read in self.reads])
-            self._bound = snapshot, bounds
+        if (present := self._shelf.present) is not bound_from:
+            (snapshot, version), memory, serve = present, core.Memory(), self._shelf.cache.serve
+            each = [
+                serve(_bind(snapshot, read, memory), read.wanted, index, version)
+                for read, index in zip(self.reads, self._indexes, strict=True)
+            ]
+            bounds = together(self.wanted, each)
+            self._bound = present, bounds
         return bounds
 
     def follow(self) -> None:
@@ -72,15 +84,21 @@ class MemoryFeed(Feed):
 class MemoryStore:
     """Events by source name, each given as a table or a file's path. Any number of engines may share it.
 
-    `retention` maps a source to how long its events are kept, such as "30d".
+    `retention` maps a source to how long its events are kept, such as "30d". `cache` is the most bytes that
+    it keeps about busy keys between requests.
     """
 
     def __init__(
-        self, tables: Mapping[str, Any] | None = None, *, retention: Retention | None = None
+        self,
+        tables: Mapping[str, Any] | None = None,
+        *,
+        retention: Retention | None = None,
+        cache: int = DEFAULT_BYTES,
     ) -> None:
         if not isinstance(tables, Mapping | None):
             raise InputError(f"a store takes a dict of source name to table, not {type(tables).__name__}")
-        self._shelf = Shelf()
+        self._shelf = Shelf(Cache(cache))
+        self._versions = itertools.count(1)
         self._writing = threading.Lock()
         self._feeds: list[weakref.ref[MemoryFeed]] = []
         self._asked_at: dict[str, Declared] = {}  # each source's time column, by its last query
@@ -109,7 +127,7 @@ class MemoryStore:
             for read in reads:
                 if chunks and (chunks[-1].part(read) is None or not new.is_sound(read)):
                     _prepare(new, chunks[-1], read.wanted)
-            self._publish(source, with_appended(chunks, new, reads))
+            self._publish(source, with_appended(chunks, new, reads), [(new, None)])
             self._expire()
 
     def erase(self, source: str, key: Mapping[str, Any]) -> int:
@@ -141,8 +159,8 @@ class MemoryStore:
 
     def _new_feed(self, wanted: Sequence[Wanted]) -> Feed:
         """For as long as it lives, appended events are checked against what it reads."""
-        feed = MemoryFeed(self, wanted, self._shelf)
         with self._writing:
+            feed = MemoryFeed(self, wanted, self._shelf)
             self._feeds = [weakref.ref(it) for it in (*self._live_feeds(), feed)]
             self._expire()
         return feed
@@ -162,19 +180,33 @@ class MemoryStore:
             named = [self._asked_at.get(source), *(it.wanted.layout.at for it in self._reads_of(source))]
             if times := set(filter(None, named)):
                 horizon = max(now - nanoseconds(span) - 2 * GRACE, INT_MIN)
-                self._drop(source, [_older(chunk, times, horizon) for chunk in self._shelf.snapshot[source]])
+                older = [_older(chunk, times, horizon) for chunk in self._shelf.snapshot[source]]
+                self._drop(source, older, has_expired=True)
                 self._next_sweeps[source] = now + nanoseconds(span) // _SWEEPS
 
-    def _drop(self, source: str, flags: Sequence[Flags]) -> int:
+    def _drop(self, source: str, flags: Sequence[Flags], has_expired: bool = False) -> int:
         count = sum(int(np.count_nonzero(dropped)) for dropped in flags)
         if count:
             before = self._shelf.snapshot[source]
             chunks = [chunk.without(it) for chunk, it in zip(before, flags, strict=True)]
-            self._publish(source, tuple(chunk for chunk in chunks if chunk.rows) or (chunks[-1],))
+            changes = [(chunk, it) for chunk, it in zip(before, flags, strict=True) if it.any()]
+            self._publish(
+                source, tuple(it for it in chunks if it.rows) or (chunks[-1],), changes, has_expired
+            )
         return count
 
-    def _publish(self, source: str, chunks: tuple[Chunk, ...]) -> None:
-        self._shelf.snapshot = self._shelf.snapshot | {source: chunks}
+    def _publish(
+        self, source: str, chunks: tuple[Chunk, ...], changes: Changes, has_expired: bool = False
+    ) -> None:
+        shelf, version = self._shelf, next(self._versions)
+        layouts = [read.wanted.layout for read in self._reads_of(source)]
+        try:
+            shelf.cache.note(source, version, layouts, changes, has_expired)
+            shelf.present = shelf.snapshot | {source: chunks}, version
+        except BaseException:
+            shelf.cache.forget(source, version)
+            shelf.present = shelf.snapshot, version
+            raise
         for feed in self._live_feeds():
             feed.follow()
 
@@ -187,6 +219,11 @@ class MemoryStore:
 @feed_of.register
 def _feed_of(store: MemoryStore, wanted: Sequence[Wanted]) -> Feed:
     return store._new_feed(wanted)  # noqa: SLF001
+
+
+@cache_of.register
+def _cache_of(store: MemoryStore) -> core.Cache | None:
+    return store._shelf.cache.native  # noqa: SLF001
 
 
 def _bind(snapshot: Snapshot, read: Read, memory: core.Memory) -> Bound:

@@ -118,6 +118,15 @@ static inline void *allocate_zeros(Arena *arena, size_t size) {
 #define NEW_LINES(arena, Type, count) ((Type *)allocate(arena, sizeof(Type) * (size_t)(count), CACHE_LINE))
 #define NEW_ZEROS(arena, Type, count) ((Type *)allocate_zeros(arena, sizeof(Type) * (size_t)(count)))
 
+/* At most, that is: the ends of earlier blocks count too. */
+static inline size_t bytes_used(const Arena *arena) {
+    size_t used = arena->top.at - (uintptr_t)arena->top.block;
+    for (const Block *block = arena->first; arena->top.block && block != arena->top.block;
+         block = block->next)
+        used += block->size;
+    return used;
+}
+
 static inline void free_arena(Arena *arena) {
     for (Block *block = arena->first, *next; block; block = next) {
         next = block->next;

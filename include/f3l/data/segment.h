@@ -22,6 +22,9 @@ typedef struct {
 typedef struct {
     size_t count;
     const Part *parts;
+    struct Cache *cache;     /* the store's, or NULL */
+    uint64_t index, version; /* which of the store's indexes this is, and after which of its changes */
+    uint64_t salt;           /* stands for the columns that failed */
 } View;
 
 /* Of equal times, the later row is the newer. */

@@ -33,12 +33,26 @@ typedef struct {
     size_t first, count;
 } Span;
 
-static inline Span find_span(Run *run, const Op_bind *op, const Part *part, const Vector *const *keys) {
+static inline size_t events_in(const Span *spans, size_t count) {
+    size_t events = 0;
+    for (size_t at = 0; at < count; at++)
+        events += spans[at].count;
+    return events;
+}
+
+static inline Span span_of_key(Run *run, const Part *part, const Vector *const *keys) {
     uint32_t id;
     find_in_index(&part->segment->index, run->scratch, keys, 1, &id);
-    if (!id)
-        return (Span){0};
-    size_t first = part->segment->starts[id], count = part->segment->starts[id + 1] - first;
+    const uint32_t *starts = part->segment->starts + id;
+    return (Span){part, starts[0], id ? starts[1] - starts[0] : 0};
+}
+
+/* Those of them that the scan reaches. */
+static inline Span find_span(Run *run, const Op_bind *op, const Part *part, const Vector *const *keys) {
+    Span all = span_of_key(run, part, keys);
+    size_t first = all.first, count = all.count;
+    if (!count)
+        return all;
     for (size_t at = 0; at < op->columns.count; at++) { /* so that these misses overlap the search's */
         const Vector *column = part->columns + items_of(run, op->columns)[at];
         if (column->words)
@@ -46,8 +60,8 @@ static inline Span find_span(Run *run, const Op_bind *op, const Part *part, cons
     }
     if (!part->times)
         return (Span){part, first, smaller(count, 1)};
-    int64_t limits[] = {run->slots[op->now].integer,
-                        time_before(run->slots[op->earliest], run->slots[op->reach])};
+    Word reach = {smaller(run->slots[op->reach].bits, ~run->scan.cut)};
+    int64_t limits[] = {run->slots[op->now].integer, time_before(run->slots[op->earliest], reach)};
     uint32_t found[2];
     count_since(part->times + first, count, limits, 2, found);
     run->scan.older += count - found[1];
@@ -114,29 +128,12 @@ static inline const uint32_t *merge_order(Run *run, const Word *times) {
     return order;
 }
 
-/* Starts a scan. The events are the key's from before `now`, back to `reach` before `earliest`. Where
-   they lie in one segment nothing is copied. A column that failed is bound as all null. */
-static void run_bind(Run *run, const Op_bind *op) {
+/* Makes the spans' events the scan's. Of equal times, an earlier span's are the newer. Where they lie in one
+   span nothing is copied. A column that failed is bound as all null. */
+static inline void bind_spans(Run *run, const Op_bind *op, const Span *spans, size_t span_count,
+                              bool is_static) {
     Arena *scratch = run->scratch;
-    const View *view = run->views + op->view;
-    assert(op->view < run->attached);
-    rewind_to(scratch, (Mark){0});
-    Vector *key_slots = NEW(scratch, Vector, op->keys.count);
-    const Vector **keys = NEW(scratch, const Vector *, op->keys.count);
-    for (size_t at = 0; at < op->keys.count; at++) {
-        key_slots[at] = slots_from(run, items_of(run, op->keys)[at], items_of(run, op->key_kinds)[at]);
-        keys[at] = key_slots + at;
-    }
-
-    Span *spans = NEW(scratch, Span, view->count + 1);
-    size_t span_count = 0, count = 0;
-    bool is_static = view->count && !view->parts[0].times;
-    run->scan.older = 0;
-    for (size_t part = view->count; part-- && !(is_static && count);) {
-        spans[span_count] = find_span(run, op, view->parts + part, keys);
-        count += spans[span_count].count;
-        span_count += spans[span_count].count > 0;
-    }
+    size_t count = events_in(spans, span_count);
     run->frames[FRAME_EVENTS].width = count;
     run->scan.is_joined = span_count > 1;
 
@@ -161,6 +158,33 @@ static void run_bind(Run *run, const Op_bind *op) {
         assert(joined.kind == kind);
         run->vectors[op->targets.first + at] = order ? reorder(scratch, &joined, order, count) : joined;
     }
+}
+
+static inline const Vector *const *keys_of_bind(Run *run, const Op_bind *op) {
+    Vector *slots = NEW(run->scratch, Vector, op->keys.count);
+    const Vector **keys = NEW(run->scratch, const Vector *, op->keys.count);
+    for (size_t at = 0; at < op->keys.count; at++) {
+        slots[at] = slots_from(run, items_of(run, op->keys)[at], items_of(run, op->key_kinds)[at]);
+        keys[at] = slots + at;
+    }
+    return keys;
+}
+
+/* Starts a scan. The events are the key's from before `now`, back to `reach` before `earliest`. */
+static void run_bind(Run *run, const Op_bind *op) {
+    const View *view = run->views + op->view;
+    assert(op->view < run->attached);
+    rewind_to(run->scratch, (Mark){0});
+    const Vector *const *keys = keys_of_bind(run, op);
+    Span *spans = NEW(run->scratch, Span, view->count + 1);
+    size_t span_count = 0;
+    bool is_static = view->count && !view->parts[0].times;
+    run->scan.older = 0;
+    for (size_t part = view->count; part-- && !(is_static && span_count);) {
+        spans[span_count] = find_span(run, op, view->parts + part, keys);
+        span_count += spans[span_count].count > 0;
+    }
+    bind_spans(run, op, spans, span_count, is_static);
 }
 
 static inline size_t bitmap_words(const Run *run) { return event_count(run) / 64 + 1; }

@@ -68,6 +68,7 @@ typedef struct {
 /* One key's events, numbered newest first, and all that is known about them. It lives in `scratch`. */
 typedef struct {
     size_t older; /* events beyond the plan's reach */
+    uint64_t cut; /* the complement of the greatest age that is bound: 0 unless a summary has the rest */
     bool is_joined; /* from several segments, and so with dictionaries that last only for this scan */
     const Word *times;
     uint32_t *edges; /* for each age that bounds a window, how many events are no older */

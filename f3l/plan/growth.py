@@ -1,0 +1,79 @@
+"""Which aggregates cost the same however many events a key has, and why the others don't."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from f3l.graph.node import Node
+from f3l.plan.scan.chains import Equality
+from f3l.plan.scan.statistics import merges
+
+MOST_VARIANTS = 256  # of one expression that a key's summaries are split by
+MOST_JOINT_VARIANTS = 4096  # of several
+
+
+class Selected(NamedTuple):
+    """A chain's events as a summary takes them. Its window is no part of that."""
+
+    conditions: tuple[Node, ...] = ()  # on columns and constants
+    equalities: tuple[Equality, ...] = ()
+    group: Node | None = None
+    obstacle: str | None = None  # why no summary can have these events
+
+
+class Growth:
+    """It is given a graph's nodes in dependency order."""
+
+    def __init__(self, nodes: Iterable[Node] = ()) -> None:
+        self.selected: dict[str, Selected] = {}  # of each source and step
+        self._varying: set[str] = set()  # the values that differ from request to request
+        for node in nodes:
+            self.add(node)
+
+    def add(self, node: Node) -> None:
+        if node.op == "source":
+            self.selected[node.id] = Selected()
+        elif node.op[0] == "." and node.source_id is not None:
+            self.selected[node.id] = self._after(node, self.selected[node.inputs[0].id])
+        elif (
+            node.derived
+            or node.op in ("field", "now")
+            or (node.op != "column" and any(operand.id in self._varying for operand in node.inputs))
+        ):
+            self._varying.add(node.id)
+
+    def obstacle(self, aggregate: Node) -> str | None:
+        """Why the aggregate's cost grows with its window. None where a summary can hold it."""
+        if not merges(aggregate):
+            return f"{aggregate.op[1:]} needs every value"
+        if aggregate.inputs[-1].id in self._varying:
+            return "its operand depends on the request"
+        return self.selected[aggregate.inputs[0].id].obstacle
+
+    def _after(self, step: Node, before: Selected) -> Selected:
+        if step.op == ".window" or before.obstacle:
+            return before
+        if step.op == ".latest":
+            return Selected(obstacle="it comes after latest")
+        operand = step.inputs[1]
+        if step.op == ".group_by":
+            if operand.id in self._varying:
+                return Selected(obstacle="its groups depend on the request")
+            return before._replace(group=operand)
+        conditions, equalities = list(before.conditions), list(before.equalities)
+        for condition in operand.inputs if operand.op == "and" else (operand,):
+            if condition.id not in self._varying:
+                conditions.append(condition)
+            elif equality := self._equality(condition):
+                equalities.append(equality)
+            else:
+                return Selected(obstacle="its filter depends on the request, other than by == of one type")
+        return Selected(tuple(conditions), tuple(equalities))
+
+    def _equality(self, condition: Node) -> Equality | None:
+        if condition.op != "equal" or condition.inputs[0].type != condition.inputs[1].type:
+            return None
+        of_row, of_event = sorted(condition.inputs, key=lambda side: side.source_id is not None)
+        is_apart = of_row.source_id is None and of_event.source_id and of_event.id not in self._varying
+        return Equality(of_event, of_row) if is_apart else None

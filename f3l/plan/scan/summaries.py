@@ -1,0 +1,184 @@
+"""A scan's summaries, from which a busy key is served. include/f3l/summaries/outline.h has their words."""
+
+from __future__ import annotations
+
+import hashlib
+import struct
+from typing import NamedTuple
+
+import msgspec
+
+from f3l.graph import types
+from f3l.graph.analysis import source_of
+from f3l.graph.node import Node
+from f3l.plan.growth import MOST_JOINT_VARIANTS, MOST_VARIANTS, Selected
+from f3l.plan.scan.chains import Chain
+from f3l.plan.scan.registers import Registers
+from f3l.plan.scan.scan import Keyed, Lowered, Scan, Term
+from f3l.plan.scan.statistics import Measure, is_age, measure_of
+from f3l.plan.schedule import emit_values, indices
+from f3l.plan.values import FLOAT, ROWS, SLOTS, Frame, Value
+
+
+class Thresholds(NamedTuple):
+    """From so many events in its windows a key is busy, and a span of time gets a tile."""
+
+    of_request: int = 4096  # a request's key, whose one scan is quick
+    of_candidate: int = 96  # a candidate's, of which a request has hundreds
+    of_tile: int = 1024
+    variants: int = MOST_VARIANTS
+
+
+class Split(NamedTuple):
+    """Vectors of events, the values that the first of them must equal, and the frame of those."""
+
+    keys: tuple[Value, ...]
+    wanted: tuple[Value, ...]
+    frame: Frame
+    is_grouped: bool
+
+
+class Summary(NamedTuple):
+    """An aggregate apart from its window. `windows` has the ages of each value that is asked of it."""
+
+    id: bytes
+    measure: Measure
+    is_age: bool
+    windows: dict[Value, tuple[int, int]]
+
+
+class Summaries:
+    """Collects what a scan's aggregates need of summaries. It evaluates events with a scan of its own, which
+    like a sweep's reads nothing of the request."""
+
+    def __init__(self, outer: Lowered, source: Node, direct: Scan, thresholds: Thresholds) -> None:
+        self.events = Scan(outer, source, Keyed(direct.read, direct.keys), SLOTS, 0, is_sweep=True)
+        self.splits: dict[Split, dict[tuple[Term, ...], list[Summary]]] = {}
+        self.reach = 0  # of the scan's aggregates that are summarised
+        self.others: int | None = None  # and of those that are not, if any
+        self._outer, self._source, self._direct = outer, source, direct
+        self._thresholds = thresholds
+        self._sieves: dict[tuple[object, ...], tuple[list[Summary], bytes]] = {}
+        self._summaries: dict[tuple[object, ...], Summary] = {}
+        self._measures: dict[tuple[object, ...], Measure] = {}
+
+    def leave_out(self, chain: Chain) -> None:
+        self.others = max(self.others or 0, chain.far)
+
+    def add(self, aggregate: Node, chain: Chain, selected: Selected, target: Value) -> None:
+        """`target` is the scan's own slot or vector for the aggregate."""
+        place = (
+            *[it.id for it in selected.conditions],
+            *[it.of_event.id + it.of_row.id for it in selected.equalities],
+            selected.group and selected.group.id,
+            target.frame,
+        )
+        of_measure = (
+            aggregate.op,
+            aggregate.params,
+            aggregate.inputs[1].id if aggregate.inputs[1:] else "",
+            selected.group and selected.group.id,
+        )
+        summary = self._summaries.get((place, of_measure))
+        if summary is None:
+            if place not in self._sieves:
+                self._sieves[place] = self._sieve(aggregate, selected, target.frame)
+            if of_measure not in self._measures:
+                self._measures[of_measure] = measure_of(self.events, aggregate, None)
+            sieve, id_ = self._sieves[place]
+            summary = Summary(_digest(id_, of_measure), self._measures[of_measure], is_age(aggregate), {})
+            sieve.append(self._summaries.setdefault((place, of_measure), summary))
+        summary.windows[target] = chain.near, chain.far
+        self.reach = max(self.reach, chain.far)
+
+    @property
+    def pays(self) -> bool:
+        """Not where the scan must go as far back anyway."""
+        return self.reach > (self.others or 0)
+
+    def _sieve(self, aggregate: Node, selected: Selected, frame: Frame) -> tuple[list[Summary], bytes]:
+        """The list of the filter's summaries, and what their IDs have in common."""
+        builder = self._outer.builder
+        equalities = sorted(selected.equalities, key=lambda it: (it.of_event.id, it.of_row.id))
+        keys = [self.events.events(it.of_event, it.of_event.type) for it in equalities]
+        if selected.group is not None:
+            keys.append(self.events.events(selected.group, types.key_type(aggregate.type)))
+        wanted = [builder.convert(self._outer.values[row.id], row.type, row.type) for _, row in equalities]
+        wanted = [
+            self._direct.from_outside(it) if frame is SLOTS else builder.spread(it, ROWS) for it in wanted
+        ]
+        split = Split(tuple(keys), tuple(wanted), frame, selected.group is not None)
+        terms = tuple(
+            sorted(set(map(self.events.term_of, selected.conditions)), key=lambda term: term.number)
+        )
+        conditions = sorted({it.id for it in selected.conditions})
+        id_ = _digest(self._source.id, conditions, [it.of_event.id for it in equalities])
+        return self.splits.setdefault(split, {}).setdefault(terms, []), id_
+
+    def emit(self, number: int) -> None:
+        """The outline and all that it declares, once the scan's own results have their places."""
+        events, assembler, thresholds = self.events, self.events.builder.assembler, self._thresholds
+        arrived = source_of(self._source).arrived
+        arrivals = [events.column(*arrived, events.times.node)] if arrived else []
+        sieves = [list(sieves.values()) for sieves in self.splits.values()]
+        summaries = [summary for of_split in sieves for sieve in of_split for summary in sieve]
+        ages = sorted({age for it in summaries for window in it.windows.values() for age in window})
+        layout = [
+            [[(it.id, *it.windows.values()) for it in sieve] for sieve in of_split] for of_split in sieves
+        ]
+        registers = Registers(events)
+        events.assign_columns()
+        begin = assembler.emit(
+            "outline",
+            number=number,
+            id=int.from_bytes(_digest(layout, thresholds.variants)),
+            ages=[half for age in ages for half in (age & 0xFFFFFFFF, age >> 32)],
+            arrivals=indices(arrivals),
+            least_events=thresholds.of_request if self._direct.frame is SLOTS else thresholds.of_candidate,
+            tile_events=thresholds.of_tile,
+            splits=len(self.splits),
+            end=0,
+        )
+        registers.bind(events.now)
+        emit_values(assembler, events.builder.pending)
+        bitmaps = {terms: registers.bitmaps(terms) for sieves in self.splits.values() for terms in sieves}
+        edges = {age: edge for edge, age in enumerate(ages)}
+        for split, of_split in self.splits.items():
+            assembler.emit(
+                "split",
+                keys=indices(split.keys),
+                kinds=[key.kind for key in split.keys],
+                frame=split.frame.number,
+                wanted=indices(split.wanted),
+                is_grouped=split.is_grouped,
+                most_variants=thresholds.variants
+                * (1 if len(split.keys) < 2 else MOST_JOINT_VARIANTS // MOST_VARIANTS),
+            )
+            for terms, sieve in of_split.items():
+                assembler.emit("sieve", terms=bitmaps[terms])
+                for summary in sieve:
+                    self._emit_summary(summary, edges)
+        assembler.end_loop(begin, "outline")
+
+    def _emit_summary(self, summary: Summary, edges: dict[int, int]) -> None:
+        measure = summary.measure
+        given = measure.parameter.constant if measure.parameter else 0
+        self.events.builder.assembler.emit(
+            "summary",
+            id=int.from_bytes(summary.id),
+            statistic=measure.traits.number,
+            kind=measure.kind,
+            value_kind=measure.values.kind if measure.values else FLOAT,
+            parameter=int.from_bytes(struct.pack(">d", given)) if isinstance(given, float) else given,
+            is_whole=measure.is_whole,
+            is_age=summary.is_age,
+            values=[measure.values.index] if measure.values else [],
+            periods=[measure.periods.index] if measure.periods else [],
+            nears=[edges[near] for near, _ in summary.windows.values()],
+            fars=[edges[far] for _, far in summary.windows.values()],
+            targets=indices(summary.windows),
+        )
+
+
+def _digest(*parts: object) -> bytes:
+    return hashlib.blake2b(msgspec.msgpack.encode(parts), digest_size=8).digest()

@@ -1,0 +1,216 @@
+/* The outline of a scan's summaries: the ops that declare them, in the form that requests read. It is made
+   once, when the program is loaded.
+
+   A *split* is the expressions by whose values events are kept apart: those that must equal a field, and then
+   a `group_by`'s key. Each tuple of such values is a *variant*. Most summaries have no split, and so one
+   variant. A *window* is one aggregate: a summary between two edges. */
+#pragma once
+
+#include "f3l/run.h"
+#include "f3l/statistics/statistic.h"
+
+/* What a request does with a kept result. */
+typedef enum { AS_FLOAT, AS_AGE, AS_DECAYED, AS_OTHER, READINGS } Reading;
+
+typedef struct {
+    size_t width, size; /* keys a cell, and its bytes with them */
+    const Kind *kinds;
+    bool is_grouped;
+} Form;
+
+typedef struct {
+    const Op_split *op;
+    Form form;                /* of its rows: keys, a result for each window, and then a Presence for each */
+    size_t first, count;      /* of its windows */
+    size_t ends[READINGS];    /* a row has the results of each reading together */
+    const uint32_t *in_row;   /* the window at each place */
+    const uint32_t *targets;  /* and its slot or vector */
+    const char *blank;        /* the row of no events, after its keys */
+    size_t most_variants;
+    uint64_t reach;
+} Split;
+
+typedef enum { ABSENT, PRESENT, PRESENT_BUT_NULL } Presence;
+
+typedef struct {
+    const Op_summary *op;
+    uint64_t id;
+    const Accumulator *accumulator;
+    Form form; /* of its cells: keys, a Tally, and the accumulator's state */
+    uint32_t split, first, count; /* of its windows */
+    Reading reading;
+} Summary;
+
+typedef struct {
+    uint32_t summary, near, far, place;
+    int64_t half_life;
+} Window;
+
+/* Consecutive summaries of one filter. */
+typedef struct {
+    BitmapIdList terms;
+    uint32_t first, count;
+} Sieve;
+
+typedef struct Outline {
+    const Op_outline *op;
+    const Op_bind *bind;
+    const Header *body, *body_end; /* the ops that give bound events their values and bitmaps */
+    uint64_t id;
+    size_t split_count, sieve_count, summary_count, window_count, edge_count;
+    Split *splits;
+    Sieve *sieves;
+    Summary *summaries;
+    Window *windows;
+    uint32_t *by_id; /* the summaries */
+    uint64_t *ages;  /* of the edges */
+} Outline;
+
+/* What a cell has before its state. */
+typedef struct {
+    uint32_t events;
+    bool is_changed; /* since its result was last written */
+    bool is_stale;   /* its state could not take an event out */
+} Tally;
+
+static inline const Header *op_after(const void *op) {
+    return (const Header *)((const uint32_t *)op + ((const Header *)op)->size);
+}
+
+static inline uint64_t wide_number(const uint32_t *halves) { return halves[0] | (uint64_t)halves[1] << 32; }
+
+/* The summary as its accumulator takes it, apart from any events. */
+static inline Measure measure_of(const Summary *summary, Arena *boxes) {
+    const Op_summary *op = summary->op;
+    return (Measure){
+        .statistic = op->statistic,
+        .kind = op->kind,
+        .values = {.kind = op->value_kind},
+        .parameter = {wide_number(op->parameter.halves)},
+        .kept = boxes,
+        .boxes = boxes,
+        .now = {.weight = 1},
+    };
+}
+
+static inline Word *results_in(const Split *split, const void *row) {
+    return (Word *)row + split->form.width;
+}
+
+static inline uint8_t *presences_in(const Split *split, const Word *results) {
+    return (uint8_t *)(results + split->count);
+}
+
+static inline void add_summary(Outline *outline, const uint32_t *code, const Op_summary *op) {
+    Split *split = outline->splits + outline->split_count - 1;
+    const Accumulator *accumulator = accumulator_of(op->statistic, op->kind);
+    bool is_decayed = op->statistic == STATISTIC_DECAYED;
+    Reading reading = op->is_age               ? AS_AGE
+                      : is_decayed             ? AS_DECAYED
+                      : op->kind == KIND_FLOAT ? AS_FLOAT
+                                               : AS_OTHER;
+    size_t size =
+        split->form.width * sizeof(Word) + sizeof(Tally) + round_up(accumulator->size, sizeof(Word));
+    assert(accumulator->merge);
+    outline->summaries[outline->summary_count] =
+        (Summary){op,
+                  wide_number(op->id.halves),
+                  accumulator,
+                  {split->form.width, size, split->form.kinds, split->form.is_grouped},
+                  outline->split_count - 1,
+                  outline->window_count,
+                  op->targets.count,
+                  reading};
+    for (size_t at = 0; at < op->targets.count; at++) {
+        Window window = {outline->summary_count, code[op->nears.start + at], code[op->fars.start + at]};
+        window.half_life = is_decayed ? wide_number(op->parameter.halves) : 0;
+        outline->windows[outline->window_count++] = window;
+        split->reach = larger(split->reach, outline->ages[window.far]);
+    }
+    split->count += op->targets.count;
+    outline->sieves[outline->sieve_count - 1].count++;
+    outline->summary_count++;
+}
+
+static inline void lay_out_row(Outline *outline, const uint32_t *code, Arena *arena, Split *split) {
+    uint32_t *in_row = NEW(arena, uint32_t, split->count), *targets = NEW(arena, uint32_t, split->count);
+    Word *blank = NEW_ZEROS(arena, Word, split->count + split->count / sizeof(Word) + 1);
+    size_t place = 0;
+    for (Reading reading = 0; reading < READINGS; split->ends[reading++] = place) {
+        for (size_t at = split->first; at < split->first + split->count; at++) {
+            const Summary *summary = outline->summaries + outline->windows[at].summary;
+            if (summary->reading != reading)
+                continue;
+            State state;
+            Measure measure = measure_of(summary, arena);
+            summary->accumulator->start(&measure, &state);
+            Value value = finished(summary->accumulator, &measure, &state);
+            blank[place] = value.null && summary->op->kind != KIND_FLOAT ? (Word){0} : value.word;
+            if (!split->op->is_grouped)
+                presences_in(split, blank)[place] = value.null ? PRESENT_BUT_NULL : PRESENT;
+            in_row[place] = at;
+            targets[place] = code[summary->op->targets.start + at - summary->first];
+            outline->windows[at].place = place++;
+        }
+    }
+    split->form.size =
+        (split->form.width + split->count) * sizeof(Word) + round_up(split->count, sizeof(Word));
+    split->in_row = in_row;
+    split->targets = targets;
+    split->blank = (const char *)blank;
+}
+
+static inline bool has_lower_id(const void *summaries, uint32_t a, uint32_t b) {
+    return ((const Summary *)summaries)[a].id < ((const Summary *)summaries)[b].id;
+}
+
+/* After the op come a bind, the body, and then each split with its sieves and their summaries. */
+static inline void draw_outline(Outline *outline, const uint32_t *code, const Op_outline *op, Arena *arena) {
+    const Header *end = (const Header *)(code + op->end), *at = op_after(op_after(op));
+    *outline = (Outline){op, (const Op_bind *)op_after(op), at, .id = wide_number(op->id.halves)};
+    while (at->opcode != OPCODE_split)
+        at = op_after(at);
+    outline->body_end = at;
+    size_t ops = 0, windows = 0;
+    for (const Header *each = at; each < end; each = op_after(each), ops++)
+        windows += each->opcode == OPCODE_summary ? ((const Op_summary *)each)->targets.count : 0;
+    outline->splits = NEW(arena, Split, op->splits);
+    outline->sieves = NEW(arena, Sieve, ops);
+    outline->summaries = NEW(arena, Summary, ops);
+    outline->windows = NEW(arena, Window, windows);
+    outline->edge_count = op->ages.count / 2;
+    outline->ages = NEW(arena, uint64_t, outline->edge_count);
+    for (size_t edge = 0; edge < outline->edge_count; edge++)
+        outline->ages[edge] = wide_number(code + op->ages.start + 2 * edge);
+    for (; at < end; at = op_after(at)) {
+        if (at->opcode == OPCODE_split) {
+            const Op_split *split = (const Op_split *)at;
+            Form form = {split->kinds.count, 0, (const Kind *)(code + split->kinds.start), split->is_grouped};
+            outline->splits[outline->split_count++] =
+                (Split){split, form, outline->window_count, .most_variants = split->most_variants};
+        } else if (at->opcode == OPCODE_sieve) {
+            outline->sieves[outline->sieve_count++] =
+                (Sieve){((const Op_sieve *)at)->terms, outline->summary_count};
+        } else {
+            add_summary(outline, code, (const Op_summary *)at);
+        }
+    }
+    for (size_t split = 0; split < outline->split_count; split++)
+        lay_out_row(outline, code, arena, outline->splits + split);
+    outline->by_id = new_sequence(arena, outline->summary_count);
+    sort_by(arena, outline->by_id, outline->summary_count, has_lower_id, outline->summaries);
+}
+
+static Status make_outline(const uint32_t *code, const Header *op, Arena *arena, const Outline **made) {
+    GUARD(arena, arena);
+    Outline *outline = NEW(arena, Outline, 1);
+    draw_outline(outline, code, (const Op_outline *)op, arena);
+    *made = outline;
+    return DONE;
+}
+
+/* These only declare, and the walk never comes to any but the first. */
+static void run_outline(Run *run, const Op_outline *op) { run->next = (const Header *)(run->code + op->end); }
+static void run_split(Run *run, const Op_split *op) {}
+static void run_sieve(Run *run, const Op_sieve *op) {}
+static void run_summary(Run *run, const Op_summary *op) {}

@@ -1,0 +1,163 @@
+/* The op that serves a busy key from its entry, in place of a scan of its events. */
+#pragma once
+
+#include "f3l/summaries/entry.h"
+#include "f3l/summaries/results.h"
+
+/* An arena grows by half, so this is after its second new block. */
+static inline bool has_grown(const Entry *entry) { return entry->arena.size > 2 * entry->compact_size; }
+
+static inline Entry *keep_copy(const Work *work, const Entry *given) {
+    enum { ROOM_PER_CENT = 12 };
+    Entry *entry = fill_tightly(work, fill_entry, given, ROOM_PER_CENT);
+    hand_over(work, &entry->arena);
+    entry->compact_size = entry->arena.size;
+    entry->next = work->record->entries;
+    return work->record->entries = entry;
+}
+
+static inline Update new_update(const Work *work, Entry *entry, Arena *arena, Progress progress) {
+    size_t count = work->outline->window_count;
+    return (Update){work, entry, arena, memset(NEW(work->spare, uint8_t, count), progress, count)};
+}
+
+/* While it changes, the entry is the run's and not the record's. So running out of memory just loses it. */
+static inline Entry *update_entry(Work *work, Entry **link) {
+    Recall *recall = &work->run->recall;
+    Entry *entry = *link;
+    *link = entry->next;
+    work->record->bytes -= entry->arena.size;
+    recall->changing = entry;
+    entry->arena.escape = work->spare->escape;
+    work->is_varied = entry->is_varied;
+    Update update = new_update(work, entry, &entry->arena, UNCHANGED);
+    __int128 moved = (__int128)work->now - entry->built_at;
+    bool is_due = entry->reach && (moved < 0 ? -moved : moved) > entry->reach;
+    if (is_due || !holds_at(entry->arrivals, work->now) || !take_appended(&update) || !slide(&update)) {
+        entry = NULL;
+    } else {
+        rebuild(&update) ? recall->visit.counts.rebuilds++ : recall->visit.counts.updates++;
+        finish_entry(&update);
+        if (has_grown(entry)) {
+            entry = keep_copy(work, entry);
+        } else {
+            work->record->bytes += entry->arena.size;
+            entry->next = work->record->entries;
+            work->record->entries = entry;
+            recall->changing = NULL;
+        }
+    }
+    drop_changing(recall);
+    return entry;
+}
+
+static inline Entry *build_entry(Work *work, uint64_t id) {
+    const Outline *outline = work->outline;
+    Recall *recall = &work->run->recall;
+    work->is_varied = NEW_ZEROS(work->spare, bool, outline->split_count);
+    Entry first = {.id = id, .now = work->now, .built_at = work->now, .arrivals = ALWAYS};
+    Update update = new_update(work, new_entry(work, work->spare, &first), work->spare, DIRTY);
+    for (size_t edge = 0; edge < outline->edge_count; edge++)
+        find_neighbours(&update, edge);
+    rebuild(&update);
+    finish_entry(&update);
+    recall->visit.counts.rebuilds++;
+    memcpy(update.entry->is_varied, work->is_varied, outline->split_count);
+    return work->is_behind ? update.entry : keep_copy(work, update.entry);
+}
+
+/* All of the key's events. */
+static inline Span *spans_of_key(Run *run, const Op_bind *op, Arena *arena, size_t *count) {
+    const View *view = run->views + op->view;
+    const Vector *const *keys = keys_of_bind(run, op);
+    Span *spans = NEW(arena, Span, view->count + 1);
+    *count = 0;
+    for (size_t part = view->count; part--;) {
+        spans[*count] = span_of_key(run, view->parts + part, keys);
+        *count += spans[*count].count > 0;
+    }
+    return spans;
+}
+
+/* The visited key's entry, as of this request. */
+static inline const Entry *entry_for(Run *run, const Outline *outline, int64_t now) {
+    const View *view = run->views + outline->bind->view;
+    Record *record = run->recall.visit.record;
+    Entry **link = &record->entries;
+    while (*link && (*link)->id != (outline->id ^ view->salt))
+        link = &(*link)->next;
+    Entry *entry = *link;
+    bool is_behind = view->version < record->erased_at;
+    uint64_t changed_at = __atomic_load_n(&record->changed_at, __ATOMIC_RELAXED);
+    bool is_current =
+        entry && (entry->version == view->version || changed_at <= smaller(entry->version, view->version));
+    if (is_current && !is_behind && holds_at(entry->results, now)) {
+        run->recall.visit.counts.hits++;
+    } else {
+        Arena *spare = run->recall.spare;
+        spare->escape = run->scratch->escape;
+        rewind_to(spare, (Mark){0});
+        Work work = {run, outline, record, view->version, view->salt, now, is_behind, spare};
+        work.spans = spans_of_key(run, outline->bind, spare, &work.span_count);
+        entry = entry && !is_behind ? update_entry(&work, link) : NULL;
+        entry = entry ? entry : build_entry(&work, outline->id ^ view->salt);
+    }
+    entry->is_used = true;
+    return entry;
+}
+
+static inline bool is_busy(Run *run, const Outline *outline, int64_t now) {
+    size_t count, least = outline->op->least_events;
+    Span *spans = spans_of_key(run, outline->bind, run->scratch, &count);
+    if (events_in(spans, count) < least)
+        return false;
+    int64_t from = edge_time(outline, outline->edge_count - 1, now), end = edge_time(outline, 0, now);
+    return from < end && events_in(spans, spans_between(spans, count, from, end - 1, spans)) >= least;
+}
+
+/* Begins a visit to the key's record, if it has one or has earned one. */
+static inline bool visit_key(Run *run, const Outline *outline, int64_t now) {
+    const Op_bind *bind = outline->bind;
+    const View *view = run->views + bind->view;
+    rewind_to(run->scratch, (Mark){0});
+    Word *words = NEW(run->scratch, Word, bind->keys.count);
+    Key key = {view->index, bind->keys.count, (const Kind *)items_of(run, bind->key_kinds), words};
+    for (size_t at = 0; at < key.width; at++) {
+        Vector slot = slots_from(run, items_of(run, bind->keys)[at], key.kinds[at]);
+        if (is_null(&slot, 0))
+            return false;
+        words[at] = slot.words[0];
+    }
+    Record *record = pin_record(view->cache, key, false);
+    if (!record && is_busy(run, outline, now))
+        record = pin_record(view->cache, key, true);
+    if (record)
+        begin_visit(&run->recall.visit, view->cache, record);
+    return record;
+}
+
+/* The ops up to `outline` scan the events. For a busy key they run only as far back as the aggregates reach
+   that have no summary, or too many variants, and then the entry's results replace the others'. */
+static void run_recall(Run *run, const Op_recall *op) {
+    const Outline *outline = run->outlines[op->number];
+    const Header *scan = run->next, *scan_end = &outline->op->header;
+    int64_t now = run->slots[outline->bind->now].integer;
+    uint64_t scanned = 0;
+    bool has_scanned = false;
+    while (run->views[outline->bind->view].cache && visit_key(run, outline, now)) {
+        const Entry *entry = entry_for(run, outline, now);
+        uint64_t reach = larger(entry->reach, run->slots[op->reach].bits);
+        bool is_done = reach <= scanned && (has_scanned || !op->has_others);
+        if (is_done)
+            write_results(run, outline, entry, now);
+        end_visit(&run->recall.visit);
+        if (is_done) {
+            run->next = (const Header *)(run->code + outline->op->end);
+            return;
+        }
+        run->scan.cut = ~(scanned = reach);
+        has_scanned = true;
+        walk_between(run, scan, scan_end);
+        run->scan.cut = 0;
+    }
+}

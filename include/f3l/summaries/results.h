@@ -1,0 +1,127 @@
+/* From an entry's rows to the request's slots and vectors. They get copies, as the entry may change. */
+#pragma once
+
+#include "f3l/scan/series.h"
+#include "f3l/summaries/table.h"
+
+/* Most plans have one half-life, or a few. */
+static inline double weight_now(Run *run, int64_t now, int64_t half_life) {
+    Recall *recall = &run->recall;
+    if (RARELY(recall->half_life != half_life)) {
+        recall->half_life = half_life;
+        recall->weight = phase_of((Word){.integer = now}, half_life).weight;
+    }
+    return recall->weight;
+}
+
+static inline Value result_at(Run *run, const Outline *outline, const Split *split, const Word *results,
+                              size_t place, int64_t now) {
+    const Window *window = outline->windows + split->in_row[place];
+    const Summary *summary = outline->summaries + window->summary;
+    Value value = {results[place], presences_in(split, results)[place] == PRESENT_BUT_NULL};
+    switch (summary->reading) {
+    case AS_AGE: return real_value(value.null ? NAN : seconds_since((Bits){now}, (Bits){value.word.bits})[0]);
+    case AS_DECAYED: return real_value(value.word.real / weight_now(run, now, window->half_life));
+    default: return copy_value(run->kept, summary->op->kind, value);
+    }
+}
+
+static inline Kind kind_at(const Outline *outline, const Split *split, size_t place) {
+    const Summary *summary = outline->summaries + outline->windows[split->in_row[place]].summary;
+    return summary->reading == AS_OTHER ? summary->op->kind : KIND_FLOAT;
+}
+
+/* The rows from `first` to `end` are its groups. */
+static inline Value map_at(Run *run, const Outline *outline, const Split *split, const Table *rows,
+                           size_t first, size_t end, size_t place, int64_t now) {
+    const Form *form = &split->form;
+    bool is_whole = outline->summaries[outline->windows[split->in_row[place]].summary].op->is_whole;
+    Collection *map = new_list(run->kept, is_whole ? KIND_INT : kind_at(outline, split, place), end - first);
+    map->keys = new_vector(run->kept, form->kinds[form->width - 1], end - first);
+    map->keys.nulls = NULL;
+    map->length = 0;
+    for (size_t at = first; at < end; at++) {
+        const Word *row = cell_at(rows, form, at), *results = results_in(split, row);
+        if (presences_in(split, results)[place] == ABSENT)
+            continue;
+        Value value = result_at(run, outline, split, results, place, now);
+        put(&map->items, map->length, is_whole ? int_value((int64_t)value.word.real) : value);
+        map->keys.words[map->length++] =
+            copy_value(run->kept, map->keys.kind, word_value(row[form->width - 1])).word;
+    }
+    return collection_value(map);
+}
+
+/* Most results are floats for slots, which this takes without asking each what it is. */
+static inline void write_slots_of_row(Run *run, const Outline *outline, const Split *split,
+                                      const Word *results, int64_t now) {
+    const uint32_t *targets = split->targets;
+    const uint8_t *presences = presences_in(split, results);
+    Word *slots = run->slots;
+    size_t place = 0;
+#pragma GCC unroll 4
+    for (size_t end = split->ends[AS_FLOAT]; place < end; place++)
+        slots[targets[place]] = results[place];
+    for (size_t end = split->ends[AS_AGE]; place < end; place++) {
+        double age = ((uint64_t)now - results[place].bits) / 1e9;
+        slots[targets[place]].real = presences[place] == PRESENT ? age : NAN;
+    }
+    for (size_t end = split->ends[AS_DECAYED]; place < end; place++) {
+        double weight = weight_now(run, now, outline->windows[split->in_row[place]].half_life);
+        slots[targets[place]].real = results[place].real / weight;
+    }
+    for (; place < split->count; place++) {
+        Vector slot = slots_from(run, targets[place], kind_at(outline, split, place));
+        put(&slot, 0, result_at(run, outline, split, results, place, now));
+    }
+}
+
+/* The values that the split's expressions must equal in a lane. False where one is null, and equals nothing.
+ */
+static inline bool wanted_variant(const Run *run, const Split *split, size_t lane, Word *keys) {
+    const Op_split *op = split->op;
+    const uint32_t *rows = run->frames[op->frame].row_of_lane;
+    for (size_t at = 0; at < op->wanted.count; at++) {
+        Vector vector =
+            vector_at(run, (Location){op->frame, items_of(run, op->wanted)[at], split->form.kinds[at]});
+        if (is_null(&vector, rows ? rows[lane] : 0))
+            return false;
+        keys[at] = vector.words[rows ? rows[lane] : 0];
+    }
+    return true;
+}
+
+static inline void write_split(Run *run, const Outline *outline, const Split *split, const Table *rows,
+                               int64_t now) {
+    const Op_split *op = split->op;
+    const Form *form = &split->form;
+    const size_t width = op->wanted.count;
+    Word *keys = NEW(run->scratch, Word, width);
+    for (size_t place = 0; op->frame != FRAME_SLOTS && place < split->count; place++)
+        new_register(run, split->targets[place], op->frame, kind_at(outline, split, place));
+    for (size_t lane = 0; lane < run->frames[op->frame].width; lane++) {
+        size_t first =
+            wanted_variant(run, split, lane, keys) ? cells_below(rows, form, width, keys) : rows->length;
+        size_t end = first;
+        while (has_keys_at(rows, form, end, width, keys) && (form->is_grouped || end == first))
+            end++;
+        const Word *results =
+            end > first ? results_in(split, cell_at(rows, form, first)) : (const Word *)split->blank;
+        if (op->frame == FRAME_SLOTS && !form->is_grouped) {
+            write_slots_of_row(run, outline, split, results, now);
+            continue;
+        }
+        for (size_t place = 0; place < split->count; place++) {
+            Vector out = vector_at(run, (Location){op->frame, split->targets[place], KIND_COLLECTION});
+            put(&out, lane, form->is_grouped ? map_at(run, outline, split, rows, first, end, place, now)
+                                             : result_at(run, outline, split, results, place, now));
+        }
+    }
+}
+
+static inline void write_results(Run *run, const Outline *outline, const Entry *entry, int64_t now) {
+    for (size_t at = 0; at < outline->split_count; at++) {
+        if (!entry->is_varied[at])
+            write_split(run, outline, outline->splits + at, entry->rows + at, now);
+    }
+}

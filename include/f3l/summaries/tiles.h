@@ -1,0 +1,241 @@
+/* The summaries of any span of a key's events, from a few tiles and the raw events at its ends.
+
+   Time is cut in four, again and again, on a grid that is the same for all keys. A piece that has enough
+   events gets a tile when it is first needed, from the tiles and the raw events of its own four pieces. So
+   a span costs a few tiles for each level, and tiles don't move when events come late or are erased. */
+#pragma once
+
+#include "f3l/summaries/batch.h"
+
+enum { MOST_WAITING = 64 };
+
+/* Summaries that are being gathered, in the work's spare arena. Raw events wait until they make a batch. */
+typedef struct {
+    const bool *is_wanted; /* for each summary */
+    Table *tables;
+    Validity arrivals;
+    Span *waiting;
+    size_t waiting_count;
+} Sheet;
+
+static inline Sheet new_sheet(const Work *work, const bool *is_wanted) {
+    return (Sheet){is_wanted, NEW_ZEROS(work->spare, Table, work->outline->summary_count), ALWAYS,
+                   NEW(work->spare, Span, MOST_WAITING + work->span_count)};
+}
+
+static inline bool is_wanted(const Work *work, const bool *wanted, size_t summary) {
+    return wanted[summary] && !work->is_varied[work->outline->summaries[summary].split];
+}
+
+static inline void add_waiting(const Work *work, Sheet *sheet) {
+    if (!sheet->waiting_count)
+        return;
+    const Outline *outline = work->outline;
+    Batch batch = open_batch(work, sheet->waiting, sheet->waiting_count, &sheet->arrivals);
+    for (const Sieve *sieve = outline->sieves; sieve < outline->sieves + outline->sieve_count; sieve++) {
+        bool is_sifted = false;
+        for (size_t at = sieve->first; at < sieve->first + sieve->count; at++) {
+            if (!is_wanted(work, sheet->is_wanted, at))
+                continue;
+            if (!is_sifted && !sift(work->run, sieve, &batch))
+                break;
+            is_sifted = true;
+            Measure measure = measure_in_batch(work->run, outline->summaries + at, &batch, work->spare);
+            change_table(work, outline->summaries + at, &measure, sheet->tables + at, ENTER, batch.events,
+                         batch.size);
+        }
+    }
+    close_batch(work, &batch);
+    sheet->waiting_count = 0;
+}
+
+static inline void merge_summary(const Work *work, size_t summary, Arena *arena, Table *into,
+                                 const Table *from) {
+    const Summary *it = work->outline->summaries + summary;
+    merge_table(it, arena, into, from);
+    work->is_varied[it->split] |= into->length > work->outline->splits[it->split].most_variants;
+}
+
+/* Calls `fill` for an arena that is one block, of just the size that it turns out to need. */
+static inline void *fill_tightly(const Work *work, void *(*fill)(const Work *, Arena *, const void *),
+                                 const void *from, size_t room) {
+    Arena *trial = work->run->scratch, *fresh = &work->run->recall.fresh;
+    rewind_to(trial, (Mark){0});
+    fill(work, trial, from);
+    *fresh = (Arena){.escape = trial->escape};
+    size_t used = bytes_used(trial);
+    if (!enter_block(fresh, used + used * room / 100 + CACHE_LINE))
+        _longjmp(*fresh->escape, 1);
+    return fill(work, fresh, from);
+}
+
+/* What was filled takes its arena over. */
+static inline void hand_over(const Work *work, Arena *own) {
+    *own = work->run->recall.fresh;
+    work->run->recall.fresh = (Arena){0};
+    work->record->bytes += own->size;
+}
+
+static void *fill_page(const Work *work, Arena *arena, const void *given) {
+    const Sheet *sheet = given;
+    const Outline *outline = work->outline;
+    size_t count = 0;
+    for (size_t summary = 0; summary < outline->summary_count; summary++)
+        count += is_wanted(work, sheet->is_wanted, summary);
+    Page *page = NEW(arena, Page, 1);
+    *page = (Page){.arrivals = sheet->arrivals,
+                   .salt = work->salt,
+                   .ids = NEW(arena, uint64_t, count),
+                   .tables = NEW(arena, Table, count)};
+    for (size_t at = 0; at < outline->summary_count; at++) {
+        size_t summary = outline->by_id[at];
+        if (!is_wanted(work, sheet->is_wanted, summary))
+            continue;
+        page->ids[page->count] = outline->summaries[summary].id;
+        page->tables[page->count] = (Table){0};
+        merge_table(outline->summaries + summary, arena, page->tables + page->count++,
+                    sheet->tables + summary);
+    }
+    return page;
+}
+
+/* Finds each summary's table in the pages that hold at the request's time, or NULL. Both lists ascend. */
+static inline void find_tables(const Work *work, const Tile *tile, const Table **tables, Validity *arrivals) {
+    const Outline *outline = work->outline;
+    memset(tables, 0, outline->summary_count * sizeof *tables);
+    for (const Page *page = tile ? tile->pages : NULL; page; page = page->next) {
+        if (page->salt != work->salt || !holds_at(page->arrivals, work->now))
+            continue;
+        for (size_t ours = 0, theirs = 0; ours < outline->summary_count && theirs < page->count;) {
+            uint64_t id = outline->summaries[outline->by_id[ours]].id;
+            if (id == page->ids[theirs]) {
+                tables[outline->by_id[ours]] = page->tables + theirs;
+                narrow(arrivals, page->arrivals.from, page->arrivals.until);
+            }
+            id <= page->ids[theirs] ? ours++ : theirs++;
+        }
+    }
+}
+
+/* Makes a place for the tile, and drops its pages that no longer hold. */
+static inline Tile *place_tile(const Work *work, uint64_t base, uint64_t level, size_t events) {
+    Record *record = work->record;
+    Tile *tile = find_tile(record, base, level);
+    if (!tile && record->tile_count == record->tile_capacity) {
+        size_t more = larger(record->tile_capacity, 2);
+        Tile *tiles = realloc(record->tiles, (record->tile_capacity + more) * sizeof(Tile));
+        if (!tiles)
+            _longjmp(*work->spare->escape, 1);
+        record->tiles = tiles;
+        record->tile_capacity += more;
+        record->bytes += more * sizeof(Tile);
+    }
+    if (!tile) {
+        size_t at = tiles_up_to(record, base, level);
+        tile = record->tiles + at;
+        memmove(tile + 1, tile, (record->tile_count++ - at) * sizeof(Tile));
+        *tile = (Tile){base, level};
+    }
+    for (Page **page = &tile->pages; *page;) {
+        if (tile->events == events && holds_at((*page)->arrivals, work->now))
+            page = &(*page)->next;
+        else
+            drop_page(record, page);
+    }
+    tile->events = events;
+    tile->version = larger(tile->version, work->version);
+    return tile;
+}
+
+/* Some of the key's events, and the smallest piece of the grid that has them all. */
+typedef struct {
+    const Span *spans;
+    size_t span_count, events;
+    uint64_t base, level;
+} Piece;
+
+static void gather_span(const Work *, Sheet *, const Span *, size_t, uint64_t, uint64_t);
+
+static inline void gather_quarters(const Work *work, Sheet *sheet, Piece piece, uint64_t from,
+                                   uint64_t until) {
+    if (!piece.level) { /* all at one instant */
+        gather_span(work, sheet, piece.spans, piece.span_count, 1, 0);
+        return;
+    }
+    uint64_t size = span_of_level(piece.level - 1) + 1;
+    for (uint64_t quarter = 4; quarter--;) {
+        uint64_t first = piece.base + quarter * size, last = first + (size - 1);
+        Span *spans = NEW(work->spare, Span, piece.span_count);
+        size_t count =
+            spans_between(piece.spans, piece.span_count, unsigned_time(first), unsigned_time(last), spans);
+        gather_span(work, sheet, spans, count, larger(from, first), smaller(until, last));
+    }
+}
+
+/* Adds to the tile all of the scan's summaries that it lacks, since their events are evaluated anyway. */
+static inline const Tile *complete_tile(const Work *work, Piece piece, const Table **tables) {
+    Mark mark = work->spare->top;
+    bool *lacks = NEW(work->spare, bool, work->outline->summary_count);
+    for (size_t summary = 0; summary < work->outline->summary_count; summary++)
+        lacks[summary] = !tables[summary];
+    Sheet sheet = new_sheet(work, lacks);
+    gather_quarters(work, &sheet, piece, piece.base, piece.base + span_of_level(piece.level));
+    add_waiting(work, &sheet);
+    Tile *tile = place_tile(work, piece.base, piece.level, piece.events);
+    Page *page = fill_tightly(work, fill_page, &sheet, 0);
+    hand_over(work, &page->arena);
+    page->next = tile->pages;
+    tile->pages = page;
+    if (!page->count) /* all had too many variants */
+        drop_page(work->record, &tile->pages);
+    rewind_to(work->spare, mark);
+    return tile;
+}
+
+/* False where there is no tile for the piece, and none may be kept. */
+static inline bool gather_tile(const Work *work, Sheet *sheet, Piece piece) {
+    const Tile *tile = find_tile(work->record, piece.base, piece.level);
+    if (tile && (tile->events != piece.events || (work->is_behind && tile->version > work->version)))
+        tile = NULL;
+    const size_t count = work->outline->summary_count;
+    const Table **tables = NEW(work->spare, const Table *, count);
+    find_tables(work, tile, tables, &sheet->arrivals);
+    size_t found = 0;
+    while (found < count && (tables[found] || !is_wanted(work, sheet->is_wanted, found)))
+        found++;
+    if (found < count && work->is_behind)
+        return false;
+    if (found < count)
+        find_tables(work, complete_tile(work, piece, tables), tables, &sheet->arrivals);
+    for (size_t summary = 0; summary < count; summary++) {
+        if (is_wanted(work, sheet->is_wanted, summary))
+            merge_summary(work, summary, work->spare, sheet->tables + summary, tables[summary]);
+    }
+    return true;
+}
+
+/* The spans have all of the key's events from `from` to `until`, in unsigned time. With `from` after
+   `until`, they are taken raw however many they are. */
+static void gather_span(const Work *work, Sheet *sheet, const Span *spans, size_t count, uint64_t from,
+                        uint64_t until) {
+    Piece piece = {spans, count, events_in(spans, count)};
+    const size_t least = work->outline->op->tile_events;
+    if (piece.events < least || from > until) {
+        if (count)
+            memcpy(sheet->waiting + sheet->waiting_count, spans, count * sizeof *spans);
+        sheet->waiting_count += count;
+        if (sheet->waiting_count >= MOST_WAITING || events_in(sheet->waiting, sheet->waiting_count) >= least)
+            add_waiting(work, sheet);
+        return;
+    }
+    uint64_t newest = 0, oldest = UINT64_MAX;
+    for (const Span *span = spans; span < spans + count; span++) {
+        newest = larger(newest, unsigned_time(span->part->times[span->first].integer));
+        oldest = smaller(oldest, unsigned_time(span->part->times[span->first + span->count - 1].integer));
+    }
+    piece.level = newest == oldest ? 0 : (65 - __builtin_clzll(newest ^ oldest)) / 2;
+    piece.base = oldest & ~span_of_level(piece.level);
+    bool is_whole = from <= piece.base && piece.base + span_of_level(piece.level) <= until;
+    if (!is_whole || !gather_tile(work, sheet, piece))
+        gather_quarters(work, sheet, piece, from, until);
+}
