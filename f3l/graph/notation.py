@@ -11,7 +11,7 @@ from f3l.graph.node import Node
 from f3l.graph.ops import OPS
 from f3l.graph.params import REQUIRED
 
-_INFIX = {
+INFIX = {
     "add": "+", "subtract": "-", "multiply": "*", "divide": "/", "floor_divide": "//", "modulo": "%",
     "power": "**", "equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=",
     "and": "and", "or": "or", "in": "in",
@@ -21,8 +21,8 @@ _INFIX = {
 def expression(node: Node, texts: dict[str, str]) -> str:
     """`texts` has its operands' texts by ID. An operator comes in brackets."""
     operands = [texts[operand.id] for operand in node.inputs]
-    if node.op in _INFIX:
-        return "(" + f" {_INFIX[node.op]} ".join(operands) + ")"
+    if node.op in INFIX:
+        return "(" + f" {INFIX[node.op]} ".join(operands) + ")"
     match node.op:
         case "literal":
             return literal(node.params[1])
@@ -51,7 +51,7 @@ def expression(node: Node, texts: dict[str, str]) -> str:
 
 def bare(node: Node, text: str) -> str:
     """The node's text without the brackets that `expression` put around it."""
-    return text[1:-1] if (node.op in _INFIX or node.op == "if") and text.startswith("(") else text
+    return text[1:-1] if (node.op in INFIX or node.op == "if") and text.startswith("(") else text
 
 
 def source(node: Node, texts: dict[str, str]) -> str:

@@ -9,6 +9,7 @@ from f3l.base.errors import GraphError, TypeMismatch
 from f3l.base.limits import INT_MAX, INT_MIN, MAX_NODES
 from f3l.graph import types
 from f3l.graph.node import Node, literal, make
+from f3l.graph.notation import INFIX
 from f3l.graph.ops import OPS, Op
 from f3l.graph.params import REQUIRED, Param
 from f3l.language.diagnostics import Problem, quoted, suggestion
@@ -21,19 +22,7 @@ Value = Node | Duration
 FUNCTIONS = {name: op for name, op in OPS.items() if op.kind == "function"}
 METHODS = {name[1:]: op for name, op in OPS.items() if name.startswith(".") and name != ".newest"}
 
-_OPERATORS = {
-    "+": "add",
-    "-": "subtract",
-    "*": "multiply",
-    "/": "divide",
-    "//": "floor_divide",
-    "%": "modulo",
-    "**": "power",
-    "==": "equal",
-    "!=": "not_equal",
-    "<": "less",
-    "<=": "less_equal",
-}
+_OPERATORS = {symbol: op for op, symbol in INFIX.items()}
 _MIRRORED = {">": "less", ">=": "less_equal"}
 
 
