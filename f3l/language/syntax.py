@@ -6,8 +6,6 @@ no length of expression can exhaust Python's. Every `at` is a token's index in t
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
 from msgspec import Struct
 
 from f3l.language.diagnostics import Problem
@@ -21,77 +19,72 @@ class Duration(Struct, frozen=True, gc=False):
 Scalar = bool | int | float | str | Duration | None
 
 
-class Constant(Struct, gc=False):
+class Term(Struct, gc=False):
+    """One step of an expression."""
+
     at: int
+
+
+class Constant(Term):
     text: str  # as it is written
     value: Scalar | tuple[Scalar, ...]
 
 
-class Name(Struct, gc=False):
-    at: int
+class Name(Term):
     name: str
 
 
-class Field(Struct, gc=False):
+class Field(Term):
     """`request.name` or `candidate.name`."""
 
-    at: int
     scope: str
     name: str
 
 
-class Attribute(Struct, gc=False):
+class Attribute(Term):
     """`.name`, after events."""
 
-    at: int
     name: str
 
 
-class Operator(Struct, gc=False):
+class Operator(Term):
     """Takes `count` operands. Besides the usual symbols there are `if`, `list` and `index`."""
 
-    at: int
     symbol: str
     count: int
 
 
-class Comparison(Struct, gc=False):
+class Comparison(Term):
     """A chain such as `a < b <= c`, which takes one operand more than it has links."""
 
-    at: int
     links: tuple[tuple[int, str], ...]  # each symbol, after its `at`
 
 
-class Enter(Struct, gc=False):
+class Enter(Term):
     """Stands between a method's events and its arguments, which may read those events' columns."""
 
-    at: int
     name: str
 
 
-class Call(Struct, gc=False):
+class Call(Term):
     """The last arguments are named by `keywords`. A method has its events, and an `Enter`, before them."""
 
-    at: int
     name: str
     starts: tuple[int, ...]  # each argument's `at`
     keywords: tuple[str, ...]
     is_method: bool
 
 
-Term = Constant | Name | Field | Attribute | Operator | Comparison | Enter | Call
 Expression = list[Term]
 
 
-@dataclass(slots=True)
-class Annotation:
+class Annotation(Struct):
     position: Position
     call: Call
     arguments: Expression
 
 
-@dataclass(slots=True)
-class Declaration:
+class Declaration(Struct):
     """`position` is its name's. With a `problem`, it holds only what came before that."""
 
     keyword: str
@@ -101,19 +94,17 @@ class Declaration:
     problem: Problem | None = None
 
 
-@dataclass(slots=True)
 class Formula(Declaration):
     """A `feature`, a `let` or a `def`."""
 
     is_quoted: bool = False
     parameters: tuple[str, ...] = ()
-    body: Expression = field(default_factory=list)
-    annotations: list[Annotation] = field(default_factory=list)
+    body: Expression = []
+    annotations: list[Annotation] = []
     description: str = ""
 
 
-@dataclass(slots=True)
-class Input:
+class Input(Struct):
     """A field or a column."""
 
     position: Position
@@ -123,31 +114,27 @@ class Input:
     problem: Problem | None = None
 
 
-@dataclass(slots=True)
 class Block(Declaration):
     """`request { }` or `candidate { }`."""
 
-    inputs: list[Input] = field(default_factory=list)
+    inputs: list[Input] = []
 
 
-@dataclass(slots=True)
 class Source(Block):
-    keys: list[tuple[Name, Field]] = field(default_factory=list)
+    keys: list[tuple[Name, Field]] = []
     at: Name | None = None
     arrived: Name | None = None
 
 
-@dataclass(slots=True)
 class Extern(Declaration):
     takes: tuple[str, ...] = ()
     gives: str = ""
     version: int = 0
 
 
-@dataclass(slots=True)
 class Family(Declaration):
-    loops: dict[str, list[Constant]] = field(default_factory=dict)  # empty where the header is broken
-    members: list[Declaration] = field(default_factory=list)
+    loops: dict[str, list[Constant]] = {}  # empty where the header is broken
+    members: list[Declaration] = []
     # What it expands to, with the families inside it.
     features: int = 0
     helpers: int = 0
