@@ -75,6 +75,8 @@ def written(value: object) -> str:
 
 
 def jsonable(value: Any) -> Any:
+    if hasattr(value, "__struct_fields__"):  # every field, where msgspec would omit the defaults
+        return {name: jsonable(getattr(value, name)) for name in value.__struct_fields__}
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
     if isinstance(value, datetime):

@@ -81,7 +81,7 @@ def remove(name: _Name, registry: shared.Location = None) -> None:
 
 def _print(models: dict[str, Model], as_json: bool) -> None:
     if as_json:
-        terminal.out_json(shared.plain(models))
+        terminal.out_json(models)
         return
     rows = []
     for model in models.values():

@@ -133,7 +133,7 @@ def policy(
     }
     settings = {name: value for name, value in given.items() if value is not None}
     with shared.opened(registry, create=bool(settings)) as opened:
-        current = shared.plain(opened.set_policy(**settings) if settings else opened.policy())
+        current = terminal.jsonable(opened.set_policy(**settings) if settings else opened.policy())
     if as_json:
         terminal.out_json(current)
     else:

@@ -122,7 +122,7 @@ def work(
                 rejected |= any(outcome.state == "rejected" for outcome in outcomes.values())
                 if as_json:
                     for name, outcome in outcomes.items():
-                        terminal.out_json({name: shared.plain(outcome)})
+                        terminal.out_json({name: outcome})
                 else:
                     terminal.out_table([shared.row(name, outcome) for name, outcome in outcomes.items()])
                 sys.stdout.flush()

@@ -56,17 +56,6 @@ def logging_to_terminal() -> Iterator[None]:
         logger.removeHandler(handler)
 
 
-def plain(record: object) -> Any:
-    """A registry's record as dicts and lists, with every field present."""
-    import msgspec
-
-    if isinstance(record, msgspec.Struct):
-        return plain(msgspec.structs.asdict(record))
-    if isinstance(record, Mapping):
-        return {key: plain(value) for key, value in record.items()}
-    return [plain(item) for item in record] if isinstance(record, list | tuple) else record
-
-
 def version(number: int | None) -> str:
     return "" if number is None else f"v{number}"
 
@@ -74,7 +63,7 @@ def version(number: int | None) -> str:
 def report(outcomes: Mapping[str, Outcome], as_json: bool, title: str = "") -> None:
     """Print the outcomes, and end the command with its failure if any was rejected."""
     if as_json:
-        terminal.out_json(plain(outcomes))
+        terminal.out_json(outcomes)
     else:
         _print(outcomes, title)
     if any(outcome.state == "rejected" for outcome in outcomes.values()):

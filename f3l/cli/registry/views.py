@@ -27,7 +27,7 @@ def status(registry: shared.Location = None, as_json: options.Json = False) -> N
     with shared.opened(registry) as opened:
         found = overview.status(queue_of(opened))
     if as_json:
-        terminal.out_json(shared.plain(found))
+        terminal.out_json(found)
     else:
         rows = [["live", name, shared.version(number), ""] for name, number in found.live.items()]
         rows = rows if len(rows) <= shared.MOST_LISTED else []
@@ -80,7 +80,7 @@ def history(
                 versions.check_known(connection, name)
             entries = [entry for entry in entries if release in (None, entry.release)][-(last or 0) :]
     if as_json:
-        terminal.out_json(shared.plain(entries))
+        terminal.out_json(entries)
         return
     rows = [
         [
@@ -130,7 +130,7 @@ def diff(
             found = {target: overview.diff_versions(queue_of(opened), target, old, new)}
     terminal.report_errors(errors)
     if as_json:
-        terminal.out_json(shared.plain(found))
+        terminal.out_json(found)
     else:
         for name, difference in found.items():
             ends = shared.version(difference.old) or "nothing", shared.version(difference.new) or target
