@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import f3l
-from f3l.base.errors import CompileError, Diagnostic, InputError
+from f3l.base.errors import CompileError, Diagnostic
 from f3l.cli import options
 from f3l.cli.registry import shared
 from f3l.cli.status import WrongCall, blaming_the_call
@@ -63,7 +63,5 @@ def open_store(url: str | None) -> RedisStore:
     if url is None:
         raise WrongCall("give --store URL, or set F3L_STORE")
     logging.getLogger("f3l.store").addHandler(logging.NullHandler())  # the command reports each failure
-    try:
+    with blaming_the_call("--store: "):
         return f3l.RedisStore(url, timeout=_STORE_SECONDS)
-    except InputError as error:
-        raise WrongCall(f"--store: {error}") from None

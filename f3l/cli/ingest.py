@@ -6,10 +6,9 @@ from typing import Annotated
 
 import typer
 
-from f3l.base.errors import InputError
 from f3l.base.words import counted, show
 from f3l.cli import engines, options, terminal
-from f3l.cli.status import WrongCall
+from f3l.cli.status import WrongCall, blaming_the_call
 from f3l.stores.retention import checked
 
 
@@ -50,10 +49,8 @@ def ingest(
 
     files = options.Files(dates, decimal, separator, encoding).events(events)
     given = options.pairs(retention, "--retention", "NAME=SPAN")
-    try:
+    with blaming_the_call("--retention: "):
         spans = checked({name: None if span == "forever" else span for name, span in given.items()})
-    except InputError as error:
-        raise WrongCall(f"--retention: {error}") from None
     defines = path is not None or registry is not None
     if not (files or spans or defines):
         raise WrongCall("there is nothing to do: give --events, --retention, PATH or --registry")

@@ -17,10 +17,10 @@ from typing import Annotated, Any
 
 import typer
 
-from f3l.base.errors import Error, InputError
+from f3l.base.errors import Error
 from f3l.base.words import first_line, show, suggest
 from f3l.cli import terminal
-from f3l.cli.status import WrongCall
+from f3l.cli.status import WrongCall, blaming_the_call
 from f3l.tables.file import File
 
 Path = Annotated[str, typer.Argument(metavar="PATH", help="A .f3 file, or a folder of them.")]
@@ -95,10 +95,8 @@ class Files:
     encoding: str | None = None
 
     def __post_init__(self) -> None:
-        try:
+        with blaming_the_call("--"):
             self._file("")
-        except InputError as error:
-            raise WrongCall(f"--{error}") from None
 
     def open(self, path: str, option: str) -> File:
         """The file that an option such as `--spine` names."""
@@ -116,9 +114,7 @@ class Files:
         return files
 
     def _file(self, path: str) -> File:
-        return File(
-            path, dates=self.dates, decimal=self.decimal, separator=self.separator, encoding=self.encoding
-        )
+        return File(path, **vars(self))
 
 
 def existing(path: str, option: str = "PATH") -> str:

@@ -19,12 +19,12 @@ class WrongCall(Error):
 
 
 @contextmanager
-def blaming_the_call() -> Iterator[None]:
+def blaming_the_call(prefix: str = "") -> Iterator[None]:
     """Inside, an `InputError` is about an argument, such as a name that no feature has."""
     try:
         yield
     except InputError as error:
-        raise WrongCall(str(error)) from None
+        raise WrongCall(f"{prefix}{error}") from None
 
 
 @contextmanager

@@ -35,13 +35,11 @@ def rollback(
     with shared.opened(registry) as opened:
         if name is not None:
             outcome = opened.rollback(name, to, reason=reason)
-            shared.report(
-                {name: outcome}, as_json, "Nothing to roll back" if outcome.state == "unchanged" else ""
-            )
+            title = "Nothing to roll back" if outcome.state == "unchanged" else ""
+            shared.report({name: outcome}, as_json, title)
         elif release is not None:
-            shared.report(
-                opened.rollback_release(release, reason=reason), as_json, f"Rollback of release {release}"
-            )
+            outcomes = opened.rollback_release(release, reason=reason)
+            shared.report(outcomes, as_json, f"Rollback of release {release}")
 
 
 def approve(
