@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import itertools
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from importlib import resources
@@ -26,17 +28,6 @@ from f3l.runtime.engine import Engine, catalog_of
 _SCRIPTS = ("dom.js", "catalog.js", "graph.js", "details.js", "list.js", "main.js")
 _ID_DIGITS = 12  # a search by ID finds one node among millions
 _MOST_ENTRIES = 50  # of one feature's history
-
-
-class _Texts(dict[str, int]):
-    """Numbers texts, so that the page holds each once. Number 0 is the empty one."""
-
-    def __init__(self) -> None:
-        super().__init__({"": 0})
-
-    def __missing__(self, text: str) -> int:
-        self[text] = len(self)
-        return self[text]
 
 
 def render(engine: Engine, title: str, errors: Sequence[Diagnostic] = ()) -> str:
@@ -61,7 +52,9 @@ def _digest(text: str) -> str:
 
 def _data(engine: Engine, title: str, errors: Sequence[Diagnostic]) -> dict[str, Any]:
     """What assets/catalog.js reads. A feature, a node and most texts are referred to by number."""
-    catalog, texts = catalog_of(engine), _Texts()
+    catalog = catalog_of(engine)
+    # A new text gets the next number, so that the page holds each once.
+    texts = defaultdict(itertools.count(1).__next__, {"": 0})
     sharing, consumers = sharing_of(catalog), released.consumers_of(engine)
     registry, versions = released.registry_of(engine), released.versions_of(engine)
     nodes = in_dependency_order([output_of(config) for config in catalog.configs.values()])
@@ -145,7 +138,7 @@ def _tags(catalog: Catalog) -> Mapping[str, set[str]]:
     return tags
 
 
-def _entry(entry: Entry, texts: _Texts) -> list[int | None]:
+def _entry(entry: Entry, texts: Mapping[str, int]) -> list[int | None]:
     said = (_minute(entry.when), entry.event, printable(entry.who), entry.why or "")
     return [entry.version, entry.release, *(texts[text] for text in said)]
 
