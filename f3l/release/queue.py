@@ -9,7 +9,6 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -44,8 +43,7 @@ Verdicts = Mapping[str, tuple[Check, ...]]
 _job = jobs.columns
 
 
-@dataclass(frozen=True)
-class Lease:
+class Lease(msgspec.Struct, frozen=True):
     """Jobs of one release: one that needs a model's test, or many that need none."""
 
     token: str
@@ -67,9 +65,7 @@ class Queue:
             yield connection, journal
             journal.write(connection)
 
-    def claim(
-        self, *, may_test: bool = True, functions: Collection[str] = (), most: int = MOST_JOBS
-    ) -> Lease | None:
+    def claim(self, *, may_test: bool = True, functions: Collection[str] = ()) -> Lease | None:
         """The next work for a worker: jobs without a test go first, unless one with a test has aged."""
         with self.db.write() as connection:
             now = self.clock()
@@ -77,7 +73,7 @@ class Queue:
             free = _free_jobs(connection, functions)
             aged = now - read_policy(connection).ageing
             tested = _next_tested(connection, free, aged) if may_test else None
-            quick = connection.execute(free.where(_job.tested == sa.false()).limit(most)).all()
+            quick = connection.execute(free.where(_job.tested == sa.false()).limit(MOST_JOBS)).all()
             if tested is not None and (tested.since <= aged or not quick):
                 return _lease(connection, [tested], now)
             return _lease(connection, quick, now) if quick else None

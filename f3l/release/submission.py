@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -30,8 +29,7 @@ from f3l.release.storage.history import Journal
 from f3l.release.storage.versions import Version
 
 
-@dataclass
-class Release:
+class Release(msgspec.Struct):
     """One call of `release`. It gets its `id` with the first thing that it writes."""
 
     reason: str | None = None
@@ -43,13 +41,12 @@ class Release:
     id: int | None = None
 
 
-@dataclass
-class Triage:
+class Triage(msgspec.Struct):
     """`settled` needs no gates. `changes` does, and of those, `new` are not stored yet."""
 
-    settled: dict[str, Outcome] = field(default_factory=dict)
-    changes: list[Version] = field(default_factory=list)
-    new: list[Version] = field(default_factory=list)
+    settled: dict[str, Outcome] = {}
+    changes: list[Version] = []
+    new: list[Version] = []
 
 
 def find_unchanged(

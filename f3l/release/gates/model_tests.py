@@ -91,7 +91,7 @@ def _inputs(
     """The model's columns in its order, as it gets them now and as it would."""
     values: Mapping[str, replay.Values] = {}
     rows = 0
-    if sample is not None and replay.has_rows(sample):
+    if sample is not None and sample.spine.num_rows:
         others = [version for version in served if version.feature != case.feature]
         try:
             configs = [config, *filter(None, [replay.live_config(case)]), *[other.load() for other in others]]

@@ -26,14 +26,10 @@ Values: TypeAlias = pa.Array | str  # a feature's column, or why it is not ready
 _MOST_CELLS = 20_000_000  # in one backfill
 
 
-def has_rows(sample: Sample | None) -> bool:
-    return sample is not None and sample.spine.num_rows > 0
-
-
 def check(
     cases: Sequence[Case], configs: Mapping[str, FeatureConfig], sample: Sample | None
 ) -> dict[str, Check]:
-    if sample is None or not has_rows(sample):
+    if sample is None or not sample.spine.num_rows:
         skipped = Check("replay", NOT_CHECKED, "no sample" if sample is None else "the sample has no rows")
         return dict.fromkeys([case.feature for case in cases], skipped)
     checks = {}

@@ -65,7 +65,6 @@ class Journal:
 
     def write(self, connection: sa.Connection) -> None:
         database.insert(connection, schema.history, self._rows)
-        self._rows = []
 
 
 def of_features(connection: sa.Connection, names: Iterable[str]) -> list[Entry]:

@@ -83,20 +83,7 @@ def draft(config: FeatureConfig) -> Version:
 
 
 def add(connection: sa.Connection, added: Sequence[Version]) -> None:
-    rows = [
-        {
-            "feature": version.feature,
-            "version": version.number,
-            "id": version.id,
-            "notes": version.notes,
-            "type": version.type,
-            "per_candidate": version.per_candidate,
-            "footprint": database.to_json(version.footprint),
-            "config": version.config.decode(),
-        }
-        for version in added
-    ]
-    database.insert(connection, schema.versions, rows)
+    database.insert(connection, schema.versions, list(map(_row, added)))
 
 
 def joined_to(pointers: sa.Table) -> sa.Join:
@@ -211,6 +198,12 @@ def _select(connection: sa.Connection) -> Any:
 
 
 _footprint_decoder = msgspec.json.Decoder(Footprint)
+
+
+def _row(version: Version) -> dict[str, Any]:
+    *brief, measured, config = msgspec.structs.astuple(version)
+    values = (*brief, database.to_json(measured), config.decode())
+    return dict(zip(schema.versions.c.keys(), values, strict=True))
 
 
 def _version(row: Any) -> Version:
