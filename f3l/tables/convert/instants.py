@@ -18,7 +18,7 @@ from f3l.tables.mismatch import Unfit
 OUT_OF_RANGE = "is outside the range of a time, 1677-09-22 to 2262-04-11"
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_EPOCH_DAY = EPOCH.toordinal()
+EPOCH_DAY = EPOCH.toordinal()
 _MICROSECOND = timedelta(microseconds=1)
 _NUMPY_TICKS = {"W": UNITS["w"], "D": DAY, "h": UNITS["h"], "m": UNITS["m"], **NANOSECONDS}
 _NUMPY_PARTS = {"ps": 10**3, "fs": 10**6, "as": 10**9}  # ticks in a nanosecond
@@ -41,7 +41,7 @@ def in_range(nanoseconds: int, value: object) -> int:
 def from_date(value: date) -> int:
     """A date is its midnight, and a datetime without a zone is in UTC."""
     if not isinstance(value, datetime):
-        return in_range((value.toordinal() - _EPOCH_DAY) * DAY, value)
+        return in_range((value.toordinal() - EPOCH_DAY) * DAY, value)
     if hasattr(value, "to_datetime64"):  # pandas, which has nanoseconds
         return from_numpy(value.to_datetime64())
     aware = value.replace(tzinfo=UTC) if value.utcoffset() is None else value
@@ -84,17 +84,11 @@ def from_iso(text: str) -> int | None:
     if match is None:
         return None
     year, month, day, hour = (int(match[part] or 0) for part in ("year", "month", "day", "hour"))
-    return from_parts(year, month, day, hour, match)
-
-
-def from_parts(year: int, month: int, day: int, hour: int, rest: re.Match[str]) -> int:
-    """`rest` has the groups `minute`, `second` and `fraction`, and those of `OFFSET`."""
-    text = rest.string
-    minute, second = int(rest["minute"] or 0), int(rest["second"] or 0)
-    fraction = (rest["fraction"] or "").rstrip("0")
-    zone_hours, zone_minutes = int(rest["zone_hours"] or 0), int(rest["zone_minutes"] or 0)
+    minute, second = int(match["minute"] or 0), int(match["second"] or 0)
+    fraction = (match["fraction"] or "").rstrip("0")
+    zone_hours, zone_minutes = int(match["zone_hours"] or 0), int(match["zone_minutes"] or 0)
     try:
-        days = date(year, month, day).toordinal() - _EPOCH_DAY
+        days = date(year, month, day).toordinal() - EPOCH_DAY
     except ValueError:
         raise Unfit(f"{show(text)} is no day of the calendar") from None
     is_day_end = hour == 24 and not (minute or second or fraction)
@@ -102,6 +96,6 @@ def from_parts(year: int, month: int, day: int, hour: int, rest: re.Match[str]) 
         raise Unfit(f"{show(text)} is no time of day")
     if len(fraction) > 9:
         raise Unfit(f"{show(text)} is finer than a nanosecond")
-    offset = (zone_hours * 60 + zone_minutes) * (-1 if rest["sign"] == "-" else 1)
+    offset = (zone_hours * 60 + zone_minutes) * (-1 if match["sign"] == "-" else 1)
     seconds = (hour * 60 + minute - offset) * 60 + second
     return in_range(days * DAY + seconds * SECOND + int(fraction.ljust(9, "0")), text)

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import itertools
 import json
-import operator
 import re
 from typing import Any
 
@@ -39,7 +38,7 @@ class _JsonColumn(Column):
             return pa.array([None if value is None else json.dumps(value) for value in values])
 
     def _values(self) -> list[Any]:
-        return list(map(operator.methodcaller("get", self._name), self._records))
+        return [record.get(self._name) for record in self._records]
 
 
 def read_json_lines(data: bytes, file: LocalFile) -> Table:

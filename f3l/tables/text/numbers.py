@@ -61,7 +61,9 @@ def ints(text: pa.Array, spelling: Spelling) -> pa.Array:
 
 def floats(text: pa.Array, spelling: Spelling) -> pa.Array:
     """Each is the nearest float. Raises `Unfit`."""
-    has_point = spelling.decimal == "." or (not spelling.decimal and marks_shown(text[:_SAMPLE]) == {"."})
+    has_point = spelling.decimal == "." or (
+        not spelling.decimal and set(marks_shown(text[:_SAMPLE])) == {"."}
+    )
     numbers = try_cast(text, FLOAT) if has_point else None
     if numbers is not None and pc.all(pc.is_finite(numbers)).as_py():
         return numbers
@@ -84,11 +86,6 @@ def plain_numbers(text: pa.Array, declared: str, spelling: Spelling) -> pa.Array
     return text if mark == "." else pc.replace_substring(text, ",", ".")
 
 
-def marks_shown(text: pa.Array) -> set[str]:
-    """Each decimal mark without which some cell would be no number."""
-    return set(_first_signs(text))
-
-
 def exact(plain: str) -> Decimal:
     try:
         return Decimal(plain)
@@ -96,14 +93,15 @@ def exact(plain: str) -> Decimal:
         return Decimal("inf")
 
 
-def _first_signs(text: pa.Array) -> dict[str, int]:
+def marks_shown(text: pa.Array) -> dict[str, int]:
+    """Each decimal mark without which some cell would be no number, with the first such cell."""
     fits = {mark: matches(text, pattern) for mark, pattern in _NUMBER.items()}
     places = {mark: first(pc.and_not(fits[mark], fits[other])) for mark, other in _OTHER_MARK.items()}
     return {mark: index for mark, index in places.items() if index is not None}
 
 
 def _column_mark(text: pa.Array, declared: str, spelling: Spelling) -> str:
-    if signs := _first_signs(text[:_SAMPLE]) or _first_signs(text):
+    if signs := marks_shown(text[:_SAMPLE]) or marks_shown(text):
         return min(signs, key=signs.__getitem__)
     index = first(matches(text, _EITHER_WAY))
     if index is None:

@@ -6,7 +6,6 @@ Arrow cuts each cell into parts. Python reads only the different days and ending
 from __future__ import annotations
 
 import re
-from datetime import date
 
 import numpy as np
 import numpy.typing as npt
@@ -33,7 +32,6 @@ _ENDING = re.compile(
     rf"\s*(?:(?P<half>[ap])\.?m\.?)?\s*(?:z|(?:utc|gmt)?\s*(?:{instants.OFFSET})?)(?: utc)?", re.IGNORECASE
 )
 _NO_HALF, _AM, _PM, _UNREAD = range(4)
-_EPOCH_DAY = date(1970, 1, 1).toordinal()
 _MOST_DAYS = INT_MAX // DAY - 2  # whatever the hour and the zone, the sum fits
 _SERIAL_DAYS = (20_000, 80_000)  # what a spreadsheet makes of the years 1954 to 2119
 
@@ -95,7 +93,7 @@ def _days(text: pa.Array, spelling: Spelling) -> tuple[npt.NDArray[np.int64], np
         days = read_days(cells.to_pylist(), spelling.dates)
     except Unfit as unfit:
         raise Unfit(unfit.reason, encoded.indices.index(unfit.index).as_py()) from None
-    counts = np.array([day.toordinal() - _EPOCH_DAY if day else INT_MAX for day in days], np.int64)
+    counts = np.array([day.toordinal() - instants.EPOCH_DAY if day else INT_MAX for day in days], np.int64)
     counts = counts[encoded.indices.to_numpy()]
     is_day = np.abs(counts) <= _MOST_DAYS
     if len(far := np.flatnonzero((counts != INT_MAX) & (np.abs(counts) > _MOST_DAYS + 3))):
