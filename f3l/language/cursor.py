@@ -16,14 +16,9 @@ _CLOSERS = {"(": ")", "[": "]"}
 # What people bring from other languages.
 _HINTS = {
     "=": "to compare, write '=='",
-    "&": "write 'and'",
-    "&&": "write 'and'",
-    "AND": "write 'and'",
-    "|": "write 'or'",
-    "||": "write 'or'",
-    "OR": "write 'or'",
-    "!": "write 'not'",
-    "~": "write 'not'",
+    **dict.fromkeys(("&", "&&", "AND"), "write 'and'"),
+    **dict.fromkeys(("|", "||", "OR"), "write 'or'"),
+    **dict.fromkeys(("!", "~"), "write 'not'"),
     "<>": "write '!='",
     "^": "a power is written '**'",
     "?": "write 'a if condition else b'",
