@@ -11,12 +11,23 @@ from tests.generate.expressions import instances
 from tests.generate.trials import trial_of
 from tests.plain.interpreter import TWINS, Interpreter
 
+MOST_SEEDS = 60
+
+
+def unreached(op, found):
+    if op not in found:
+        return [op]
+    return [text for text in OPS[op].signatures if found[op].isdisjoint(instances(text))]
+
 
 @cache
 def reached():
-    """For each op, the signatures with which generated programs gave it a value that is not null."""
+    """For each op, the signatures with which generated programs gave it a value that is not null.
+
+    Any change to the generator changes every seed's program, so seeds are drawn until nothing is lacking.
+    """
     found = {}
-    for seed in range(9):
+    for seed in range(MOST_SEEDS):
         trial = trial_of("varied", seed)
         interpreter = Interpreter(trial.inputs)
         for config in trial.configs:
@@ -27,6 +38,8 @@ def reached():
                 operands = node.inputs[node.op.startswith(".") :]
                 given = tuple(operand.type for operand in operands)
                 found.setdefault(node.op, set()).add(OPS[node.op].signatures and resolve(node.op, given))
+        if not any(unreached(op, found) for op in OPS):
+            break
     return found
 
 
@@ -37,5 +50,4 @@ def test_every_op_has_a_plain_twin():
 @pytest.mark.slow
 @pytest.mark.parametrize("op", OPS)
 def test_the_generator_reaches_every_signature(op):
-    assert op in reached()
-    assert [text for text in OPS[op].signatures if reached()[op].isdisjoint(instances(text))] == []
+    assert unreached(op, reached()) == []
