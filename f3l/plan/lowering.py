@@ -36,9 +36,8 @@ class PlanLowering:
         self._by_row = by_row
         self._chains: dict[str, Chain] = {}
         self._reads: dict[tuple[object, ...], Read] = {}
-        self._stages: dict[
-            str, int
-        ] = {}  # of the steps and the expressions over events that are not in the first
+        # Of each step and each expression over events that may be past the first stage.
+        self._stages: dict[str, int] = {}
         self._varying: dict[str, Varying] = {}
         assign(assembler, [self.now])
 

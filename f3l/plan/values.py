@@ -53,18 +53,19 @@ class Builder:
     def __init__(self, assembler: Assembler, outer: Builder | None = None) -> None:
         self.assembler = assembler
         self.pending: list[Value] = []  # not yet emitted
-        self._constants: dict[tuple[str, Any], Value] = outer._constants if outer else {}
+        # Shared with the builder around this one, so that each constant has one slot.
+        self.constants: dict[tuple[str, Any], Value] = outer.constants if outer else {}
         self._shared: dict[tuple[Any, ...], Value] = {}
         self._frames: dict[tuple[Value, ...], Frame] = {}
 
     def constant(self, type_: str, given: Any) -> Value:
         """A list is given as a tuple."""
-        value = self._constants.get((type_, given))
+        value = self.constants.get((type_, given))
         if value is None:
             bound = 1.0 if type_ == types.BOOL else math.inf
             slot = self.assembler.constant(type_, given)
             value = Value(type_of(type_).kind, SLOTS, ALWAYS_READY, bound, index=slot, constant=given)
-            self._constants[type_, given] = value
+            self.constants[type_, given] = value
         return value
 
     def whole(self, number: int) -> Value:
