@@ -10,7 +10,7 @@ enum { ABREAST_VECTORS = 4, ABREAST = ABREAST_VECTORS * SIMD_WIDTH };
 /* ABREAST ranges of the list, whose starts and ends both ascend. */
 ALWAYS_INLINE void sum_abreast(const Measure *measure, bool is_spread, const uint32_t *events,
                                const uint32_t *starts, const uint32_t *ends, Word *out) {
-    Reals first[ABREAST_VECTORS], past[ABREAST_VECTORS];
+    Reals first[ABREAST_VECTORS] = {0}, past[ABREAST_VECTORS] = {0};
     Reals newest[ABREAST_VECTORS] = {0}, sum[ABREAST_VECTORS] = {0}, squares[ABREAST_VECTORS] = {0};
     Masks count[ABREAST_VECTORS] = {0};
     for (size_t range = 0; range < ABREAST; range++) {
