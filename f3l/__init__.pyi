@@ -15,7 +15,7 @@ from f3l.release.registry import Registry as Registry
 from f3l.release.sample import Sample as Sample
 from f3l.report.blast import blast_radius as blast_radius
 from f3l.report.explanation import explain as explain
-from f3l.report.profiling import profile as profile
+from f3l.report.request_profile import profile as profile
 from f3l.runtime.engine import Engine as Engine
 from f3l.runtime.result import OutOfMemory as OutOfMemory
 from f3l.runtime.result import Result as Result

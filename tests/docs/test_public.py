@@ -14,7 +14,7 @@ import f3l
 import f3l.spark
 from f3l.cli.main import app
 from f3l.release import records
-from f3l.report import blast, explanation, profiling
+from f3l.report import blast, explanation, request_profile
 from f3l.runtime import catalog, result
 from tests.docs.pages import ROOT
 
@@ -31,8 +31,8 @@ GIVEN = {
     "a policy": records.Policy,
     "an explanation": explanation.Explanation,
     "an explained node": explanation.ExplainedNode,
-    "a profile": profiling.Profile,
-    "a profiled op": profiling.OpTime,
+    "a profile": request_profile.Profile,
+    "a profiled op": request_profile.OpTime,
     "a blast radius": blast.Radius,
 }
 PROTOCOLS = {"__contains__", "__enter__", "__fspath__", "__getitem__"}
