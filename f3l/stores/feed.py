@@ -147,16 +147,20 @@ def _ask(store: Store, queries: list[Query]) -> Sequence[Any]:
 
 
 def _bind_answer(answer: Any, wanted: Wanted, memory: core.Memory) -> Bound:
-    if not isinstance(answer, Exception):
-        try:
-            return bind_table(Reader(answer, f"source {wanted.source}"), wanted, memory)
-        except InputError as error:
-            answer = error
-    if isinstance(answer, MemoryError):
-        raise answer
-    reason = first_line(answer)
-    if not isinstance(answer, StoreError | InputError) and reason != type(answer).__name__:
-        reason = f"{type(answer).__name__}: {reason}"
+    if isinstance(answer, Exception):
+        return _unread(wanted, answer)
+    try:
+        return bind_table(Reader(answer, f"source {wanted.source}"), wanted, memory)
+    except InputError as error:  # kept in a variable, it would make a cycle that holds the request's buffer
+        return _unread(wanted, error)
+
+
+def _unread(wanted: Wanted, error: Exception) -> Bound:
+    if isinstance(error, MemoryError):
+        raise error
+    reason = first_line(error)
+    if not isinstance(error, StoreError | InputError) and reason != type(error).__name__:
+        reason = f"{type(error).__name__}: {reason}"
     cause = f"source {show(wanted.source)} can't be read: {reason}"
     _outages.log(wanted.source, "%s", cause)
     return Bound(None, cause)

@@ -110,3 +110,12 @@ def test_an_outage_is_logged_once_a_minute(caplog, monkeypatch):
         ("f3l.store", logging.WARNING, line),
         ("f3l.store", logging.WARNING, f"{line} (and 2 more times since the last such line)"),
     ]
+
+
+@pytest.mark.parametrize("answer", [5, "absent.csv"])
+def test_an_answer_that_is_no_table_leaves_no_cycle_to_hold_the_buffer(answer):
+    engine = f3l.Engine(configs(TEXT), store=Scripted(lambda queries: [answer] * len(queries)))
+    served(engine)
+    gc.collect()
+    assert "can't be read" in served(engine).errors["age"]
+    assert not gc.collect()
