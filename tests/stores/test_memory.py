@@ -114,3 +114,14 @@ def test_a_subclass_is_read_where_its_events_lie():
     engine = f3l.Engine(configs("feature n = ads.count()"), store=Own({"ads": [event()]}))
     assert served(engine)["n"] == 1
     assert engine.backfill({"user": [1], "at": [event(seconds=0)["ts"]]}, at="at")["n"] == [1]
+
+
+def test_a_wrapped_store_keeps_an_event_that_is_recent_by_any_time_column_asked_for():
+    store = f3l.MemoryStore({"ads": [event(days=9) | {"paid": event()["ts"]}]}, retention={"ads": "7d"})
+    text = "request { user: int }\nsource ads(user = request.user) at paid { paid: time }\n"
+    build = f3l.compile_text(text + "feature n = ads.window(1d).count()")
+    by_payment = f3l.Engine(build.configs.values(), store=Wrapping(store))
+    assert served(by_payment)["n"] == 1
+    served(f3l.Engine(configs(), store=Wrapping(store)))
+    store.append("ads", [event(user=2) | {"paid": event()["ts"]}])
+    assert served(by_payment)["n"] == 1

@@ -72,7 +72,7 @@ class MemoryStore:
         self._shelf = Shelf()
         self._writing = threading.Lock()
         self._feeds: WeakKeyDictionary[Feed, Sequence[Wanted]] = WeakKeyDictionary()
-        self._asked_at: dict[str, Declared] = {}  # each source's time column, by its last query
+        self._asked_at: set[tuple[str, Declared]] = set()  # each source and time column that a query named
         self._retention = {source: span for source, span in checked(retention).items() if span}
         self._next_sweeps = dict.fromkeys(self._retention, 0)
         for source, table in (tables or {}).items():
@@ -125,7 +125,7 @@ class MemoryStore:
         it goes through all of the source, while an engine reads the events where they lie.
         """
         snapshot = self._shelf.snapshot
-        self._asked_at |= {it.source: (it.at, it.columns[it.at]) for it in queries if it.at}
+        self._asked_at |= {(it.source, (it.at, it.columns[it.at])) for it in queries if it.at}
         return [_answer(snapshot, query) for query in queries]
 
     def _new_feed(self, wanted: Sequence[Wanted]) -> Feed:
@@ -145,7 +145,8 @@ class MemoryStore:
             now = time.time_ns()
             if now < self._next_sweeps[source] or source not in self._shelf.snapshot:
                 continue
-            named = [self._asked_at.get(source), *(wanted.layout.at for wanted in self._reads_of(source))]
+            named = [wanted.layout.at for wanted in self._reads_of(source)]
+            named += [at for own, at in self._asked_at.copy() if own == source]
             if times := set(filter(None, named)):
                 horizon = max(now - nanoseconds(span) - 2 * GRACE, INT_MIN)
                 self._drop(source, [_older(chunk, times, horizon) for chunk in self._shelf.snapshot[source]])
