@@ -35,13 +35,11 @@ def rollback(
     with shared.opened(registry) as opened:
         if name is not None:
             outcome = opened.rollback(name, to, reason=reason)
-            shared.report(
-                {name: outcome}, as_json, "Nothing to roll back" if outcome.state == "unchanged" else ""
-            )
+            title = "Nothing to roll back" if outcome.state == "unchanged" else ""
+            shared.report({name: outcome}, as_json, title)
         elif release is not None:
-            shared.report(
-                opened.rollback_release(release, reason=reason), as_json, f"Rollback of release {release}"
-            )
+            outcomes = opened.rollback_release(release, reason=reason)
+            shared.report(outcomes, as_json, f"Rollback of release {release}")
 
 
 def approve(
@@ -133,7 +131,7 @@ def policy(
     }
     settings = {name: value for name, value in given.items() if value is not None}
     with shared.opened(registry, create=bool(settings)) as opened:
-        current = shared.plain(opened.set_policy(**settings) if settings else opened.policy())
+        current = terminal.jsonable(opened.set_policy(**settings) if settings else opened.policy())
     if as_json:
         terminal.out_json(current)
     else:
