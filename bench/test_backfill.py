@@ -10,7 +10,7 @@ import pytest
 import f3l
 from bench.harness import compiled, machine
 from bench.peers import rolling
-from bench.workloads import catalog, traffic, training
+from bench.workloads import busy_key, catalog, traffic, training
 
 TOPIC = "Backfill"
 USERS = 50
@@ -53,6 +53,19 @@ def test_hot_key(race, small):
         timings = race.slow(contenders, turns=3)
     hot, usual = contenders
     race.report_against(usual, "one hot key", timings, {hot: {"most": 15}})
+
+
+@pytest.mark.parametrize("case", busy_key.CASES)
+def test_busy_key(race, small, case):
+    engine, contenders = f3l.Engine(compiled.configs(busy_key.render(case))), {}
+    with machine.one_core():
+        for count in (3000, 300) if small else (200_000, 20_000):
+            name, log = f"{count:,} rows", busy_key.log(count)
+            contenders[name] = busy_key.backfiller(engine, log)
+            busy_key.check(case, contenders[name](0), log)
+        timings = race.slow(contenders, turns=5)
+    hot, usual = contenders
+    race.report_against(usual, f"one hot key, {case}", timings, {hot: {"most": 20}})
 
 
 def command_peak(folder, features, log):

@@ -5,7 +5,8 @@
 #include "f3l/output/dense.h"
 #include "f3l/scan/classify.h"
 #include "f3l/scan/fused.h"
-#include "f3l/scan/sweep.h"
+#include "f3l/sweep/keys.h"
+#include "f3l/sweep/results.h"
 
 #define DEFINE_HANDLER(name, fields) \
     static void handle_##name(Run *run, const Header *op) { run_##name(run, (const Op_##name *)op); }

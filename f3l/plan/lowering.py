@@ -8,14 +8,24 @@ from f3l._engine.core import type_of
 from f3l.graph import types
 from f3l.graph.analysis import source_of
 from f3l.graph.node import Node
-from f3l.graph.ops import OPS
 from f3l.plan.assembler import Assembler
 from f3l.plan.inputs import Read
 from f3l.plan.scalars import lower_scalar
 from f3l.plan.scan.chains import Chain, Varying, equality_of, extend, unite
 from f3l.plan.scan.scan import Keyed, Lowered, Match, Scan
 from f3l.plan.schedule import assign
-from f3l.plan.values import ALWAYS_READY, FLOAT, INT, ROWS, SLOTS, STAGE_DEPTH, Builder, Frame, Value
+from f3l.plan.values import (
+    ALWAYS_READY,
+    COLLECTION,
+    FLOAT,
+    INT,
+    ROWS,
+    SLOTS,
+    STAGE_DEPTH,
+    Builder,
+    Frame,
+    Value,
+)
 
 _NOTHING: Varying = {}
 
@@ -135,7 +145,8 @@ class PlanLowering:
         return scan.add(node, chain, Match(self.builder.distinct(keys), columns))
 
     def _for_rows(self, node: Node, chain: Chain, varying: Varying) -> Value:
-        """A sweep over each key's rows, unless an event's part in the aggregate depends on the row."""
+        """A sweep over each key's rows, unless an event's part in the aggregate depends on the row in
+        other ways than by its window, its arrival and equalities."""
         chain = plain = chain.unmatched(self._varying)
         latest, limit = chain.latest, None
         if (
@@ -144,11 +155,15 @@ class PlanLowering:
             and (chain.near, chain.far) == (latest.chain.near, latest.chain.far)
         ):
             plain, limit = latest.chain.grouped_by(chain.group), latest.limit
-        is_since = node.op in (".since_first", ".since_last") and chain.group is None
-        needs_row = varying or chain.varying or source_of(chain.source).arrived or plain.latest
-        if needs_row or (OPS[node.op].needs_time and not is_since):
+        plain, equalities = plain.without_equalities(self._varying)
+        if varying or plain.varying or plain.latest:
             return self._scan(node, chain.source, ROWS).add(node, chain)
-        value = self._scan(node, chain.source, ROWS, is_sweep=True).add(node, plain, limit=limit)
-        return (
-            self.builder.apply("seconds_between", FLOAT, value.node, self.now, value) if is_since else value
-        )
+        builder, scan = self.builder, self._scan(node, chain.source, ROWS, is_sweep=True)
+        columns = tuple(scan.events(event, event.type) for event, _ in equalities)
+        fields = [builder.convert(self.values[row.id], row.type, row.type) for _, row in equalities]
+        match = Match(ROWS, columns, tuple(builder.spread(field, ROWS) for field in fields))
+        value = scan.add(node, plain, match if equalities else None, limit)
+        if node.op not in (".since_first", ".since_last"):
+            return value
+        kernel, kind = ("ages", COLLECTION) if chain.group else ("seconds_between", FLOAT)
+        return builder.apply(kernel, kind, value.node, self.now, value)

@@ -52,6 +52,7 @@ static inline bool is_within_limits(Limits *it, const Header *op) {
     case OPCODE_read_cells:
         return OP(read_cells)->bank < it->banks &&
                all_below(it, OP(read_cells)->places, it->words[OP(read_cells)->bank]);
+    case OPCODE_match_rows: return OP(match_rows)->fields.count == OP(match_rows)->keys.count;
     default: return true;
     }
 #undef OP

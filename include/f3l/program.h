@@ -76,11 +76,14 @@ typedef struct {
     OP(advance, EdgeId edge;)                                                                                \
     OP(read_cells, Number bank; StatisticId statistic; Slot parameter; NumberList places;                    \
        SlotRange targets;)                                                                                   \
-    /* scan/sweep.h */                                                                                       \
+    /* sweep/keys.h */                                                                                       \
     OP(begin_keys, VectorIdList keys; VectorId now; SlotRange loaded; Jump end;)                             \
     OP(next_key, )                                                                                           \
     OP(find_row_edges, SlotList ages;)                                                                       \
-    OP(find_ranges, EdgeId near; EdgeId far; Slot limit;)                                                    \
+    OP(match_rows, VectorIdList fields; VectorIdList keys;)                                                  \
+    /* sweep/ranges.h and sweep/results.h */                                                                 \
+    OP(find_ranges, EdgeId near; EdgeId far; Slot limit; Flag is_listed;)                                    \
+    OP(cut_ranges, EdgeId near; EdgeId far; Slot limit; VectorIdList arrived; Flag each_row;)                \
     OP(sweep, MeasureId measure; VectorId target;)
 
 /* Element-wise functions, each `kernel_<name>` in kernels/. */
@@ -95,7 +98,7 @@ typedef struct {
     K(lower) K(starts_with) K(contains) K(text_length) K(text_to_int) K(text_to_float) K(int_to_text)        \
     K(float_to_text)                                                                                         \
     K(list) K(in) K(item) K(entry) K(length) K(take) K(keys) K(values) K(float_items) K(overlap) K(jaccard)  \
-    K(dot)
+    K(dot) K(ages)
 
 /* Each statistic's row: its accumulator in statistics/ where it gives a float, and where it gives another
    kind; whether a busy key's summaries can hold it, which takes a merge; the ids that it needs of its values;

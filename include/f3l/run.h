@@ -3,6 +3,7 @@
 
 #include "f3l/readiness.h"
 #include "f3l/scan/scan.h"
+#include "f3l/sweep/sweep.h"
 
 /* A vector has a value for each lane of its frame. Rows are candidates, or a backfill's spine rows. */
 typedef struct {

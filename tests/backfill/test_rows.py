@@ -166,9 +166,32 @@ def test_ctrl_c_drops_the_remaining_chunks_and_leaves_no_thread(threads):
 
 
 @pytest.mark.parametrize(
-    ("aggregate", "done"), [("count()", [3000]), ("decayed_count(1h)", [1024, 2048, 3000])]
+    ("aggregate", "done"),
+    [
+        ("count()", [3000]),
+        ("decayed_count(1h)", [3000]),
+        ("where(price == request.user * 1.0).median(price)", [3000]),
+        ("where(price > request.user).count()", [1024, 2048, 3000]),
+    ],
 )
 def test_a_hot_key_is_split_only_where_each_row_costs_a_pass(aggregate, done):
     served, seen = engine_of(f"feature a = log.{aggregate}")._catalog, []
     Backfill(served, LOG, True, threads=1).run({"user": [1] * 3000, "ts": [T] * 3000}, "ts", seen.append)
     assert seen == done
+
+
+def test_a_hot_key_is_in_few_chunks_however_many_rows_it_has():
+    served, seen = engine_of("feature a = log.count()")._catalog, []
+    backfill = Backfill(served, LOG, True, threads=1, chunk_rows=2)
+    backfill.run({"user": [1] * 3000, "ts": [T] * 3000}, "ts", seen.append)
+    assert seen == [750, 1500, 2250, 3000]
+
+
+@pytest.mark.parametrize(("other", "chunks"), [("log", 8), ("other", 4)])
+def test_so_is_a_key_that_the_rows_are_not_ordered_by(monkeypatch, other, chunks):
+    monkeypatch.setattr("f3l.runtime.backfill.run._MOST_ROWS", 100)
+    text = f"source other() at ts {{ ts: time(s) }}\nfeature a = log.count() + {other}.count()"
+    served, seen = engine_of(text)._catalog, []
+    spine = {"user": range(800), "ts": [T] * 800}
+    Backfill(served, LOG | {"other": {"ts": [T]}}, True, threads=1).run(pa.table(spine), "ts", seen.append)
+    assert len(seen) == chunks

@@ -13,11 +13,13 @@ PROGRAM = """
 request { user: int }
 candidate { ad: int }
 source ev(user = request.user) at ts { ad: int, x: float, kind: str }
+source late(user = request.user) at ts arrived seen {}
 extern twice(float) -> float version 1
 feature fused = ev.window(1d).where(kind == "a" and x > 1).mean(x) + ev.count_distinct(kind)
 feature decayed = ev.decayed_sum(x, 1h)
 feature latest = ev.where(x > 0).latest(3).mode(kind)
 feature matched = ev.where(ad == candidate.ad).count() + ev.by(ad = candidate.ad).max(ad)
+feature by_lanes = ev.where(ad > candidate.ad).max(ad) + late.count()
 feature found = fallback(twice(ev.group_by(ad).sum(x)[candidate.ad]), -fused)
 """
 # These say how much room to make. Every other field is an index, or is bounded like one.
@@ -70,3 +72,11 @@ def test_a_pass_with_too_little_room_is_refused(programs, field):
     code[next(words_of(code, *core.OPS["open_pass"], field))] -= 1
     with pytest.raises(ValueError, match="unsound"):
         core.Program(**programs[0] | {"code": code})
+
+
+def test_a_match_with_fewer_keys_than_fields_is_refused(programs):
+    code, (opcode, _) = array("I", programs[1]["code"]), core.OPS["match_rows"]
+    fields = [("Number", name) for name in ("fields", "field_count", "keys", "key_count")]
+    code[next(words_of(code, opcode, fields, "key_count"))] -= 1
+    with pytest.raises(ValueError, match="unsound"):
+        core.Program(**programs[1] | {"code": code})

@@ -52,6 +52,15 @@ class Chain(msgspec.Struct, eq=False, gc=False):
             self, varying=united, conditions=self.conditions + self.matches, matches=()
         )
 
+    def without_equalities(self, varying: dict[str, Varying]) -> tuple[Chain, list[Equality]]:
+        """Takes them from the conditions of a backfill's chain. What is left of `varying` says nothing of
+        its `latest`."""
+        found = {condition.id: equality_of(condition, varying) for condition in self.conditions}
+        others = tuple(condition for condition in self.conditions if not found[condition.id])
+        united = unite([{}, *(varying[node.id] for node in (*others, self.group) if node)])
+        rest = msgspec.structs.replace(self, varying=united, conditions=others)
+        return rest, [equality for _, equality in sorted(found.items()) if equality]
+
 
 def unite(parts: list[Varying]) -> Varying:
     filled = [part for part in parts if part] or parts[:1]

@@ -9,8 +9,9 @@ from f3l.plan.scan.fusion import Fusion, emit_fused
 from f3l.plan.scan.registers import Registers
 from f3l.plan.scan.scan import Aggregation, Match, Scan, Term
 from f3l.plan.scan.statistics import Measure
+from f3l.plan.scan.sweep import emit_sweeps
 from f3l.plan.schedule import assign, emit_values, indices
-from f3l.plan.values import ALWAYS_READY, FLOAT, INT, MOST_COUNT, SLOTS, Value
+from f3l.plan.values import ALWAYS_READY, FLOAT, INT, SLOTS, Value
 
 
 def emit_scan(scan: Scan, fusion: Fusion) -> None:
@@ -137,32 +138,6 @@ def _emit_sweep(scan: Scan, registers: Registers) -> None:
         "begin_keys", keys=indices(scan.key_rows), now=scan.now_rows.index, loaded=loaded, end=0
     )
     _emit_bind(scan, registers, earliest)
-    assembler.emit("find_row_edges", ages=registers.age_slots())
-    emit_values(assembler, scan.builder.pending)
-    selections: dict[tuple[Term, ...], dict[tuple[int, int, int], list[Aggregation]]] = {}
-    for each in scan.aggregations:
-        window = (each.near, each.far, min(each.limit or int(MOST_COUNT), int(MOST_COUNT)))
-        selections.setdefault(each.terms, {}).setdefault(window, []).append(each)
-    for terms, windows in selections.items():
-        served = [each for aggregations in windows.values() for each in aggregations]
-        listed = any(_needs_list(each.measure) for each in served)
-        assembler.emit(
-            "select",
-            "",
-            _nodes(scan, served),
-            terms=registers.bitmaps(terms),
-            near=0,
-            fars=[1],
-            listed=listed,
-        )
-        for (near, far, limit), aggregations in windows.items():
-            edges = {"near": registers.edges[near], "far": registers.edges[far]}
-            assembler.emit(
-                "find_ranges", "", _nodes(scan, aggregations), limit=registers.int_slot(limit), **edges
-            )
-            for each in aggregations:
-                measure, result = each.measure, scan.aggregations[each]
-                fields = {"measure": registers.measure(measure), "target": result.index}
-                assembler.emit("sweep", measure.statistic.lower(), [result.node], **fields)
+    emit_sweeps(scan, registers)
     assembler.emit("next_key")
     assembler.end_loop(begin, "begin_keys")

@@ -78,10 +78,15 @@ class Registers:
                 is_whole=measure.is_whole,
                 periods=[measure.periods.index] if measure.periods else [],
                 now=self._scan.now.index,
-                twin_reach=[1 if self._scan.is_sweep else self.edges[measure.far]],
+                twin_reach=self._twin_reach(measure),
                 target=measure.register,
             )
         return measure.register
+
+    def _twin_reach(self, measure: Measure) -> list[int]:
+        if self._scan.is_sweep:  # a twin's terms are decayed to one `now`, and each row has its own
+            return [] if measure.periods else [1]
+        return [self.edges[measure.far]]
 
     def _emit_bitmap(self, term: Term) -> int:
         term.register = target = self._next("BitmapId")

@@ -52,10 +52,11 @@ class Filter(NamedTuple):
 
 
 class Match(NamedTuple):
-    """Vectors of events that must equal a frame's keys."""
+    """Vectors of events that must equal a frame's keys, or in a sweep each row's `fields`."""
 
     frame: Frame
     keys: tuple[Value, ...]
+    fields: tuple[Value, ...] = ()
 
 
 class Aggregation(NamedTuple):
@@ -95,8 +96,9 @@ class Scan:
         self.now_rows = outer.now
         self.now = self._from_outside(outer.now)
         self._always: list[Term] = []
-        if (arrived := source_of(source).arrived) is not None:
-            seen = self._column(*arrived, number)
+        arrived = source_of(source).arrived
+        self.arrived = seen = self._column(*arrived, number) if arrived else None
+        if seen and not is_sweep:  # a sweep compares it with each row's time
             self._always.append(
                 self._term("arrived", (self.builder.apply("less", FLOAT, number, seen, self.now), IS_TRUE))
             )

@@ -16,7 +16,7 @@ from f3l._engine import core
 from f3l.base.errors import NotReady
 from f3l.plan.values import FLOAT
 from f3l.runtime.backfill.result import RowsResult
-from f3l.runtime.backfill.spine import Spine, refuse_clashes
+from f3l.runtime.backfill.spine import MOST_PASSES, Spine, refuse_clashes
 from f3l.runtime.catalog import Catalog, Causes
 from f3l.runtime.request import walk
 from f3l.runtime.result import to_array
@@ -60,6 +60,7 @@ class Backfill:
         self._threads = threads or usable_cores()
         fitting = _CHUNK_BYTES // (8 * len(bound.plan.nodes) + 8)
         self._chunk_rows = chunk_rows or min(max(fitting, _FEWEST_ROWS), _MOST_ROWS)
+        self._may_grow = not chunk_rows
         self._is_swept = all(emitted.op != "begin_lanes" for emitted in bound.plan.ops)
         _, self._views, failures = bound.feed.whole({} if events is None else events)
         self.failed: Causes = bound.causes | failures
@@ -105,7 +106,8 @@ class Backfill:
         """Stops after the first chunk in which an extern fails."""
         share = -(-len(matrix) // self._threads)  # a larger chunk would leave a thread idle
         most = share if self._is_swept else min(share, _MOST_UNSWEPT_ROWS)
-        chunks = list(spine.chunks(self._chunk_rows, max(most, _FEWEST_ROWS)))
+        fewest = -(-len(matrix) // MOST_PASSES) if spine.scatters_keys and self._may_grow else 0
+        chunks = list(spine.chunks(max(self._chunk_rows, fewest), max(most, _FEWEST_ROWS)))
         parts = []
         # No thread works until all have started: the pool would not wait for one whose start is interrupted.
         started, stop = threading.Event(), core.Stop()

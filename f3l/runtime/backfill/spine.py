@@ -16,6 +16,9 @@ from f3l.tables.intake import Table
 from f3l.tables.mismatch import Mismatch, refusing
 
 _MOST_STRETCH = 16  # a chunk grows up to so many times its size rather than split a key
+# Each chunk that has a key's rows passes over its events. Were there no limit to how many do, a busy key
+# would cost its rows times its events.
+MOST_PASSES = 4
 
 
 class Spine:
@@ -38,14 +41,23 @@ class Spine:
         keys = [self.columns[place.node] for place in places if place.node in self.columns]
         self.segment = core.Segment(keys, self.times, table.num_rows, self._memory, core.Memory())
         self.order = self.segment.order()
+        # Then the rows of some source's key may lie in every chunk.
+        self.scatters_keys = any(
+            [place.node for place in others] != [place.node for place in places if place.node in self.columns]
+            for read in bound.plan.reads
+            for others in read.key_places
+            if read.at
+        )
 
     def chunks(self, size: int, most: int) -> Iterator[tuple[int, int]]:
         """The first row and the number of rows of each, counted in `order`. There is at least one."""
         starts, first, rows = self.segment.key_starts(), 0, len(self.order)
-        size, most = min(size, most), min(_MOST_STRETCH * size, most)
+        size = min(size, most)
         while rows - first > size:
             after = np.searchsorted(starts, first + size, side="right")
-            end = int(starts[after - 1] if starts[after - 1] > first else min(starts[after], first + most))
+            start, end = int(starts[after - 1]), int(starts[after])
+            stretch = min(max(_MOST_STRETCH * size, -(-(end - start) // MOST_PASSES)), most)
+            end = start if start > first else min(end, first + stretch)
             yield first, end - first
             first = end
         if first < rows or not rows:

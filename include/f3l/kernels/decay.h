@@ -58,3 +58,20 @@ static inline Reals seconds_since(Bits now, Bits times) { return unsigned_to_rea
 
 /* Seconds from an event's time `b` to the request's `a`, which is later. Neither is null. */
 REAL_KERNEL(age, seconds_since((Bits)a, (Bits)b))
+
+/* The same for each item of a map of times. */
+static void kernel_ages(const Call *call) {
+    for (size_t row = 0; row < call->count; row++) {
+        if (is_null(call->operands[1], row)) {
+            put(call->out, row, NULL_VALUE);
+            continue;
+        }
+        const Collection *times = call->operands[1]->words[row].collection;
+        Collection *ages = new_list(call->kept, KIND_FLOAT, times->length);
+        Bits now = (Bits){0} + call->operands[0]->words[row].bits;
+        ages->keys = times->keys;
+        for (size_t at = 0; at < times->length; at += SIMD_WIDTH)
+            store(ages->items.words + at, seconds_since(now, (Bits)load(times->items.words + at)));
+        put(call->out, row, collection_value(ages));
+    }
+}

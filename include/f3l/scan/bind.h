@@ -50,7 +50,6 @@ static inline Span find_span(Run *run, const Op_bind *op, const Part *part, cons
                         time_before(run->slots[op->earliest], run->slots[op->reach])};
     uint32_t found[2];
     count_since(part->times + first, count, limits, 2, found);
-    run->scan.older += count - found[1];
     return (Span){part, first + found[0], found[1] - found[0]};
 }
 
@@ -131,7 +130,6 @@ static void run_bind(Run *run, const Op_bind *op) {
     Span *spans = NEW(scratch, Span, view->count + 1);
     size_t span_count = 0, count = 0;
     bool is_static = view->count && !view->parts[0].times;
-    run->scan.older = 0;
     for (size_t part = view->count; part-- && !(is_static && count);) {
         spans[span_count] = find_span(run, op, view->parts + part, keys);
         count += spans[span_count].count;

@@ -46,18 +46,6 @@ typedef struct {
     uint32_t *hits;
 } Pass;
 
-/* A backfill's rows of one key, newest first. */
-typedef struct {
-    Segment by_key;
-    size_t key;
-    const uint32_t *rows;
-    size_t count;
-    const Word *times;      /* by row */
-    uint32_t *edges;        /* `count` positions for each edge */
-    size_t range_count;     /* rows in a row often see the same selected events */
-    uint32_t *starts, *ends, *range_of_row;
-} Sweep;
-
 /* A class for each event. A loop meets one dictionary again and again, so its classes are kept too. */
 typedef struct {
     const uint8_t *of_event;
@@ -67,7 +55,6 @@ typedef struct {
 
 /* One key's events, numbered newest first, and all that is known about them. It lives in `scratch`. */
 typedef struct {
-    size_t older; /* events beyond the plan's reach */
     bool is_joined; /* from several segments, and so with dictionaries that last only for this scan */
     const Word *times;
     uint32_t *edges; /* for each age that bounds a window, how many events are no older */
