@@ -34,6 +34,11 @@ def _decayed(events: Columns, row: Columns) -> float:
     return float((events["price"] * 0.5 ** ((row["ts"] - events["ts"]) / _DAY)).sum())
 
 
+def _of_one_group(events: Columns, _: Columns) -> float:
+    prices = events["price"][events["category"] == 3]
+    return float(prices.sum()) if len(prices) else np.nan
+
+
 CASES = {
     "decay": Case("decayed_sum(price, 1d)", _decayed),
     "arrived": Case(
@@ -43,9 +48,7 @@ CASES = {
         "where(category == candidate.category).sum(price)",
         lambda events, row: events["price"][events["category"] == row["category"]].sum(),
     ),
-    "group_by": Case(
-        "group_by(category).sum(price)[3]", lambda events, _: events["price"][events["category"] == 3].sum()
-    ),
+    "group_by": Case("group_by(category).sum(price)[3]", _of_one_group),
     "count_distinct": Case("count_distinct(item)", lambda events, _: len(np.unique(events["item"]))),
     "median": Case("median(price)", lambda events, _: float(np.median(events["price"]))),
 }
@@ -78,7 +81,7 @@ def backfiller(engine: f3l.Engine, log: Columns) -> Callable[[int], Array]:
 
 
 def check(name: str, matrix: Array, log: Columns) -> None:
-    """Holds rows from the log's second half, where no window or group is empty, to NumPy."""
+    """Holds rows from the log's second half, where no window is empty, to NumPy."""
     for at in np.linspace(len(matrix) // 2, len(matrix) - 1, 8).astype(int):
         row, ages = {column: values[at] for column, values in log.items()}, log["ts"][at] - log["ts"]
         for got, length in zip(matrix[at], _WINDOWS.values(), strict=True):
