@@ -64,6 +64,7 @@ static inline bool is_within_limits(Limits *it, const Header *op) {
     case OPCODE_summary:
         return all_below(it, OP(summary)->nears, it->edges) && all_below(it, OP(summary)->fars, it->edges) &&
                all_below(it, OP(summary)->targets, it->targets);
+    case OPCODE_match_rows: return OP(match_rows)->fields.count == OP(match_rows)->keys.count;
     default: return true;
     }
 #undef OP

@@ -53,10 +53,11 @@ class Filter(NamedTuple):
 
 
 class Match(NamedTuple):
-    """Vectors of events that must equal a frame's keys."""
+    """Vectors of events that must equal a frame's keys, or in a sweep each row's `fields`."""
 
     frame: Frame
     keys: tuple[Value, ...]
+    fields: tuple[Value, ...] = ()
 
 
 class Aggregation(NamedTuple):
@@ -95,7 +96,13 @@ class Scan:
         self.keys = [self.from_outside(key) for key in self.key_rows]
         self.now_rows = outer.now
         self.now = self.from_outside(outer.now)
-        self._source = source
+        self._always: list[Term] = []
+        arrived = source_of(source).arrived
+        self.arrived = seen = self._column(*arrived, number) if arrived else None
+        if seen and not is_sweep:  # a sweep compares it with each row's time
+            self._always.append(
+                self._term("arrived", (self.builder.apply("less", FLOAT, number, seen, self.now), IS_TRUE))
+            )
 
     def add(
         self, aggregate: Node, chain: Chain, match: Match | None = None, limit: int | None = None
@@ -125,7 +132,7 @@ class Scan:
             if part.source_id is None:
                 value = self.from_outside(self._outer.values[part.id])
             elif part.op == "column":
-                value = self.column(part.param("name"), part.param("type"), number)
+                value = self._column(part.param("name"), part.param("type"), number)
             else:
                 operands = [self._values[operand.id] for operand in part.inputs]
                 inputs = [self._outer.numbers[operand.id] for operand in part.inputs]
@@ -156,7 +163,7 @@ class Scan:
         rows = self._outer.builder.spread(value, ROWS)
         return self.loaded.setdefault(rows, Value(value.kind, SLOTS, value.node, value.bound))
 
-    def column(self, name: str, declared: str, node: int) -> Value:
+    def _column(self, name: str, declared: str, node: int) -> Value:
         kind, bound = type_of(declared).kind, 1.0 if declared == types.BOOL else float("inf")
         return self.columns.setdefault(
             self.read.column(name, declared, node), Value(kind, EVENTS, self.times.node, bound)
@@ -173,19 +180,11 @@ class Scan:
                 self.terms[latest.id] = Term(
                     len(self.terms), latest=(self._filter(latest.chain), latest.limit)
                 )
-            terms = [self.terms[chain.latest.id]] if chain.latest else self._arrived()
+            terms = [self.terms[chain.latest.id]] if chain.latest else self._always[:]
             terms += map(self.term_of, chain.conditions)
             ordered = sorted(set(terms), key=lambda term: term.number)
             self._filters[chain] = Filter(tuple(ordered), chain.near, chain.far)
         return self._filters[chain]
-
-    def _arrived(self) -> list[Term]:
-        if (arrived := source_of(self._source).arrived) is None:
-            return []
-        if "arrived" not in self.terms:
-            seen = self.column(*arrived, self.times.node)
-            self._term("arrived", (self.builder.apply("less", FLOAT, seen.node, seen, self.now), IS_TRUE))
-        return [self.terms["arrived"]]
 
     def term_of(self, condition: Node) -> Term:
         return self.terms.get(condition.id) or self._term(condition.id, test_of(condition, self.events))

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import msgspec
 
 from f3l.graph import types
-from f3l.graph.analysis import source_of
 from f3l.graph.node import Node
 from f3l.plan.growth import MOST_JOINT_VARIANTS, MOST_VARIANTS, Selected
 from f3l.plan.scan.chains import Chain
@@ -118,8 +117,6 @@ class Summaries:
     def emit(self, number: int) -> None:
         """The outline and all that it declares, once the scan's own results have their places."""
         events, assembler, thresholds = self.events, self.events.builder.assembler, self._thresholds
-        arrived = source_of(self._source).arrived
-        arrivals = [events.column(*arrived, events.times.node)] if arrived else []
         sieves = [list(sieves.values()) for sieves in self.splits.values()]
         summaries = [summary for of_split in sieves for sieve in of_split for summary in sieve]
         ages = sorted({age for it in summaries for window in it.windows.values() for age in window})
@@ -133,7 +130,7 @@ class Summaries:
             number=number,
             id=int.from_bytes(_digest(layout, thresholds.variants)),
             ages=[half for age in ages for half in (age & 0xFFFFFFFF, age >> 32)],
-            arrivals=indices(arrivals),
+            arrivals=[events.arrived.index] if events.arrived else [],
             least_events=thresholds.of_request if self._direct.frame is SLOTS else thresholds.of_candidate,
             tile_events=thresholds.of_tile,
             splits=len(self.splits),

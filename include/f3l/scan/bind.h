@@ -64,7 +64,6 @@ static inline Span find_span(Run *run, const Op_bind *op, const Part *part, cons
     int64_t limits[] = {run->slots[op->now].integer, time_before(run->slots[op->earliest], reach)};
     uint32_t found[2];
     count_since(part->times + first, count, limits, 2, found);
-    run->scan.older += count - found[1];
     return (Span){part, first + found[0], found[1] - found[0]};
 }
 
@@ -179,7 +178,6 @@ static void run_bind(Run *run, const Op_bind *op) {
     Span *spans = NEW(run->scratch, Span, view->count + 1);
     size_t span_count = 0;
     bool is_static = view->count && !view->parts[0].times;
-    run->scan.older = 0;
     for (size_t part = view->count; part-- && !(is_static && span_count);) {
         spans[span_count] = find_span(run, op, view->parts + part, keys);
         span_count += spans[span_count].count > 0;
