@@ -33,7 +33,8 @@ def _emit_key(scan: Scan, registers: Registers, fusion: Fusion, summaries: Summa
     if summaries:
         number, others = assembler.reserve("OutlineId").start, summaries.others
         reach = registers.age_slot(others or 0)
-        assembler.emit("recall", number=number, reach=reach, has_others=others is not None)
+        flags = {"has_others": others is not None, "is_in_loop": scan.frame is not SLOTS}
+        assembler.emit("recall", number=number, reach=reach, **flags)
     registers.bind(scan.now)
     _emit_aggregates(scan, registers, fusion)
     if summaries:

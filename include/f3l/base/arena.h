@@ -8,6 +8,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -61,6 +62,24 @@ static inline size_t round_up(size_t size, size_t power_of_two) {
 static inline size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 static inline size_t larger(size_t a, size_t b) { return a > b ? a : b; }
 
+/* Any address will do. */
+static inline void prefetch(const void *start, size_t size) {
+    for (uintptr_t at = (uintptr_t)start & -CACHE_LINE; size && at < (uintptr_t)start + size;
+         at += CACHE_LINE)
+        __builtin_prefetch((const void *)at, 0, 2);
+}
+
+/* A search of a large column misses in the page tables' cache at each step, unless its pages are huge. */
+static inline void prefer_huge_pages(void *start, size_t size) {
+#ifdef MADV_HUGEPAGE
+    enum { HUGE_PAGE = 2 << 20 };
+    uintptr_t first = round_up((uintptr_t)start, HUGE_PAGE),
+              end = ((uintptr_t)start + size) & -(size_t)HUGE_PAGE;
+    if (size >= 4 * HUGE_PAGE)
+        madvise((void *)first, end - first, MADV_HUGEPAGE);
+#endif
+}
+
 /* Frees all that was allocated since the mark was the top. The zero mark is the empty arena. */
 static inline void rewind_to(Arena *arena, Mark mark) {
     arena->top = mark;
@@ -79,6 +98,7 @@ OUT_OF_LINE bool enter_block(Arena *arena, size_t size) {
         arena->ran_out |= !block;
         if (!block)
             return false;
+        prefer_huge_pages(block, size);
         *block = (Block){.size = size};
         ASAN_POISON_MEMORY_REGION((char *)block + CACHE_LINE, size - CACHE_LINE);
         *link = block;

@@ -105,6 +105,7 @@ static void run_next_lane(Run *run, const Op_next_lane *op) {
         targets[at].nulls[lane] = run->slot_nulls[results[at]];
     size_t width = run->frames[((const Op_begin_lanes *)run->loop.begin)->frame].width;
     for (size_t at = 0; (lane % HELD == HELD - 1 || lane + 1 == width) && at < count; at++) {
+        __builtin_prefetch(targets[at].words + lane + 2 * HELD - SIMD_WIDTH, 1, 2); /* the next line */
         for (size_t first = 0; first <= lane % HELD; first += SIMD_WIDTH) {
             const Word *from = held + first * stride + at;
             Reals some = {from->real, from[stride].real, from[2 * stride].real, from[3 * stride].real};

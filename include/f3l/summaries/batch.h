@@ -30,6 +30,20 @@ static inline size_t events_since(Span span, int64_t time) {
     return found;
 }
 
+/* The same, where the answer may be close to the guess. */
+static inline size_t events_since_near(Span span, int64_t time, size_t guess) {
+    const Word *times = span.part->times + span.first;
+    for (int steps = 0; guess <= span.count && steps < 8; steps++) {
+        if (guess && times[guess - 1].integer < time)
+            guess--;
+        else if (guess < span.count && times[guess].integer >= time)
+            guess++;
+        else
+            return guess;
+    }
+    return events_since(span, time);
+}
+
 /* Writes the parts of the spans from `from` to `until`, both included, and gives how many there are. */
 static inline size_t spans_between(const Span *spans, size_t count, int64_t from, int64_t until, Span *to) {
     size_t found = 0;
@@ -143,20 +157,24 @@ static void change_state(const Summary *summary, const Measure *given, Word *cel
 #undef DRIVE
 }
 
+/* For events that have one variant. `keys` has room for it. */
+static inline void change_variant(const Work *work, const Summary *summary, const Measure *measure,
+                                  Table *table, Move move, const uint32_t *events, size_t size, Word *keys) {
+    const Split *split = work->outline->splits + summary->split;
+    if (work->is_varied[summary->split] || !variant_of(work->run, split, *events, keys))
+        return;
+    change_state(summary, measure, state_cell_for(table, summary, measure, keys), move, events, size);
+    work->is_varied[summary->split] = table->length > split->most_variants;
+}
+
 /* Moves listed events into the summary's table, or out of it. */
 static inline void change_table(const Work *work, const Summary *summary, Measure *measure, Table *table,
                                 Move move, const uint32_t *events, size_t size) {
     const Split *split = work->outline->splits + summary->split;
     measure->is_late = move == ENTER_LATE;
-    if (!split->form.width && !measure->is_late) {
-        change_state(summary, measure, state_cell_for(table, summary, measure, NULL), move, events, size);
-        return;
-    }
     Word *keys = NEW(work->run->scratch, Word, split->form.width);
-    for (size_t at = 0; at < size && !work->is_varied[summary->split]; at++) {
-        const uint32_t *event = events + (measure->is_late ? size - 1 - at : at);
-        if (variant_of(work->run, split, *event, keys))
-            change_state(summary, measure, state_cell_for(table, summary, measure, keys), move, event, 1);
-        work->is_varied[summary->split] = table->length > split->most_variants;
-    }
+    size_t step = split->form.width || measure->is_late ? 1 : size;
+    for (size_t at = 0; at < size; at += step)
+        change_variant(work, summary, measure, table, move, events + (measure->is_late ? size - 1 - at : at),
+                       step, keys);
 }

@@ -5,8 +5,8 @@
    time, for any plan: a summary is an aggregate apart from its window. An entry holds one scan's aggregates
    as they stood at its last request.
 
-   The cache's lock guards the table of records, and each record's pins, clock bit and appended times. A
-   record's own lock guards the rest. Who holds both took the record's first. */
+   The cache's lock guards the table of records, and each record's pins, clock bit, last read and appended
+   times. A record's own lock guards the rest. Who holds both took the record's first. */
 #pragma once
 
 #include <pthread.h>
@@ -55,6 +55,20 @@ typedef struct {
     Page *pages;
 } Tile;
 
+/* Where one end of some windows lies among a key's events. */
+typedef struct {
+    Validity times;     /* at which it has the same events on either side */
+    uint32_t part, row; /* of the next event to cross it, when that was last seen: only a guess */
+} Edge;
+
+/* Memory that may have been freed since. It is only ever prefetched. */
+typedef struct {
+    const void *start;
+    size_t size;
+} Extent;
+
+enum { MOST_FORESEEN = 8192 };
+
 /* It lies in its own arena. entry.h describes the tables. */
 typedef struct Entry {
     struct Entry *next;
@@ -62,11 +76,12 @@ typedef struct Entry {
     Validity results; /* while no event crosses a window's edge or arrives, and no half-life ends */
     bool is_used;
     Table *rows;
+    size_t rows_size; /* of the bytes, from the entry's start, that have them */
     bool *is_varied; /* for each split, whether it has too many variants to be kept */
     uint64_t reach;  /* the greatest age in the windows of those that have */
     int64_t now, built_at, oldest;
-    Validity arrivals;
-    Validity *edges; /* for each, the times between the events on either side of it */
+    Validity arrivals, periods;
+    Edge *edges;
     Table *windows;
     size_t compact_size;
     Arena arena;
@@ -93,6 +108,8 @@ typedef struct Record {
     uint64_t changed_at, erased_at; /* versions of the store */
     uint32_t pins;
     bool is_used, is_forgotten;
+    Extent last_read;
+    size_t bytes; /* of its entries and tiles */
     pthread_mutex_t lock;
 
     Appended *appended; /* every event of the versions after `known_since`, in order */
@@ -100,7 +117,6 @@ typedef struct Record {
     uint64_t known_since, needed_since;
     Tile *tiles; /* by base, then level */
     size_t tile_count, tile_capacity;
-    size_t bytes; /* of its entries and tiles */
     size_t own_bytes;
 } Record;
 
@@ -296,6 +312,7 @@ typedef struct {
     Record *record; /* NULL between visits */
     size_t bytes;   /* that the record had at the start */
     Counts counts;
+    Extent read;
 } Visit;
 
 static inline void begin_visit(Visit *visit, Cache *cache, Record *pinned) {
@@ -320,6 +337,7 @@ static inline void end_visit(Visit *visit) {
     cache->counts.rebuilds += visit->counts.rebuilds;
     cache->pins--;
     record->is_used = true;
+    record->last_read = visit->read;
     if (!--record->pins && record->is_forgotten)
         free_record(cache, record);
     if (RARELY(cache->bytes > cache->most_bytes))

@@ -1,30 +1,40 @@
 /* An entry: a scan's aggregates for one key, at one version of the store and one request time.
 
    Each window has a table of states. Each split has a table of rows, with the finished results side by side,
-   which is all that most requests read. The entry follows the store and the clock, either way, by adding
-   and taking out the events that cross its windows' edges. A window whose state can't do that is *dirty*,
-   and is built again from the tiles. So is the whole entry, where that is less work. */
+   which is all that most requests read. slide.h brings it up to date. A state that can't take an event out
+   goes stale, and its window is built again from the tiles. */
 #pragma once
 
 #include "f3l/summaries/tiles.h"
-
-typedef enum { UNCHANGED, CHANGED, DIRTY } Progress;
 
 /* An entry that is being brought up to date. */
 typedef struct {
     const Work *work;
     Entry *entry;
     Arena *arena;
-    uint8_t *progress; /* of each window */
+    bool *is_changed; /* for each window */
+    uint32_t *changed;
+    size_t changed_count;
 } Update;
+
+static inline Update new_update(const Work *work, Entry *entry, Arena *arena) {
+    size_t count = work->outline->window_count;
+    return (Update){work, entry, arena, NEW_ZEROS(work->spare, bool, count),
+                    NEW(work->spare, uint32_t, count)};
+}
+
+static inline void note_change(Update *update, size_t window) {
+    if (!update->is_changed[window])
+        update->changed[update->changed_count++] = window;
+    update->is_changed[window] = true;
+}
 
 static inline int64_t edge_time(const Outline *outline, size_t edge, int64_t now) {
     return time_before((Word){.integer = now}, (Word){outline->ages[edge]});
 }
 
 static inline bool is_kept(const Update *update, size_t window) {
-    const Outline *outline = update->work->outline;
-    return !update->work->is_varied[outline->summaries[outline->windows[window].summary].split];
+    return !update->work->is_varied[summary_of(update->work->outline, window)->split];
 }
 
 /* Narrows an edge's validity by an event's time. */
@@ -32,150 +42,19 @@ static inline void bound_edge(Validity *edge, int64_t edge_time, int64_t time) {
     narrow(edge, time < edge_time ? time + 1 : INT64_MIN, time < edge_time ? INT64_MAX : time);
 }
 
-static inline void find_neighbours(const Update *update, size_t edge) {
-    const Work *work = update->work;
-    int64_t time = edge_time(work->outline, edge, work->now);
-    Validity *validity = update->entry->edges + edge;
-    *validity = ALWAYS;
-    for (const Span *span = work->spans; span < work->spans + work->span_count; span++) {
-        size_t newer = events_since(*span, time);
-        for (size_t at = newer - !!newer; at < smaller(newer + 1, span->count); at++)
-            bound_edge(validity, time, span->part->times[span->first + at].integer);
-    }
+static inline size_t part_number(const Work *work, const Span *span) {
+    return span->part - work->run->views[work->outline->bind->view].parts;
 }
 
-static inline void move_range(const Update *update, size_t window, Measure *measure, const Batch *batch,
-                              Move move, size_t first, size_t end) {
-    size_t low = 0, high = batch->size;
-    while (low < high && batch->events[low] < first)
-        low++;
-    while (low < high && batch->events[high - 1] >= end)
-        high--;
-    if (low == high)
-        return;
-    const Summary *summary =
-        update->work->outline->summaries + update->work->outline->windows[window].summary;
-    change_table(update->work, summary, measure, update->entry->windows + window, move, batch->events + low,
-                 high - low);
-    update->progress[window] = CHANGED;
-}
-
-/* Takes the windows from the entry's time to `now`, as far as these events go. Events that are late were in
-   no window before. */
-static inline void move_events(const Update *update, const Span *spans, size_t span_count, int64_t now,
-                               bool are_late) {
-    const Work *work = update->work;
-    const Outline *outline = work->outline;
-    Batch batch = open_batch(work, spans, span_count, &update->entry->arrivals);
-    int64_t *limits = NEW(work->run->scratch, int64_t, 2 * outline->edge_count);
-    uint32_t *was = NEW(work->run->scratch, uint32_t, 2 * outline->edge_count),
-             *is = was + outline->edge_count;
-    for (size_t edge = 0; edge < 2 * outline->edge_count; edge++)
-        limits[edge] = edge_time(outline, edge % outline->edge_count,
-                                 edge < outline->edge_count ? update->entry->now : now);
-    count_since(batch.times, batch.count, limits, 2 * outline->edge_count, was);
-    if (are_late)
-        memset(was, 0, outline->edge_count * sizeof *was);
-    for (const Sieve *sieve = outline->sieves; sieve < outline->sieves + outline->sieve_count; sieve++) {
-        size_t end = sift(work->run, sieve, &batch) ? sieve->first + sieve->count : 0;
-        for (const Summary *summary = outline->summaries + sieve->first; summary < outline->summaries + end;
-             summary++) {
-            for (size_t at = summary->first; at < summary->first + summary->count; at++) {
-                size_t near = outline->windows[at].near, far = outline->windows[at].far;
-                if ((was[near] == is[near] && was[far] == is[far]) || work->is_varied[summary->split])
-                    continue;
-                Measure measure = measure_in_batch(work->run, summary, &batch, update->arena);
-                Move enter = are_late ? ENTER_LATE : ENTER;
-                move_range(update, at, &measure, &batch, LEAVE, was[near], smaller(was[far], is[near]));
-                move_range(update, at, &measure, &batch, LEAVE, larger(was[near], is[far]), was[far]);
-                move_range(update, at, &measure, &batch, enter, is[near], smaller(is[far], was[near]));
-                move_range(update, at, &measure, &batch, enter, larger(is[near], was[far]), is[far]);
-            }
-        }
+/* Narrows an edge at the time by one span's events, of which so many are newer. */
+static inline void place_edge(const Work *work, Edge *edge, int64_t time, const Span *span, size_t newer) {
+    const Word *times = span->part->times + span->first;
+    if (newer && times[newer - 1].integer <= edge->times.until) {
+        edge->part = part_number(work, span);
+        edge->row = span->first + newer - 1;
     }
-    close_batch(work, &batch);
-}
-
-/* The times of the events that were appended between the entry's version and the view's, newest first. False
-   where they are no longer known, or where the entry has events that the view has not. */
-static inline bool appended_times(const Update *update, Word **times, size_t *count) {
-    const Work *work = update->work;
-    Cache *cache = work->run->recall.visit.cache;
-    Word *all = NEW(work->spare, Word, 2 * MOST_APPENDED);
-    size_t found = 0;
-    pthread_mutex_lock(&cache->lock);
-    const Record *record = work->record;
-    uint64_t earlier = smaller(update->entry->version, work->version);
-    bool are_known = earlier >= record->known_since;
-    for (size_t at = record->appended_count; at-- && record->appended[at].version > earlier;) {
-        are_known &= record->appended[at].version > update->entry->version; /* else the view lacks it */
-        all[found].integer = record->appended[at].time;
-        found += record->appended[at].version <= work->version;
-    }
-    pthread_mutex_unlock(&cache->lock);
-    uint32_t *order = new_sequence(work->spare, found);
-    sort_newest_first(work->spare, order, found, all);
-    *times = NEW(work->spare, Word, *count = found);
-    for (size_t at = 0; at < found; at++)
-        (*times)[at] = all[order[at]];
-    return are_known;
-}
-
-/* Brings the entry to the view's version. Of the events at one time, those appended last come first. */
-static inline bool take_appended(const Update *update) {
-    const Work *work = update->work;
-    const Outline *outline = work->outline;
-    Entry *entry = update->entry;
-    Word *times;
-    size_t count, late_count = 0;
-    if (!appended_times(update, &times, &count))
-        return false;
-    Span *late = NEW(work->spare, Span, count + work->span_count);
-    for (size_t at = 0; at < count;) {
-        int64_t time = times[at].integer;
-        size_t left = 0;
-        for (; at < count && times[at].integer == time; at++)
-            left++;
-        for (size_t edge = 0; edge < outline->edge_count; edge++)
-            bound_edge(entry->edges + edge, edge_time(outline, edge, entry->now), time);
-        if (time >= edge_time(outline, 0, entry->now) || time < entry->oldest)
-            continue;
-        for (size_t part = 0; left; part++) {
-            assert(part < work->span_count);
-            if (spans_between(work->spans + part, 1, time, time, late + late_count)) {
-                late[late_count].count = smaller(late[late_count].count, left);
-                left -= late[late_count++].count;
-            }
-        }
-    }
-    if (late_count)
-        move_events(update, late, late_count, entry->now, true);
-    return true;
-}
-
-/* Brings the entry to the request's time. False where too many events lie between. */
-static inline bool slide(const Update *update) {
-    const Work *work = update->work;
-    const Outline *outline = work->outline;
-    Span *crossing = NEW(work->spare, Span, outline->edge_count * work->span_count);
-    size_t count = 0;
-    int64_t taken = INT64_MAX; /* the edges descend, and their moves may overlap */
-    for (size_t edge = 0; edge < outline->edge_count; edge++) {
-        int64_t was = edge_time(outline, edge, update->entry->now), is = edge_time(outline, edge, work->now);
-        if (holds_at(update->entry->edges[edge], is))
-            continue;
-        int64_t from = was < is ? was : is, end = was < is ? is : was;
-        end = end < taken ? end : taken;
-        if (from < end)
-            count += spans_between(work->spans, work->span_count, from, end - 1, crossing + count);
-        taken = from;
-        find_neighbours(update, edge);
-    }
-    if (events_in(crossing, count) > 4 * (size_t)outline->op->tile_events)
-        return false;
-    if (count)
-        move_events(update, crossing, count, work->now, false);
-    return true;
+    for (size_t at = newer - !!newer; at < smaller(newer + 1, span->count); at++)
+        bound_edge(&edge->times, time, times[at].integer);
 }
 
 static inline bool has_stale_cell(const Table *table, const Form *form) {
@@ -186,17 +65,17 @@ static inline bool has_stale_cell(const Table *table, const Form *form) {
     return false;
 }
 
-/* Builds the dirty windows again, from the events between each two edges in turn. Says whether any was. */
-static inline bool rebuild(const Update *update) {
+/* Builds the stale windows again, or all the changed ones, from the events between each two edges in turn.
+   Says whether there was any. */
+static inline bool rebuild(const Update *update, bool takes_all) {
     const Work *work = update->work;
     const Outline *outline = work->outline;
-    uint32_t *dirty = NEW(work->spare, uint32_t, outline->window_count), count = 0;
-    for (size_t at = 0; at < outline->window_count; at++) {
-        if (!update->progress[at] || !is_kept(update, at))
-            continue;
-        const Summary *summary = outline->summaries + outline->windows[at].summary;
+    uint32_t *dirty = NEW(work->spare, uint32_t, update->changed_count), count = 0;
+    for (size_t each = 0; each < update->changed_count; each++) {
+        size_t at = update->changed[each];
+        const Summary *summary = summary_of(outline, at);
         Table *table = update->entry->windows + at;
-        if (update->progress[at] != DIRTY && !has_stale_cell(table, &summary->form))
+        if (!is_kept(update, at) || !(takes_all || has_stale_cell(table, &summary->form)))
             continue;
         const Measure measure = measure_of(summary, update->arena);
         for (size_t cell = 0; cell < table->length; cell++)
@@ -231,6 +110,10 @@ static inline bool rebuild(const Update *update) {
     return count;
 }
 
+static inline void blank_row(const Split *split, Word *row) {
+    memcpy(results_in(split, row), split->blank, split->form.size - split->form.width * sizeof(Word));
+}
+
 /* Writes the results of a window's changed cells to their rows, and drops the cells that have no events. */
 static inline void finish_window(const Work *work, Entry *entry, Arena *arena, size_t at, bool finishes_all) {
     const Window *window = work->outline->windows + at;
@@ -246,16 +129,11 @@ static inline void finish_window(const Work *work, Entry *entry, Arena *arena, s
         Tally *tally = tally_in(form, cell);
         if (tally->is_changed || finishes_all) {
             bool is_new;
-            Word *results =
-                results_in(split, cell_for(entry->rows + summary->split, &split->form, arena, cell, &is_new));
+            Word *row = cell_for(entry->rows + summary->split, &split->form, arena, cell, &is_new);
             if (is_new)
-                memcpy(results, split->blank, split->form.size - form->width * sizeof(Word));
+                blank_row(split, row);
             Value value = finished(summary->accumulator, &measure, state_in(form, cell));
-            results[window->place] = value.null && summary->op->kind != KIND_FLOAT ? (Word){0} : value.word;
-            bool is_absent = form->is_grouped && !tally->events;
-            presences_in(split, results)[window->place] = is_absent    ? ABSENT
-                                                          : value.null ? PRESENT_BUT_NULL
-                                                                       : PRESENT;
+            set_result(split, results_in(split, row), window->place, summary, value, tally->events);
             tally->is_changed = false;
         }
         if (tally->events && kept++ != each)
@@ -264,19 +142,36 @@ static inline void finish_window(const Work *work, Entry *entry, Arena *arena, s
     table->length = kept;
 }
 
+/* Rows for the variants that have events. */
+static inline Table blank_rows(const Split *split, Arena *arena, const Table *like) {
+    Table rows = {allocate(arena, like->length * split->form.size, sizeof(Word)), 0, like->length};
+    for (size_t at = 0; at < like->length; at++) {
+        const Word *row = cell_at(like, &split->form, at);
+        bool is_new;
+        const uint8_t *flags = flags_in(split, results_in(split, row));
+        bool has_events = false;
+        for (size_t place = 0; place < split->count; place++)
+            has_events |= flags[place] & HAS_EVENTS;
+        if (has_events)
+            blank_row(split, cell_for(&rows, &split->form, arena, row, &is_new));
+    }
+    return rows;
+}
+
+/* What most requests read comes first, and in one piece. */
 static inline Entry *new_entry(const Work *work, Arena *arena, const Entry *like) {
     const Outline *outline = work->outline;
     Entry *entry = NEW(arena, Entry, 1);
     *entry = *like;
     entry->rows = memset(NEW(arena, Table, outline->split_count), 0, outline->split_count * sizeof(Table));
     entry->is_varied = memcpy(NEW(arena, bool, outline->split_count), work->is_varied, outline->split_count);
-    for (size_t at = 0; like->rows && at < outline->split_count;
-         at++) { /* rows come first, for the cache's sake */
-        size_t capacity = work->is_varied[at] ? 0 : like->rows[at].length;
-        entry->rows[at] =
-            (Table){allocate(arena, capacity * outline->splits[at].form.size, sizeof(Word)), 0, capacity};
+    for (size_t at = 0; like->rows && at < outline->split_count; at++) {
+        if (!work->is_varied[at])
+            entry->rows[at] = blank_rows(outline->splits + at, arena, like->rows + at);
     }
-    entry->edges = NEW(arena, Validity, outline->edge_count);
+    entry->rows_size =
+        smaller(arena->top.at - (uintptr_t)entry, MOST_FORESEEN); /* in an arena of one block */
+    entry->edges = NEW(arena, Edge, outline->edge_count);
     entry->windows =
         memset(NEW(arena, Table, outline->window_count), 0, outline->window_count * sizeof(Table));
     return entry;
@@ -287,9 +182,9 @@ static void *fill_entry(const Work *work, Arena *arena, const void *given) {
     const Outline *outline = work->outline;
     const Entry *old = given;
     Entry *entry = new_entry(work, arena, old);
-    memcpy(entry->edges, old->edges, outline->edge_count * sizeof(Validity));
+    memcpy(entry->edges, old->edges, outline->edge_count * sizeof(Edge));
     for (size_t at = 0; at < outline->window_count; at++) {
-        const Summary *summary = outline->summaries + outline->windows[at].summary;
+        const Summary *summary = summary_of(outline, at);
         if (old->windows[at].length && !work->is_varied[summary->split]) {
             merge_table(summary, arena, entry->windows + at, old->windows + at);
             finish_window(work, entry, arena, at, true);
@@ -298,27 +193,35 @@ static void *fill_entry(const Work *work, Arena *arena, const void *given) {
     return entry;
 }
 
+/* A decayed total is kept as of the end of the present half-life, so it changes with each. */
+static inline void enter_periods(const Update *update) {
+    const Work *work = update->work;
+    update->entry->periods = ALWAYS;
+    for (size_t at = 0; at < work->outline->window_count; at++) {
+        int64_t half_life = work->outline->windows[at].half_life;
+        if (!half_life || !is_kept(update, at))
+            continue;
+        __int128 end = (__int128)period_of(work->now, half_life) * half_life;
+        narrow(&update->entry->periods, end - half_life + 1, end);
+        finish_window(work, update->entry, update->arena, at, true);
+    }
+}
+
 /* Finishes the changed windows, and finds how long the results hold. */
 static inline void finish_entry(const Update *update) {
     const Work *work = update->work;
     const Outline *outline = work->outline;
     Entry *entry = update->entry;
     entry->results = entry->arrivals;
-    int64_t half_life = 0;
-    bool has_new_period = false;
-    for (size_t at = 0; at < outline->window_count; at++) {
-        const Window *window = outline->windows + at;
-        if (window->half_life && window->half_life != half_life) {
-            int64_t period = period_of(work->now, half_life = window->half_life);
-            has_new_period = period != period_of(entry->now, half_life);
-            narrow(&entry->results, ((__int128)period - 1) * half_life + 1, (__int128)period * half_life);
-        }
-        bool finishes_all = window->half_life && has_new_period;
-        if ((update->progress[at] || finishes_all) && is_kept(update, at))
-            finish_window(work, entry, update->arena, at, finishes_all);
+    for (size_t at = 0; at < update->changed_count; at++) {
+        if (is_kept(update, update->changed[at]))
+            finish_window(work, entry, update->arena, update->changed[at], false);
     }
+    if (!holds_at(entry->periods, work->now))
+        enter_periods(update);
+    narrow(&entry->results, entry->periods.from, entry->periods.until);
     for (size_t edge = 0; edge < outline->edge_count; edge++) {
-        Validity times = entry->edges[edge];
+        Validity times = entry->edges[edge].times;
         __int128 age = outline->ages[edge];
         narrow(&entry->results, times.from == INT64_MIN ? INT64_MIN : times.from + age, times.until + age);
     }

@@ -20,7 +20,7 @@ typedef struct {
 
 typedef struct {
     const Op_split *op;
-    Form form;                /* of its rows: keys, a result for each window, and then a Presence for each */
+    Form form;                /* of its rows: keys, a result for each window, and then flags for each */
     size_t first, count;      /* of its windows */
     size_t ends[READINGS];    /* a row has the results of each reading together */
     const uint32_t *in_row;   /* the window at each place */
@@ -30,7 +30,8 @@ typedef struct {
     uint64_t reach;
 } Split;
 
-typedef enum { ABSENT, PRESENT, PRESENT_BUT_NULL } Presence;
+/* The flags of a result in a row. */
+enum { HAS_EVENTS = 1, IS_NULL = 2 };
 
 typedef struct {
     const Op_summary *op;
@@ -50,6 +51,7 @@ typedef struct {
 typedef struct {
     BitmapIdList terms;
     uint32_t first, count;
+    uint32_t split, first_window, end_window;
 } Sieve;
 
 typedef struct Outline {
@@ -97,8 +99,18 @@ static inline Word *results_in(const Split *split, const void *row) {
     return (Word *)row + split->form.width;
 }
 
-static inline uint8_t *presences_in(const Split *split, const Word *results) {
+static inline uint8_t *flags_in(const Split *split, const Word *results) {
     return (uint8_t *)(results + split->count);
+}
+
+static inline void set_result(const Split *split, Word *results, size_t place, const Summary *summary,
+                              Value value, bool has_events) {
+    results[place] = value.null && summary->op->kind != KIND_FLOAT ? (Word){0} : value.word;
+    flags_in(split, results)[place] = (has_events ? HAS_EVENTS : 0) | (value.null ? IS_NULL : 0);
+}
+
+static inline const Summary *summary_of(const Outline *outline, size_t window) {
+    return outline->summaries + outline->windows[window].summary;
 }
 
 static inline void add_summary(Outline *outline, const uint32_t *code, const Op_summary *op) {
@@ -129,6 +141,7 @@ static inline void add_summary(Outline *outline, const uint32_t *code, const Op_
     }
     split->count += op->targets.count;
     outline->sieves[outline->sieve_count - 1].count++;
+    outline->sieves[outline->sieve_count - 1].end_window = outline->window_count;
     outline->summary_count++;
 }
 
@@ -138,16 +151,13 @@ static inline void lay_out_row(Outline *outline, const uint32_t *code, Arena *ar
     size_t place = 0;
     for (Reading reading = 0; reading < READINGS; split->ends[reading++] = place) {
         for (size_t at = split->first; at < split->first + split->count; at++) {
-            const Summary *summary = outline->summaries + outline->windows[at].summary;
+            const Summary *summary = summary_of(outline, at);
             if (summary->reading != reading)
                 continue;
             State state;
             Measure measure = measure_of(summary, arena);
             summary->accumulator->start(&measure, &state);
-            Value value = finished(summary->accumulator, &measure, &state);
-            blank[place] = value.null && summary->op->kind != KIND_FLOAT ? (Word){0} : value.word;
-            if (!split->op->is_grouped)
-                presences_in(split, blank)[place] = value.null ? PRESENT_BUT_NULL : PRESENT;
+            set_result(split, blank, place, summary, finished(summary->accumulator, &measure, &state), false);
             in_row[place] = at;
             targets[place] = code[summary->op->targets.start + at - summary->first];
             outline->windows[at].place = place++;
@@ -190,7 +200,8 @@ static inline void draw_outline(Outline *outline, const uint32_t *code, const Op
                 (Split){split, form, outline->window_count, .most_variants = split->most_variants};
         } else if (at->opcode == OPCODE_sieve) {
             outline->sieves[outline->sieve_count++] =
-                (Sieve){((const Op_sieve *)at)->terms, outline->summary_count};
+                (Sieve){((const Op_sieve *)at)->terms, outline->summary_count, 0, outline->split_count - 1,
+                        outline->window_count};
         } else {
             add_summary(outline, code, (const Op_summary *)at);
         }

@@ -1,8 +1,9 @@
 /* The op that serves a busy key from its entry, in place of a scan of its events. */
 #pragma once
 
-#include "f3l/summaries/entry.h"
+#include "f3l/summaries/foresee.h"
 #include "f3l/summaries/results.h"
+#include "f3l/summaries/slide.h"
 
 /* An arena grows by half, so this is after its second new block. */
 static inline bool has_grown(const Entry *entry) { return entry->arena.size > 2 * entry->compact_size; }
@@ -16,11 +17,6 @@ static inline Entry *keep_copy(const Work *work, const Entry *given) {
     return work->record->entries = entry;
 }
 
-static inline Update new_update(const Work *work, Entry *entry, Arena *arena, Progress progress) {
-    size_t count = work->outline->window_count;
-    return (Update){work, entry, arena, memset(NEW(work->spare, uint8_t, count), progress, count)};
-}
-
 /* While it changes, the entry is the run's and not the record's. So running out of memory just loses it. */
 static inline Entry *update_entry(Work *work, Entry **link) {
     Recall *recall = &work->run->recall;
@@ -30,13 +26,13 @@ static inline Entry *update_entry(Work *work, Entry **link) {
     recall->changing = entry;
     entry->arena.escape = work->spare->escape;
     work->is_varied = entry->is_varied;
-    Update update = new_update(work, entry, &entry->arena, UNCHANGED);
+    Update update = new_update(work, entry, &entry->arena);
     __int128 moved = (__int128)work->now - entry->built_at;
     bool is_due = entry->reach && (moved < 0 ? -moved : moved) > entry->reach;
     if (is_due || !holds_at(entry->arrivals, work->now) || !take_appended(&update) || !slide(&update)) {
         entry = NULL;
     } else {
-        rebuild(&update) ? recall->visit.counts.rebuilds++ : recall->visit.counts.updates++;
+        rebuild(&update, false) ? recall->visit.counts.rebuilds++ : recall->visit.counts.updates++;
         finish_entry(&update);
         if (has_grown(entry)) {
             entry = keep_copy(work, entry);
@@ -55,11 +51,17 @@ static inline Entry *build_entry(Work *work, uint64_t id) {
     const Outline *outline = work->outline;
     Recall *recall = &work->run->recall;
     work->is_varied = NEW_ZEROS(work->spare, bool, outline->split_count);
-    Entry first = {.id = id, .now = work->now, .built_at = work->now, .arrivals = ALWAYS};
-    Update update = new_update(work, new_entry(work, work->spare, &first), work->spare, DIRTY);
-    for (size_t edge = 0; edge < outline->edge_count; edge++)
-        find_neighbours(&update, edge);
-    rebuild(&update);
+    Entry first = {.id = id, .built_at = work->now, .arrivals = ALWAYS, .periods = {1, 0}};
+    Update update = new_update(work, new_entry(work, work->spare, &first), work->spare);
+    for (size_t at = 0; at < outline->edge_count; at++) {
+        int64_t time = edge_time(outline, at, work->now);
+        update.entry->edges[at] = (Edge){ALWAYS};
+        for (const Span *span = work->spans; span < work->spans + work->span_count; span++)
+            place_edge(work, update.entry->edges + at, time, span, events_since(*span, time));
+    }
+    for (size_t window = 0; window < outline->window_count; window++)
+        note_change(&update, window);
+    rebuild(&update, true);
     finish_entry(&update);
     recall->visit.counts.rebuilds++;
     memcpy(update.entry->is_varied, work->is_varied, outline->split_count);
@@ -98,11 +100,14 @@ static inline const Entry *entry_for(Run *run, const Outline *outline, int64_t n
         spare->escape = run->scratch->escape;
         rewind_to(spare, (Mark){0});
         Work work = {run, outline, record, view->version, view->salt, now, is_behind, spare};
+        if (entry)
+            foresee_crossings(&work, entry);
         work.spans = spans_of_key(run, outline->bind, spare, &work.span_count);
         entry = entry && !is_behind ? update_entry(&work, link) : NULL;
         entry = entry ? entry : build_entry(&work, outline->id ^ view->salt);
     }
     entry->is_used = true;
+    run->recall.visit.read = (Extent){entry, entry->rows_size};
     return entry;
 }
 
@@ -120,14 +125,9 @@ static inline bool visit_key(Run *run, const Outline *outline, int64_t now) {
     const Op_bind *bind = outline->bind;
     const View *view = run->views + bind->view;
     rewind_to(run->scratch, (Mark){0});
-    Word *words = NEW(run->scratch, Word, bind->keys.count);
-    Key key = {view->index, bind->keys.count, (const Kind *)items_of(run, bind->key_kinds), words};
-    for (size_t at = 0; at < key.width; at++) {
-        Vector slot = slots_from(run, items_of(run, bind->keys)[at], key.kinds[at]);
-        if (is_null(&slot, 0))
-            return false;
-        words[at] = slot.words[0];
-    }
+    Key key;
+    if (!key_of_bind(run, bind, NULL, 0, NEW(run->scratch, Word, bind->keys.count), &key))
+        return false;
     Record *record = pin_record(view->cache, key, false);
     if (!record && is_busy(run, outline, now))
         record = pin_record(view->cache, key, true);
@@ -144,6 +144,8 @@ static void run_recall(Run *run, const Op_recall *op) {
     int64_t now = run->slots[outline->bind->now].integer;
     uint64_t scanned = 0;
     bool has_scanned = false;
+    if (op->is_in_loop && run->views[outline->bind->view].cache)
+        foresee_lanes(run, outline->bind);
     while (run->views[outline->bind->view].cache && visit_key(run, outline, now)) {
         const Entry *entry = entry_for(run, outline, now);
         uint64_t reach = larger(entry->reach, run->slots[op->reach].bits);

@@ -18,7 +18,7 @@ static inline Value result_at(Run *run, const Outline *outline, const Split *spl
                               size_t place, int64_t now) {
     const Window *window = outline->windows + split->in_row[place];
     const Summary *summary = outline->summaries + window->summary;
-    Value value = {results[place], presences_in(split, results)[place] == PRESENT_BUT_NULL};
+    Value value = {results[place], flags_in(split, results)[place] & IS_NULL};
     switch (summary->reading) {
     case AS_AGE: return real_value(value.null ? NAN : seconds_since((Bits){now}, (Bits){value.word.bits})[0]);
     case AS_DECAYED: return real_value(value.word.real / weight_now(run, now, window->half_life));
@@ -42,7 +42,7 @@ static inline Value map_at(Run *run, const Outline *outline, const Split *split,
     map->length = 0;
     for (size_t at = first; at < end; at++) {
         const Word *row = cell_at(rows, form, at), *results = results_in(split, row);
-        if (presences_in(split, results)[place] == ABSENT)
+        if (!(flags_in(split, results)[place] & HAS_EVENTS))
             continue;
         Value value = result_at(run, outline, split, results, place, now);
         put(&map->items, map->length, is_whole ? int_value((int64_t)value.word.real) : value);
@@ -56,7 +56,7 @@ static inline Value map_at(Run *run, const Outline *outline, const Split *split,
 static inline void write_slots_of_row(Run *run, const Outline *outline, const Split *split,
                                       const Word *results, int64_t now) {
     const uint32_t *targets = split->targets;
-    const uint8_t *presences = presences_in(split, results);
+    const uint8_t *flags = flags_in(split, results);
     Word *slots = run->slots;
     size_t place = 0;
 #pragma GCC unroll 4
@@ -64,7 +64,7 @@ static inline void write_slots_of_row(Run *run, const Outline *outline, const Sp
         slots[targets[place]] = results[place];
     for (size_t end = split->ends[AS_AGE]; place < end; place++) {
         double age = ((uint64_t)now - results[place].bits) / 1e9;
-        slots[targets[place]].real = presences[place] == PRESENT ? age : NAN;
+        slots[targets[place]].real = flags[place] & IS_NULL ? NAN : age;
     }
     for (size_t end = split->ends[AS_DECAYED]; place < end; place++) {
         double weight = weight_now(run, now, outline->windows[split->in_row[place]].half_life);

@@ -5,6 +5,8 @@
    a span costs a few tiles for each level, and tiles don't move when events come late or are erased. */
 #pragma once
 
+#include "f3l/scan/classify.h"
+#include "f3l/scan/groups.h"
 #include "f3l/summaries/batch.h"
 
 enum { MOST_WAITING = 64 };
@@ -27,23 +29,49 @@ static inline bool is_wanted(const Work *work, const bool *wanted, size_t summar
     return wanted[summary] && !work->is_varied[work->outline->summaries[summary].split];
 }
 
+/* An id for each event's variant. */
+static inline Ids variants_in_batch(Run *run, const Split *split, const Batch *batch) {
+    uint32_t *ids = NEW(run->scratch, uint32_t, batch->count);
+    const Vector **keys = vectors_in(run, split->op->keys);
+    Index index = build_index(run->scratch, run->scratch, keys, split->form.width, batch->count, ids);
+    return new_ids(run, ids, index.count, (Vector){0});
+}
+
+/* The sieve's events go to each of its summaries a variant at a time. */
+static inline void add_sieve(const Work *work, Sheet *sheet, const Sieve *sieve, const Batch *batch,
+                             const Ids *variants) {
+    Run *run = work->run;
+    Partition whole = {.count = 1, .ends = (uint32_t[]){batch->size}, .events = batch->events};
+    run->scan.partition.by = NULL;
+    const Partition *parts = variants ? partition(run, variants, batch->events, batch->size, false) : &whole;
+    Word *keys = NEW(run->scratch, Word, work->outline->splits[sieve->split].form.width);
+    for (size_t at = sieve->first; at < sieve->first + sieve->count; at++) {
+        if (!sheet->is_wanted[at])
+            continue;
+        const Summary *summary = work->outline->summaries + at;
+        const Measure measure = measure_in_batch(run, summary, batch, work->spare);
+        for (size_t part = 0, first = 0; part < parts->count; first = parts->ends[part++])
+            change_variant(work, summary, &measure, sheet->tables + at, ENTER, parts->events + first,
+                           parts->ends[part] - first, keys);
+    }
+}
+
 static inline void add_waiting(const Work *work, Sheet *sheet) {
     if (!sheet->waiting_count)
         return;
     const Outline *outline = work->outline;
     Batch batch = open_batch(work, sheet->waiting, sheet->waiting_count, &sheet->arrivals);
+    make_room_for_selections(work->run);
+    const Split *identified = NULL;
+    Ids variants;
     for (const Sieve *sieve = outline->sieves; sieve < outline->sieves + outline->sieve_count; sieve++) {
-        bool is_sifted = false;
-        for (size_t at = sieve->first; at < sieve->first + sieve->count; at++) {
-            if (!is_wanted(work, sheet->is_wanted, at))
-                continue;
-            if (!is_sifted && !sift(work->run, sieve, &batch))
-                break;
-            is_sifted = true;
-            Measure measure = measure_in_batch(work->run, outline->summaries + at, &batch, work->spare);
-            change_table(work, outline->summaries + at, &measure, sheet->tables + at, ENTER, batch.events,
-                         batch.size);
-        }
+        const Split *split = outline->splits + sieve->split;
+        if (work->is_varied[sieve->split] || !memchr(sheet->is_wanted + sieve->first, true, sieve->count) ||
+            !sift(work->run, sieve, &batch))
+            continue;
+        if (split->form.width && identified != split)
+            variants = variants_in_batch(work->run, identified = split, &batch);
+        add_sieve(work, sheet, sieve, &batch, split->form.width ? &variants : NULL);
     }
     close_batch(work, &batch);
     sheet->waiting_count = 0;

@@ -1,0 +1,195 @@
+/* An entry follows the store and the clock, either way, by adding and taking out the events that cross its
+   windows' edges. Nearly all of that time goes to cache misses, so it asks for memory ahead of its use. */
+#pragma once
+
+#include "f3l/summaries/entry.h"
+
+/* Some of a batch's events, for one window. */
+typedef struct {
+    uint32_t window;
+    Move move;
+    const uint32_t *events;
+    size_t size;
+} Shift;
+
+/* Of the sieve's events, those that are numbered from `first` to `end`. */
+static inline size_t add_shift(Shift *to, uint32_t window, Move move, const Batch *batch, size_t first,
+                               size_t end) {
+    size_t low = 0, high = first < end ? batch->size : 0;
+    while (low < high && batch->events[low] < first)
+        low++;
+    while (low < high && batch->events[high - 1] >= end)
+        high--;
+    *to = (Shift){window, move, batch->events + low, high - low};
+    return low < high;
+}
+
+/* `was` and `is` say how many of the batch's events are newer than each edge, before and after. */
+static inline size_t find_shifts(const Update *update, Batch *batch, const uint32_t *was, const uint32_t *is,
+                                 Move enter, Shift *shifts) {
+    const Outline *outline = update->work->outline;
+    Run *run = update->work->run;
+    size_t count = 0;
+    for (const Sieve *sieve = outline->sieves; sieve < outline->sieves + outline->sieve_count; sieve++) {
+        if (!sift(run, sieve, batch))
+            continue;
+        for (size_t at = sieve->first_window; at < sieve->end_window; at++) {
+            size_t near = outline->windows[at].near, far = outline->windows[at].far;
+            if (was[near] == is[near] && was[far] == is[far])
+                continue;
+            size_t before = count;
+            count += add_shift(shifts + count, at, LEAVE, batch, was[near], smaller(was[far], is[near]));
+            count += add_shift(shifts + count, at, LEAVE, batch, larger(was[near], is[far]), was[far]);
+            count += add_shift(shifts + count, at, enter, batch, is[near], smaller(is[far], was[near]));
+            count += add_shift(shifts + count, at, enter, batch, larger(is[near], was[far]), is[far]);
+            if (count > before)
+                __builtin_prefetch(update->entry->windows + at);
+        }
+        batch->events = NEW(run->scratch, uint32_t, batch->count);
+    }
+    return count;
+}
+
+/* Takes the windows from the entry's time to `now`, as far as these events go. Events that are late were in
+   no window before. */
+static inline void move_events(Update *update, const Span *spans, size_t span_count, int64_t now,
+                               bool are_late) {
+    const Work *work = update->work;
+    const Outline *outline = work->outline;
+    const size_t edges = outline->edge_count;
+    Arena *scratch = work->run->scratch;
+    Batch batch = open_batch(work, spans, span_count, &update->entry->arrivals);
+    int64_t *limits = NEW(scratch, int64_t, 2 * edges);
+    uint32_t *was = NEW(scratch, uint32_t, 2 * edges);
+    for (size_t edge = 0; edge < edges; edge++) {
+        limits[edge] = are_late ? INT64_MAX : edge_time(outline, edge, update->entry->now);
+        limits[edges + edge] = edge_time(outline, edge, now);
+    }
+    count_since(batch.times, batch.count, limits, 2 * edges, was);
+    Shift *shifts = NEW(scratch, Shift, 2 * outline->window_count + 1);
+    size_t count = find_shifts(update, &batch, was, was + edges, are_late ? ENTER_LATE : ENTER, shifts);
+    for (size_t at = 0; at < count; at++) {
+        const Table *table = update->entry->windows + shifts[at].window;
+        prefetch(table->cells,
+                 smaller(table->length * summary_of(outline, shifts[at].window)->form.size, 512));
+    }
+    for (const Shift *it = shifts; it < shifts + count; it++) {
+        const Summary *summary = summary_of(outline, it->window);
+        Measure measure = measure_in_batch(work->run, summary, &batch, update->arena);
+        change_table(work, summary, &measure, update->entry->windows + it->window, it->move, it->events,
+                     it->size);
+        note_change(update, it->window);
+    }
+    close_batch(work, &batch);
+}
+
+/* The times of the events that were appended between the entry's version and the view's, newest first. False
+   where they are no longer known, or where the entry has events that the view has not. */
+static inline bool appended_times(const Update *update, Word **times, size_t *count) {
+    const Work *work = update->work;
+    Cache *cache = work->run->recall.visit.cache;
+    Word *all = NEW(work->spare, Word, 2 * MOST_APPENDED);
+    size_t found = 0;
+    pthread_mutex_lock(&cache->lock);
+    const Record *record = work->record;
+    uint64_t earlier = smaller(update->entry->version, work->version);
+    bool are_known = earlier >= record->known_since;
+    for (size_t at = record->appended_count; at-- && record->appended[at].version > earlier;) {
+        are_known &= record->appended[at].version > update->entry->version; /* else the view lacks it */
+        all[found].integer = record->appended[at].time;
+        found += record->appended[at].version <= work->version;
+    }
+    pthread_mutex_unlock(&cache->lock);
+    uint32_t *order = new_sequence(work->spare, found);
+    sort_newest_first(work->spare, order, found, all);
+    *times = NEW(work->spare, Word, *count = found);
+    for (size_t at = 0; at < found; at++)
+        (*times)[at] = all[order[at]];
+    return are_known;
+}
+
+/* Brings the entry to the view's version. Of the events at one time, those appended last come first. */
+static inline bool take_appended(Update *update) {
+    const Work *work = update->work;
+    const Outline *outline = work->outline;
+    Entry *entry = update->entry;
+    Word *times;
+    size_t count, late_count = 0;
+    if (!appended_times(update, &times, &count))
+        return false;
+    Span *late = NEW(work->spare, Span, count + work->span_count);
+    for (size_t at = 0; at < count;) {
+        int64_t time = times[at].integer;
+        size_t left = 0;
+        for (; at < count && times[at].integer == time; at++)
+            left++;
+        for (size_t edge = 0; edge < outline->edge_count; edge++)
+            bound_edge(&entry->edges[edge].times, edge_time(outline, edge, entry->now), time);
+        if (time >= edge_time(outline, 0, entry->now) || time < entry->oldest)
+            continue;
+        for (size_t part = 0; left; part++) {
+            assert(part < work->span_count);
+            if (spans_between(work->spans + part, 1, time, time, late + late_count)) {
+                late[late_count].count = smaller(late[late_count].count, left);
+                left -= late[late_count++].count;
+            }
+        }
+    }
+    if (late_count)
+        move_events(update, late, late_count, entry->now, true);
+    return true;
+}
+
+/* Asks for the events beside the edges that have moved, where they were last seen. */
+static inline void foresee_crossings(const Work *work, const Entry *entry) {
+    const Op_bind *bind = work->outline->bind;
+    const View *view = work->run->views + bind->view;
+    prefetch(entry->edges, work->outline->edge_count * sizeof(Edge));
+    for (size_t at = 0; at < work->outline->edge_count; at++) {
+        const Edge edge = entry->edges[at];
+        if (holds_at(edge.times, edge_time(work->outline, at, work->now)) || edge.part >= view->count)
+            continue;
+        const Part *part = view->parts + edge.part;
+        size_t row = smaller(edge.row, part->segment->count);
+        __builtin_prefetch(part->times + row);
+        for (size_t each = 0; each < bind->columns.count; each++) {
+            const Vector *column = part->columns + items_of(work->run, bind->columns)[each];
+            if (column->words)
+                __builtin_prefetch(column->words + row);
+            if (column->codes)
+                __builtin_prefetch(column->codes + row);
+        }
+    }
+}
+
+/* Brings the entry to the request's time. False where too many events lie between. */
+static inline bool slide(Update *update) {
+    const Work *work = update->work;
+    const Outline *outline = work->outline;
+    Span *crossing = NEW(work->spare, Span, outline->edge_count * work->span_count);
+    size_t count = 0;
+    int64_t taken = INT64_MAX; /* the edges descend, and their moves may overlap */
+    for (size_t at = 0; at < outline->edge_count; at++) {
+        int64_t was = edge_time(outline, at, update->entry->now), is = edge_time(outline, at, work->now);
+        const Edge before = update->entry->edges[at];
+        if (holds_at(before.times, is))
+            continue;
+        Edge *edge = update->entry->edges + at;
+        edge->times = ALWAYS;
+        for (const Span *span = work->spans; span < work->spans + work->span_count; span++) {
+            size_t guess = part_number(work, span) == before.part ? before.row - span->first : SIZE_MAX;
+            size_t newer = events_since_near(*span, is, guess);
+            size_t other = events_since_near(*span, was, newer);
+            size_t first = larger(smaller(newer, other), events_since_near(*span, taken, newer));
+            if (first < larger(newer, other))
+                crossing[count++] = (Span){span->part, span->first + first, larger(newer, other) - first};
+            place_edge(work, edge, is, span, newer);
+        }
+        taken = was < is ? was : is;
+    }
+    if (events_in(crossing, count) > 4 * (size_t)outline->op->tile_events)
+        return false;
+    if (count)
+        move_events(update, crossing, count, work->now, false);
+    return true;
+}
