@@ -28,6 +28,7 @@ source late(user = request.user) at ts arrived seen {COLUMNS}
 WINDOWS = ["", ".window(150s)", ".window(200s, offset=30s).where(kept)", ".window(3s)"]
 FILTERS = {
     "all": "",
+    "few": ".where(plain > 25)",
     "match": ".where(kind == candidate.kind)",
     "matches": ".where(word == request.word and plain > 2).where(candidate.kind == kind)",
     "latest": ".latest(40)",

@@ -132,6 +132,11 @@ static inline size_t stays_in(const Ranges *ranges, Stay *stays) {
     return count;
 }
 
+/* An edge keeps its rank up to here: the next selected event, or the end of the bitmap's word. */
+static inline uint32_t same_rank_until(const Selection *selection, uint32_t edge) {
+    return edge / 64 * 64 + lowest_bit(selection->bits[edge / 64] & ~bits_below(edge));
+}
+
 /* Where only its window bounds what a row sees, the bitmap gives its range without a look at any event.
    `is_listed` says that the selection has its list, and that more than a count will be taken. */
 static void run_find_ranges(Run *run, const Op_find_ranges *op) {
@@ -139,16 +144,24 @@ static void run_find_ranges(Run *run, const Op_find_ranges *op) {
     const Selection selection = run->scan.selection;
     const uint32_t *nears = sweep.edges + op->near * sweep.count, *fars = sweep.edges + op->far * sweep.count;
     size_t limit = run->slots[op->limit].bits, count = 0, last_start = SIZE_MAX, last_end = 0;
-    for (size_t row = 0; row < sweep.count; row++) {
+    /* Where most rows share the last one's range, a mispredicted branch for each range costs less. */
+    const bool skips = 8 * (size_t)selection.ends[0] < sweep.count;
+    for (size_t row = 0; row < sweep.count;) {
         size_t start = rank_of(&selection, nears[row]);
         size_t end = smaller(rank_of(&selection, fars[row]), start + limit);
         assert(start <= end && (!row || (start >= last_start && end >= last_end)));
         sweep.ranges.starts[count] = start;
         sweep.ranges.ends[count] = end;
         count += (start != last_start) | (end != last_end);
-        sweep.range_of_row[row] = count - 1;
+        sweep.range_of_row[row++] = count - 1;
         last_start = start;
         last_end = end;
+        if (!skips)
+            continue;
+        uint32_t leaving = same_rank_until(&selection, nears[row - 1]);
+        uint32_t entering = same_rank_until(&selection, fars[row - 1]);
+        while (row < sweep.count && nears[row] <= leaving && fars[row] <= entering)
+            sweep.range_of_row[row++] = count - 1;
     }
     Ranges *ranges = &run->sweep.ranges;
     ranges->count = count;
