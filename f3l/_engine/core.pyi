@@ -113,7 +113,7 @@ class Cache:
 
     def __init__(self, most_bytes: int) -> None: ...
     def counts(self) -> dict[str, int]:
-        """Its `bytes`, and its `hits`, `updates`, `rebuilds` and `evictions` so far."""
+        """Its `bytes`, and its `hits`, `updates`, `rebuilds`, `evictions` and `events` read so far."""
     def serve(self, view: View, index: int, version: int, salt: int) -> None:
         """Requests on the view, which no run has yet, will use the cache."""
     def note(

@@ -190,7 +190,7 @@ cdef extern from "f3l/summaries/changes.h" nogil:
         pass
 
     ctypedef struct Counts:
-        size_t hits, updates, rebuilds, evictions
+        size_t hits, updates, rebuilds, evictions, events
 
     ctypedef struct Change:
         uint64_t index, version

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "f3l/scan/select.h"
-#include "f3l/scan/series.h"
 #include "f3l/summaries/changes.h"
 #include "f3l/summaries/table.h"
 
@@ -75,6 +74,7 @@ static inline Batch open_batch(const Work *work, const Span *spans, size_t span_
     rewind_to(run->scratch, (Mark){0});
     bind_spans(run, outline->bind, spans, span_count, false);
     walk_between(run, outline->body, outline->body_end);
+    run->recall.visit.counts.events += batch.count;
     batch.times = run->scan.times;
     batch.events = NEW(run->scratch, uint32_t, batch.count);
     if (!outline->op->arrivals.count)
@@ -115,8 +115,10 @@ static inline size_t sift(const Run *run, const Sieve *sieve, Batch *batch) {
 static inline Measure measure_in_batch(const Run *run, const Summary *summary, const Batch *batch,
                                        Arena *arena) {
     Measure measure = measure_of(summary, arena);
-    measure.values = optional_vector(run, summary->op->values);
-    measure.periods = optional_vector(run, summary->op->periods).words;
+    if (summary->values != NO_VECTOR)
+        measure.values = run->vectors[summary->values];
+    if (summary->periods != NO_VECTOR)
+        measure.periods = run->vectors[summary->periods].words;
     measure.times = batch->times;
     return measure;
 }

@@ -103,12 +103,13 @@ typedef struct {
 typedef struct Record {
     struct Record *next;
     uint64_t hash;
+    size_t own_bytes;
+    Extent last_read;
     Key key;
     Entry *entries;
     uint64_t changed_at, erased_at; /* versions of the store */
     uint32_t pins;
     bool is_used, is_forgotten;
-    Extent last_read;
     size_t bytes; /* of its entries and tiles */
     pthread_mutex_t lock;
 
@@ -117,11 +118,11 @@ typedef struct Record {
     uint64_t known_since, needed_since;
     Tile *tiles; /* by base, then level */
     size_t tile_count, tile_capacity;
-    size_t own_bytes;
 } Record;
 
 typedef struct {
     size_t hits, updates, rebuilds, evictions;
+    size_t events; /* that were read for updates and rebuilds */
 } Counts;
 
 typedef struct Cache {
@@ -225,7 +226,7 @@ static inline Record *add_record(Cache *cache, Key key) {
     size_t size = sizeof(Record) + key.width * 2 * sizeof(Word), texts_at = size;
     for (size_t at = 0; at < key.width; at++)
         size += key.kinds[at] == KIND_TEXT ? round_up(sizeof(Text) + key.words[at].text->length, 8) : 0;
-    if (cache->record_count >= cache->bucket_count)
+    if (4 * cache->record_count >= cache->bucket_count) /* each step along a chain is a cache miss */
         resize_buckets(cache, larger(2 * cache->bucket_count, 8));
     Record *record = cache->buckets ? malloc(size) : NULL;
     if (!record)
@@ -240,13 +241,15 @@ static inline Record *add_record(Cache *cache, Key key) {
         }
     }
     uint64_t hash = hash_of_key(key);
-    *record = (Record){*bucket_for(cache, hash),
-                       hash,
-                       {key.index, key.width, kinds, words},
-                       .own_bytes = size,
-                       .changed_at = cache->latest,
-                       .erased_at = cache->last_erasure,
-                       .known_since = cache->latest};
+    *record = (Record){
+        .next = *bucket_for(cache, hash),
+        .hash = hash,
+        .own_bytes = size,
+        .key = {key.index, key.width, kinds, words},
+        .changed_at = cache->latest,
+        .erased_at = cache->last_erasure,
+        .known_since = cache->latest,
+    };
     pthread_mutex_init(&record->lock, NULL);
     cache->record_count++;
     cache->bytes += size;
@@ -335,6 +338,7 @@ static inline void end_visit(Visit *visit) {
     cache->counts.hits += visit->counts.hits;
     cache->counts.updates += visit->counts.updates;
     cache->counts.rebuilds += visit->counts.rebuilds;
+    cache->counts.events += visit->counts.events;
     cache->pins--;
     record->is_used = true;
     record->last_read = visit->read;

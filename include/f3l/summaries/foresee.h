@@ -27,10 +27,11 @@ static inline bool key_of_bind(const Run *run, const Op_bind *bind, const Op_beg
     return true;
 }
 
+/* For each lane, where its record is, and then where its rows are. */
 static inline const Extent *find_rows(Run *run, const Op_bind *bind, const Op_begin_lanes *loop,
                                       size_t width) {
     Cache *cache = run->views[bind->view].cache;
-    Extent *rows = NEW_ZEROS(run->kept, Extent, width + LANES_AHEAD);
+    Extent *found = NEW_ZEROS(run->kept, Extent, 2 * (width + LANES_AHEAD));
     uint64_t *hashes = NEW(run->scratch, uint64_t, width);
     Word *words = NEW(run->scratch, Word, bind->keys.count);
     for (size_t lane = 0; lane < width; lane++) {
@@ -41,25 +42,25 @@ static inline const Extent *find_rows(Run *run, const Op_bind *bind, const Op_be
     for (size_t lane = 0; cache->buckets && lane < width; lane++)
         __builtin_prefetch(bucket_for(cache, hashes[lane]));
     for (size_t lane = 0; cache->buckets && lane < width; lane++)
-        prefetch(*bucket_for(cache, hashes[lane]),
-                 *bucket_for(cache, hashes[lane]) ? offsetof(Record, appended) : 0);
+        __builtin_prefetch(*bucket_for(cache, hashes[lane]));
     for (size_t lane = 0; cache->buckets && lane < width; lane++) {
         const Record *record = *bucket_for(cache, hashes[lane]);
         while (record && record->hash != hashes[lane])
             record = record->next;
         if (record) {
-            rows[lane] = record->last_read;
-            __builtin_prefetch(record->key.words);
+            found[2 * lane] = (Extent){record, record->own_bytes};
+            found[2 * lane + 1] = record->last_read;
         }
     }
     pthread_mutex_unlock(&cache->lock);
-    return rows;
+    return found;
 }
 
 static inline void foresee_lanes(Run *run, const Op_bind *bind) {
     const Op_begin_lanes *loop = (const Op_begin_lanes *)run->loop.begin;
     if (!run->loop.lane)
         run->recall.rows = find_rows(run, bind, loop, run->frames[loop->frame].width);
-    const Extent ahead = run->recall.rows[run->loop.lane + LANES_AHEAD];
-    prefetch(ahead.start, ahead.size);
+    const Extent *ahead = run->recall.rows + 2 * (run->loop.lane + LANES_AHEAD);
+    prefetch(ahead[0].start, smaller(ahead[0].size, MOST_FORESEEN));
+    prefetch(ahead[1].start, ahead[1].size);
 }

@@ -33,13 +33,19 @@ typedef struct {
 /* The flags of a result in a row. */
 enum { HAS_EVENTS = 1, IS_NULL = 2 };
 
+static const VectorId NO_VECTOR = UINT32_MAX;
+
+/* It has its own copy of what requests need of the op, which saves them cache misses. */
 typedef struct {
-    const Op_summary *op;
-    uint64_t id;
     const Accumulator *accumulator;
     Form form; /* of its cells: keys, a Tally, and the accumulator's state */
-    uint32_t split, first, count; /* of its windows */
-    Reading reading;
+    Word parameter;
+    uint32_t split;
+    VectorId values, periods;
+    uint8_t statistic, kind, value_kind, reading;
+    uint64_t id;
+    const Op_summary *op;
+    uint32_t first_window;
 } Summary;
 
 typedef struct {
@@ -83,12 +89,11 @@ static inline uint64_t wide_number(const uint32_t *halves) { return halves[0] | 
 
 /* The summary as its accumulator takes it, apart from any events. */
 static inline Measure measure_of(const Summary *summary, Arena *boxes) {
-    const Op_summary *op = summary->op;
     return (Measure){
-        .statistic = op->statistic,
-        .kind = op->kind,
-        .values = {.kind = op->value_kind},
-        .parameter = {wide_number(op->parameter.halves)},
+        .statistic = summary->statistic,
+        .kind = summary->kind,
+        .values = {.kind = summary->value_kind},
+        .parameter = summary->parameter,
         .kept = boxes,
         .boxes = boxes,
         .now = {.weight = 1},
@@ -105,7 +110,7 @@ static inline uint8_t *flags_in(const Split *split, const Word *results) {
 
 static inline void set_result(const Split *split, Word *results, size_t place, const Summary *summary,
                               Value value, bool has_events) {
-    results[place] = value.null && summary->op->kind != KIND_FLOAT ? (Word){0} : value.word;
+    results[place] = value.null && summary->kind != KIND_FLOAT ? (Word){0} : value.word;
     flags_in(split, results)[place] = (has_events ? HAS_EVENTS : 0) | (value.null ? IS_NULL : 0);
 }
 
@@ -124,15 +129,21 @@ static inline void add_summary(Outline *outline, const uint32_t *code, const Op_
     size_t size =
         split->form.width * sizeof(Word) + sizeof(Tally) + round_up(accumulator->size, sizeof(Word));
     assert(accumulator->merge);
-    outline->summaries[outline->summary_count] =
-        (Summary){op,
-                  wide_number(op->id.halves),
-                  accumulator,
-                  {split->form.width, size, split->form.kinds, split->form.is_grouped},
-                  outline->split_count - 1,
-                  outline->window_count,
-                  op->targets.count,
-                  reading};
+    outline->summaries[outline->summary_count] = (Summary){
+        .accumulator = accumulator,
+        .form = {split->form.width, size, split->form.kinds, split->form.is_grouped},
+        .parameter = {wide_number(op->parameter.halves)},
+        .split = outline->split_count - 1,
+        .values = op->values.count ? code[op->values.start] : NO_VECTOR,
+        .periods = op->periods.count ? code[op->periods.start] : NO_VECTOR,
+        .statistic = op->statistic,
+        .kind = op->kind,
+        .value_kind = op->value_kind,
+        .reading = reading,
+        .id = wide_number(op->id.halves),
+        .op = op,
+        .first_window = outline->window_count,
+    };
     for (size_t at = 0; at < op->targets.count; at++) {
         Window window = {outline->summary_count, code[op->nears.start + at], code[op->fars.start + at]};
         window.half_life = is_decayed ? wide_number(op->parameter.halves) : 0;
@@ -159,7 +170,7 @@ static inline void lay_out_row(Outline *outline, const uint32_t *code, Arena *ar
             summary->accumulator->start(&measure, &state);
             set_result(split, blank, place, summary, finished(summary->accumulator, &measure, &state), false);
             in_row[place] = at;
-            targets[place] = code[summary->op->targets.start + at - summary->first];
+            targets[place] = code[summary->op->targets.start + at - summary->first_window];
             outline->windows[at].place = place++;
         }
     }

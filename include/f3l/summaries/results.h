@@ -22,13 +22,13 @@ static inline Value result_at(Run *run, const Outline *outline, const Split *spl
     switch (summary->reading) {
     case AS_AGE: return real_value(value.null ? NAN : seconds_since((Bits){now}, (Bits){value.word.bits})[0]);
     case AS_DECAYED: return real_value(value.word.real / weight_now(run, now, window->half_life));
-    default: return copy_value(run->kept, summary->op->kind, value);
+    default: return copy_value(run->kept, summary->kind, value);
     }
 }
 
 static inline Kind kind_at(const Outline *outline, const Split *split, size_t place) {
     const Summary *summary = outline->summaries + outline->windows[split->in_row[place]].summary;
-    return summary->reading == AS_OTHER ? summary->op->kind : KIND_FLOAT;
+    return summary->reading == AS_OTHER ? summary->kind : KIND_FLOAT;
 }
 
 /* The rows from `first` to `end` are its groups. */

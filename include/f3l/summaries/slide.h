@@ -115,6 +115,9 @@ static inline bool take_appended(Update *update) {
     Entry *entry = update->entry;
     Word *times;
     size_t count, late_count = 0;
+    if (__atomic_load_n(&work->record->changed_at, __ATOMIC_RELAXED) <=
+        smaller(entry->version, work->version))
+        return true;
     if (!appended_times(update, &times, &count))
         return false;
     Span *late = NEW(work->spare, Span, count + work->span_count);
