@@ -2,23 +2,73 @@
 
 from __future__ import annotations
 
-import ast
 import importlib
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from f3l.base.errors import CompileError as CompileError
+    from f3l.base.errors import ConfigError as ConfigError
+    from f3l.base.errors import Diagnostic as Diagnostic
+    from f3l.base.errors import Error as Error
+    from f3l.base.errors import InputError as InputError
+    from f3l.base.errors import NotReady as NotReady
+    from f3l.graph.build import Build as Build
+    from f3l.graph.config import FeatureConfig as FeatureConfig
+    from f3l.language.compiler import compile as compile
+    from f3l.language.compiler import compile_text as compile_text
+    from f3l.release.records import RegistryError as RegistryError
+    from f3l.release.registry import Registry as Registry
+    from f3l.release.sample import Sample as Sample
+    from f3l.report.blast import blast_radius as blast_radius
+    from f3l.report.explanation import explain as explain
+    from f3l.report.request_profile import profile as profile
+    from f3l.runtime.engine import Engine as Engine
+    from f3l.runtime.result import OutOfMemory as OutOfMemory
+    from f3l.runtime.result import Result as Result
+    from f3l.stores.memory.store import MemoryStore as MemoryStore
+    from f3l.stores.protocol import Query as Query
+    from f3l.stores.protocol import Store as Store
+    from f3l.stores.protocol import StoreError as StoreError
+    from f3l.stores.redis.store import RedisStore as RedisStore
+    from f3l.tables.file import File as File
 
 __version__ = "0.1.0"
 
-# The stub lists the public names. Each one's module loads on first use, so `import f3l` is quick.
-_STUB = ast.parse(Path(__file__).with_suffix(".pyi").read_bytes())
-_HOMES = {line.names[0].name: line.module for line in _STUB.body if isinstance(line, ast.ImportFrom)}
-__all__ = sorted(_HOMES)
+# The public names, and no others. Each module loads on first use, so `import f3l` is quick.
+_HOMES = {
+    "Build": "graph.build",
+    "CompileError": "base.errors",
+    "ConfigError": "base.errors",
+    "Diagnostic": "base.errors",
+    "Engine": "runtime.engine",
+    "Error": "base.errors",
+    "FeatureConfig": "graph.config",
+    "File": "tables.file",
+    "InputError": "base.errors",
+    "MemoryStore": "stores.memory.store",
+    "NotReady": "base.errors",
+    "OutOfMemory": "runtime.result",
+    "Query": "stores.protocol",
+    "RedisStore": "stores.redis.store",
+    "Registry": "release.registry",
+    "RegistryError": "release.records",
+    "Result": "runtime.result",
+    "Sample": "release.sample",
+    "Store": "stores.protocol",
+    "StoreError": "stores.protocol",
+    "blast_radius": "report.blast",
+    "compile": "language.compiler",
+    "compile_text": "language.compiler",
+    "explain": "report.explanation",
+    "profile": "report.request_profile",
+}
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'f3l' has no attribute {name!r}")
-    value = globals()[name] = getattr(importlib.import_module(_HOMES[name]), name)
+    value = globals()[name] = getattr(importlib.import_module(f"f3l.{_HOMES[name]}"), name)
     return value
 
 
