@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 from f3l.cli import terminal
 
-Progress = Callable[[str, int, int], None]  # a stage, and how many of how many are through it
+Progress = Callable[[str, int, int], None]  # a title, and how many of how many are done
 
 _FIRST_LINE_SECONDS = 2.0
 _LINE_SECONDS = 10.0
@@ -24,9 +24,9 @@ def shown_progress() -> AbstractContextManager[Progress]:
 def _lines() -> Iterator[Progress]:
     line, ended = "", threading.Event()
 
-    def update(stage: str, done: int, total: int) -> None:
+    def update(title: str, done: int, total: int) -> None:
         nonlocal line
-        line = f"{stage}: {done:,} of {total:,}" if total else stage
+        line = f"{title}: {done:,} of {total:,}" if total else title
 
     def tell() -> None:
         pause = _FIRST_LINE_SECONDS
@@ -60,6 +60,6 @@ def _bar() -> Iterator[Progress]:
         *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
     ) as bar:
         task = bar.add_task("", total=None)
-        yield lambda stage, done, total: bar.update(
-            task, description=stage, completed=done, total=total or None
+        yield lambda title, done, total: bar.update(
+            task, description=title, completed=done, total=total or None
         )

@@ -49,7 +49,7 @@ def discard_samples(connection: sa.Connection) -> None:
     connection.execute(schema.samples.delete().where(~needed))
 
 
-def sort_into_lanes(connection: sa.Connection, names: Iterable[str]) -> None:
+def mark_tested(connection: sa.Connection, names: Iterable[str]) -> None:
     """Note which of the features' jobs need a model's test, now that models have changed."""
     found = gather(connection, list(versions.pointed_at(connection, schema.jobs, names).values()))
     for tested in (True, False):

@@ -79,7 +79,7 @@ class Queue:
             return _lease(connection, quick, now) if quick else None
 
     def claim_own(self, own: Mapping[str, int], *, tested: bool, functions: Collection[str]) -> Lease | None:
-        """The next of some features' given versions, in one lane."""
+        """The next of some features' given versions, among the jobs with a test or those without."""
         with self.db.write() as connection:
             now = self.clock()
             _free_lapsed(connection, now)

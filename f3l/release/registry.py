@@ -38,7 +38,7 @@ class Registry:
     def __init__(self, location: str | os.PathLike[str], *, create: bool = True) -> None:
         self._db = Database(address.parse(location), create)
         self._queue = Queue(self._db)
-        self._progress: release_call.Progress = lambda stage, done, total: None
+        self._progress: release_call.Progress = lambda title, done, total: None
 
     def __repr__(self) -> str:
         return f"<Registry {self._db.address.label}>"
@@ -156,7 +156,7 @@ class Registry:
             model, before = Model(name, tuple(columns), command, timeout, pins), models.get(connection, name)
             if model != before:
                 models.put(connection, model)
-                jobs.sort_into_lanes(connection, {*columns, *(before.features if before else ())})
+                jobs.mark_tested(connection, {*columns, *(before.features if before else ())})
                 journal.add(None, None, history.MODEL, database.to_json(model))
         return model
 
@@ -165,7 +165,7 @@ class Registry:
             models.check_known(connection, name)
             features = [feature for feature, _ in models.served(connection, name)]
             models.remove(connection, name)
-            jobs.sort_into_lanes(connection, features)
+            jobs.mark_tested(connection, features)
             journal.add(None, None, history.MODEL, f"{show(name)} is removed")
 
     def models(self) -> dict[str, Model]:

@@ -19,7 +19,7 @@ from f3l.release.storage.versions import Version
 from f3l.release.submission import Release
 from f3l.release.worker import Outcomes, Worker
 
-Progress = Callable[[str, int, int], None]  # a stage, and how many of how many features are through it
+Progress = Callable[[str, int, int], None]  # a title, and how many of how many features are done
 
 
 def run(
@@ -116,7 +116,7 @@ def _rehearse(
     return outcomes
 
 
-def _tracked(items: list[database.T], stage: str, progress: Progress) -> Iterable[list[database.T]]:
+def _tracked(items: list[database.T], title: str, progress: Progress) -> Iterable[list[database.T]]:
     for number, chunk in enumerate(database.chunks(items, MOST_JOBS)):
-        progress(stage, number * MOST_JOBS, len(items))
+        progress(title, number * MOST_JOBS, len(items))
         yield chunk

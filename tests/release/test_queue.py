@@ -79,7 +79,7 @@ def test_what_no_model_reads_goes_first_until_a_tested_change_has_aged(registry,
         assert passes(registry, lease) == {first: "live"}
 
 
-def test_a_model_that_comes_or_goes_moves_queued_jobs_between_lanes(registry):
+def test_a_model_that_comes_or_goes_changes_which_queued_jobs_need_a_test(registry):
     registry.release(build(read=count(2), free=count(2)), wait=False)
     registry.add_model("ranker", ["free"], test=["true"])
     assert names(registry._queue.claim(may_test=False)) == ["read"]
