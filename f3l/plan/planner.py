@@ -53,7 +53,7 @@ class Plan:
 
     @cached_property
     def reads(self) -> list[Read]:
-        return [read for pause in self.pauses if isinstance(pause, Stage) for read in pause.reads]
+        return [read for stage in self.stages for read in stage.reads]
 
     @cached_property
     def stages(self) -> list[Stage]:

@@ -56,8 +56,7 @@ class Feed:
 
     def fetch(self, needs: Sequence[Need], memory: core.Memory) -> Sequence[Bound]:
         """A `Bound` for each need, which lasts as long as the request's `memory`."""
-        each = self.under({}, memory)
-        return [each[need.read] for need in needs]
+        raise NotImplementedError  # only a feed without fixed views is asked
 
     def under(self, tables: Mapping[str, Any], memory: core.Memory | None) -> list[Bound]:
         """For each read, the caller's table of its source, or else what is there without a fetch.
