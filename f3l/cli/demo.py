@@ -32,7 +32,7 @@ def demo() -> None:
     """
     text = resources.files("f3l.cli").joinpath("demo.f3").read_text("utf-8")
     ads, orders = _synthetic_events()
-    store = f3l.MemoryStore({"ads": ads, "orders": orders})
+    store = f3l.MemoryStore({"ads": ads, "orders": orders}, cache=0)
     engine = f3l.Engine(f3l.compile_text(text).configs.values(), store=store)
 
     def extract(**events: _Rows) -> Result:

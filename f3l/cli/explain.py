@@ -37,9 +37,9 @@ def explain(
 ) -> None:
     """Show a feature's nodes, and why it is null or not ready.
 
-    It lists who shares each node, the feature's inputs and tags, and what it adds to the plan. With a
-    request, it adds each node's value and the events left after each step, and the exit status is 1 where
-    the feature is not ready.
+    It lists who shares each node, the feature's inputs and tags, what it adds to the plan, and whether
+    its cost grows with the window. With a request, it adds each node's value and the events left after each
+    step, and the exit status is 1 where the feature is not ready.
 
     \b
     Examples:

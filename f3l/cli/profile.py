@@ -33,8 +33,8 @@ def profile(
 ) -> None:
     """Measure one request's time by op, with the features that each serves.
 
-    Without --store, the events are loaded into one in memory first, as in serving. The exit status is 1
-    where a feature is not ready, since its work may have been skipped.
+    Without --store, the events are loaded into one in memory first, which has no cache. The exit status is
+    1 where a feature is not ready, since its work may have been skipped.
 
     \b
     Examples:
@@ -47,7 +47,7 @@ def profile(
     engine = engines.load(path, features, functions, registry, model, store)
     call = calls.arguments(engine, files, request, at, candidates, events)
     if store is None:
-        engine = with_store(engine, f3l.MemoryStore(call.pop("events")))
+        engine = with_store(engine, f3l.MemoryStore(call.pop("events"), cache=0))
     elif not call["events"]:
         del call["events"]
     measured = f3l.profile(engine, **call, repeat=repeat)

@@ -20,6 +20,7 @@ from f3l.release.footprint import StoredInput
 from f3l.report import reasons
 from f3l.report.calls import Call, repeatable
 from f3l.report.probe import Probe
+from f3l.report.served_cost import ServedCost, served_cost
 from f3l.report.sharing import Cost, sharing_of
 from f3l.report.wording import SHORT_ID, labels_of, table, written
 from f3l.runtime.engine import Engine, catalog_of
@@ -49,7 +50,8 @@ class Explanation:
     """`nodes` are in dependency order, so the last is the output. `why` is None without a request.
 
     `inputs` gives the tags of each field and column that the feature reads. `added_nodes` and
-    `added_passes` are those that no other feature of the plan needs.
+    `added_passes` are those that no other feature of the plan needs. `cost_grows` says whether its cost in
+    this engine grows with its windows, and `cost_reasons` why, or on what terms it does not.
     """
 
     name: str
@@ -57,6 +59,8 @@ class Explanation:
     inputs: Mapping[str, tuple[str, ...]]
     added_nodes: int
     added_passes: int
+    cost_grows: bool
+    cost_reasons: tuple[str, ...]
     why: str | None
     _text: str = field(compare=False)
 
@@ -84,10 +88,10 @@ def explain(
     config, sharing = catalog.configs[name], sharing_of(catalog)
     nodes = in_dependency_order([output_of(config)])
     labels = labels_of(nodes)
-    probe = None
+    call = probe = None
     if any(given is not None for given in (request, at, events, candidates)):
-        call = Call({} if request is None else request, at, events, candidates)
-        probe = Probe(nodes, catalog, repeatable(catalog, call))
+        call = repeatable(catalog, Call({} if request is None else request, at, events, candidates))
+        probe = Probe(nodes, catalog, call)
     explained = {
         node.id: ExplainedNode(
             node.id,
@@ -104,17 +108,26 @@ def explain(
     reads = sharing.footprints[name].inputs
     inputs = {read.path: tags.get(read.path, ()) for read in reads}
     why = reasons.why(name, nodes, probe, labels) if probe else None
+    served = served_cost(catalog, nodes, labels, call)
     parts = [
         _heading(config),
         _tree(output_of(config), explained, has_values=probe is not None),
         _horizons(nodes, probe.horizons if probe else {}),
         _inputs(reads, inputs),
-        [_cost(cost, len(catalog.configs) - 1)],
+        [_cost(cost, len(catalog.configs) - 1), *_growth(served)],
         [why] if why else [],
     ]
     text = "\n\n".join("\n".join(lines) for lines in parts if lines)
     return Explanation(
-        name, tuple(explained.values()), inputs, cost.added_nodes, cost.added_passes, why, text
+        name,
+        tuple(explained.values()),
+        inputs,
+        cost.added_nodes,
+        cost.added_passes,
+        served.grows,
+        served.reasons,
+        why,
+        text,
     )
 
 
@@ -146,6 +159,10 @@ def _cost(cost: Cost, others: int) -> str:
     has = f"{counted(cost.nodes, 'node')} and {counted(cost.passes, 'pass')}"
     adds = f"{counted(cost.added_nodes, 'node')} and {counted(cost.added_passes, 'pass')}"
     return f"It has {has} over events. To a plan of {counted(others, 'other feature')} it adds {adds}."
+
+
+def _growth(served: ServedCost) -> list[str]:
+    return [served.verdict + (":" if served.reasons else "."), *[f"  {reason}" for reason in served.reasons]]
 
 
 def _tree(output: Node, explained: Mapping[str, ExplainedNode], has_values: bool) -> list[str]:

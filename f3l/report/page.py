@@ -15,9 +15,10 @@ from typing import Any
 
 from f3l.base.errors import Diagnostic
 from f3l.base.words import printable
-from f3l.graph.config import annotations_of, output_of
+from f3l.graph.config import FeatureConfig, annotations_of, output_of
 from f3l.graph.node import in_dependency_order
 from f3l.release.records import Entry
+from f3l.release.scaling import scaling_of
 from f3l.report import released
 from f3l.report.blast import radii_of
 from f3l.report.sharing import sharing_of
@@ -79,6 +80,7 @@ def _data(engine: Engine, title: str, errors: Sequence[Diagnostic]) -> dict[str,
             annotations_of(config).range,
             annotations_of(config).max_null,
             *sharing.cost(name),
+            *_growth(config, labels, texts),
             versions.get(name),
             len(histories.get(name, ())),
             [_entry(entry, texts) for entry in histories.get(name, [])[-_MOST_ENTRIES:]],
@@ -128,6 +130,11 @@ def _data(engine: Engine, title: str, errors: Sequence[Diagnostic]) -> dict[str,
         ],
         "texts": list(texts),
     }
+
+
+def _growth(config: FeatureConfig, labels: Mapping[str, str], texts: Mapping[str, int]) -> list[object]:
+    scaling = scaling_of(in_dependency_order([output_of(config)]), lambda node: labels[node.id])
+    return [texts[scaling.sentence], [texts[reason] for reason in (*scaling.obstacles, *scaling.remarks)]]
 
 
 def _tags(catalog: Catalog) -> Mapping[str, set[str]]:

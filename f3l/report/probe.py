@@ -13,6 +13,15 @@ from f3l.graph.node import Node, make
 from f3l.report.calls import Call
 from f3l.runtime.catalog import Catalog
 from f3l.runtime.request import answer
+from f3l.runtime.result import Result
+
+
+def evaluated(nodes: Iterable[Node], catalog: Catalog, call: Call) -> Result:
+    """The nodes as features named by their IDs. Their plan runs once, so it leaves the cache alone."""
+    # No config here is stored, so each is given only its output.
+    configs = {node.id: make_config(node.id, [node], Annotations()) for node in nodes}
+    host = catalog.host._replace(tuning=catalog.host.tuning._replace(thresholds=None))
+    return answer(Catalog(configs.values(), None, host, {}), *call)
 
 
 class Probe:
@@ -71,10 +80,7 @@ class Probe:
         self.horizons = {source: age for source, age in horizons.items() if age < INT_MAX}
         self._outputs = {node.id: self._output_for(node) for node in self._nodes}
         self._taken = {node.id: make(".count", node.inputs) for node in self._aggregates if node.inputs[1:]}
-        wanted = {node.id: node for node in (*self._outputs.values(), *self._taken.values())}
-        # No config here is stored, so each is given only its output.
-        configs = [make_config(id_, [node], Annotations()) for id_, node in wanted.items()]
-        result = answer(Catalog(configs, None, self._catalog.host, {}), *self._call)
+        result = evaluated([*self._outputs.values(), *self._taken.values()], self._catalog, self._call)
         self._values, self._errors = result.to_dict(), result.errors
 
     def _output_for(self, node: Node) -> Node:

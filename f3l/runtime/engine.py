@@ -57,7 +57,7 @@ class Engine:
             if bound.is_untimed:
                 raise InputError(bound.failure)
         if metrics is not None:
-            self._monitor = Monitor(self, metrics, follower_of)
+            self._monitor = Monitor(self, metrics, follower_of, cache_of(store))
 
     @classmethod
     def from_source(

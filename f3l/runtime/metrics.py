@@ -34,6 +34,12 @@ T = TypeVar("T")
 _INTERVAL = 1.0  # seconds
 _BOUNDS = [float(f"{digits}e{power}") for power in range(-5, 1) for digits in (1, 2.5, 5)]  # 10 µs to 5 s
 _MOST_TALLIES = 256
+_CACHE_COUNTS = {
+    "hits": "Reads of a busy key whose entry was up to date.",
+    "updates": "Reads that moved an entry on, by the events that entered or left its windows.",
+    "rebuilds": "Reads that built an entry, or some of it, from tiles and events.",
+    "evictions": "Keys that were dropped to keep the cache within its bytes.",
+}
 
 
 class _Families:
@@ -61,6 +67,8 @@ class _Families:
         self.refresh_failures = counter("f3l_refresh_failures", "Refreshes that left the old plan serving.")
         self.version = gauge("f3l_plan_version", "How many plans this process has loaded.")
         self.age = gauge("f3l_plan_age_seconds", "Time since the plan was loaded.")
+        self.cache_bytes = gauge("f3l_cache_bytes", "What the store keeps about busy keys.")
+        self.cache_counts = {name: counter(f"f3l_cache_{name}", text) for name, text in _CACHE_COUNTS.items()}
         if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
             forget: Any = mark_process_dead
             atexit.register(lambda: forget(os.getpid()))
@@ -70,14 +78,42 @@ _families = cache(_Families)
 _creating = threading.Lock()
 
 
+class _Meter:
+    """Passes one cache's counts on. Engines that share a store share its meter, so nothing counts twice."""
+
+    def __init__(self, kept: core.Cache, name: str) -> None:
+        self.cache = kept
+        self.name = name  # of the first of those engines
+        self._start()
+        after_fork(self, _Meter._start)  # the store is older, so its cache has recovered by then
+
+    def flush(self, families: _Families) -> None:
+        with self._flushing:
+            counts = self.cache.counts()
+            for what, family in families.cache_counts.items():
+                family.labels(self.name).inc(counts[what] - self._passed[what])
+            self._passed = counts
+
+    def _start(self) -> None:
+        """Again in a forked child, whose cache has its parent's counts, or has started afresh."""
+        self._flushing = threading.Lock()
+        self._passed = self.cache.counts()
+
+
+_meters: weakref.WeakValueDictionary[int, _Meter] = weakref.WeakValueDictionary()  # by their caches' `id`
+
+
 class Monitor:
     """Measures one engine, under the label `engine=name`."""
 
-    def __init__(self, engine: T, name: str, follower_of: Callable[[T], Follower | None]) -> None:
+    def __init__(
+        self, engine: T, name: str, follower_of: Callable[[T], Follower | None], kept: core.Cache | None
+    ) -> None:
         if not isinstance(name, str) or not name or not name.isprintable():
             raise InputError(f'metrics takes a name for the engine, such as "ranker", not {show(name)}')
         with _creating:
             self._families = _families()
+            self._meter = None if kept is None else _meters.setdefault(id(kept), _Meter(kept, name))
         self._name = name
         self._engine = weakref.ref(engine)
         self._follower_of = follower_of
@@ -117,6 +153,12 @@ class Monitor:
                 families.version.labels(name).set(follower.version if follower else 1)
                 loaded_at = follower.loaded_at if follower else self._built_at
                 families.age.labels(name).set(time.time() - loaded_at)
+            if self._meter is not None:
+                self._meter.flush(families)
+                label = self._meter.name
+                if engine is None:
+                    self._meter = None  # so that a cache which no engine uses is neither kept nor counted
+                families.cache_bytes.labels(label).set(_cached_bytes(label))
 
     def _start(self) -> None:
         """Again in a forked child, which has no such thread and must not count its parent's requests."""
@@ -151,6 +193,12 @@ def _tally(catalog: Catalog, run: core.Run, causes: Causes) -> _Tally:
             culprits[culprit_of(nodes[node - 1])] += features
         tally = known[failed] = tuple(culprits.items())
     return tally
+
+
+def _cached_bytes(name: str) -> int:
+    """Engines of one name may have different stores, as when one replaces another."""
+    meters = [weak() for weak in _meters.valuerefs()]
+    return sum(meter.cache.counts()["bytes"] for meter in meters if meter and meter.name == name)
 
 
 def _drain(notes: deque[T]) -> list[T]:

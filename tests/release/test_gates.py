@@ -119,7 +119,9 @@ def test_relaxing_the_policy_frees_a_waiting_change_at_the_next_release(registry
 
 def test_cost_counts_only_what_the_live_plan_lacks(registry):
     def adds(expression):
-        return found(registry.release(build(new=expression), dry_run=True)["new"], "cost").detail
+        return found(registry.release(build(new=expression), dry_run=True)["new"], "cost").detail.split(";")[
+            0
+        ]
 
     assert adds(count(7)) == "it adds 4 nodes and 1 pass over events"  # field, source, window, count
     registry.release(build(a=count(7)))
@@ -139,6 +141,26 @@ def test_cost_counts_only_what_the_live_plan_lacks(registry):
     assert adds(count(7)) == "it adds 4 nodes and 1 pass over events"
 
 
+@pytest.mark.parametrize(
+    ("expression", "growth"),
+    [
+        ("1", "is constant"),
+        (count(7), "is constant in a MemoryStore with a cache"),
+        ("ads.median(value)", "grows with the window (.median: median needs every value)"),
+        (
+            "ads.where(ad_id == candidate.ad_id).count()",
+            "is constant in a MemoryStore with a cache "
+            "(.count is constant only while a key has at most 256 values of ad_id)",
+        ),
+    ],
+)
+def test_cost_says_whether_it_grows_and_passes_either_way(registry, expression, growth):
+    outcome = registry.release(build(new=expression))["new"]
+    check = found(outcome, "cost")
+    assert (outcome.state, check.result) == ("live", "passed")
+    assert check.detail.endswith(f" over events; its cost {growth}")
+
+
 def test_cost_rejects_what_is_over_budget(registry):
     registry.set_policy(max_nodes=8, max_passes=1)
     outcomes = registry.release(
@@ -151,9 +173,10 @@ def test_cost_rejects_what_is_over_budget(registry):
     assert list(live_ids(registry)) == ["cheap"]
     assert (
         outcomes["many_nodes"].reason
-        == "cost: failed: it adds 11 nodes and 0 passes over events, and max_nodes is 8"
+        == "cost: failed: it adds 11 nodes and 0 passes over events, and max_nodes is 8; "
+        "its cost is constant in a MemoryStore with a cache"
     )
-    assert outcomes["many_passes"].reason.endswith("2 passes over events, and max_passes is 1")
+    assert "2 passes over events, and max_passes is 1; its cost grows" in outcomes["many_passes"].reason
 
 
 def test_soundness_rejects_only_the_config_that_breaks_the_planner(registry, monkeypatch):

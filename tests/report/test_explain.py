@@ -58,6 +58,7 @@ Inputs
   request.user  int
 
 It has 10 nodes and 1 pass over events. To a plan of 1 other feature it adds 2 nodes and 0 passes.
+Its cost is constant.
 
 ctr is null: ads.window(2h).count() / ….count() (node db3e1f0e) divides by zero, \
 since .where(action == "view") keeps none of 1 event."""

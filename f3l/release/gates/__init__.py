@@ -7,12 +7,14 @@ from collections.abc import Sequence
 
 from f3l.base.errors import ConfigError
 from f3l.base.words import counted, show
-from f3l.graph.config import FeatureConfig
+from f3l.graph.config import FeatureConfig, output_of
+from f3l.graph.node import in_dependency_order
 from f3l.release.case import Case
 from f3l.release.footprint import StoredInput
 from f3l.release.gates import model_tests, replay
 from f3l.release.records import FAILED, LIVE, NEEDS_APPROVAL, PASSED, WARNING, Check, state_after
 from f3l.release.sample import Sample
+from f3l.release.scaling import scaling_of
 from f3l.release.storage import database, usage
 from f3l.release.storage.database import Database
 from f3l.release.storage.usage import NODE, PASS
@@ -48,7 +50,7 @@ def judge(
         checks[name].append(check)
     for case in still_in():
         own = checks[case.feature]
-        own.append(plan.cost_of(case))
+        own.append(plan.cost_of(case, configs[case.feature]))
         if own[-1].result != FAILED:
             own += model_tests.check(db, case, configs[case.feature], sample, stop)
         if state_after(tuple(own)) == LIVE:
@@ -89,15 +91,23 @@ class LivePlan:
         self._nodes.update(case.change.footprint.nodes)
         self._passes.update(case.change.footprint.passes)
 
-    def cost_of(self, case: Case) -> Check:
+    def cost_of(self, case: Case, config: FeatureConfig) -> Check:
         nodes = sum([id_ not in self._nodes for id_ in case.change.footprint.nodes])
         passes = sum([key not in self._passes for key in case.change.footprint.passes])
         adds = f"it adds {counted(nodes, 'node')} and {counted(passes, 'pass')} over events"
+        growth = _growth(config)
         if nodes > case.policy.max_nodes:
-            return Check("cost", FAILED, f"{adds}, and max_nodes is {case.policy.max_nodes:,}")
+            return Check("cost", FAILED, f"{adds}, and max_nodes is {case.policy.max_nodes:,}; {growth}")
         if passes > case.policy.max_passes:
-            return Check("cost", FAILED, f"{adds}, and max_passes is {case.policy.max_passes:,}")
-        return Check("cost", PASSED, adds)
+            return Check("cost", FAILED, f"{adds}, and max_passes is {case.policy.max_passes:,}; {growth}")
+        return Check("cost", PASSED, f"{adds}; {growth}")
+
+
+def _growth(config: FeatureConfig) -> str:
+    """It bears on no verdict: the registry knows neither the store nor how busy its keys are."""
+    scaling = scaling_of(in_dependency_order([output_of(config)]))
+    reasons = scaling.obstacles or scaling.remarks
+    return f"{scaling} ({'; '.join(reasons)})" if reasons else str(scaling)
 
 
 def _input_types(case: Case, live: dict[tuple[bool, str], dict[StoredInput, int]]) -> Check:

@@ -10,10 +10,11 @@ const nodes = data.nodes.map(([id, op, label, type, users, inputs], index) => (
 
 const features = data.features.map((row) => {
   const [name, output, perCandidate, description, owner, tags, range, maxNull,
-    size, passes, addedNodes, addedPasses, version, entries, history] = row;
+    size, passes, addedNodes, addedPasses, growth, growthReasons, version, entries, history] = row;
   return {
     name, output: nodes[output], perCandidate, description: texts[description], owner: texts[owner],
     tags: tags.map((tag) => texts[tag]), range, maxNull, size, passes, addedNodes, addedPasses,
+    growth: texts[growth], growthReasons: growthReasons.map((reason) => texts[reason]),
     version, entries, history,
   };
 });

@@ -55,6 +55,8 @@ function featureDetail(feature) {
     feature.description && html("p", { class: "prose" }, feature.description),
     figures(["Nodes", feature.size], ["Nodes it adds", feature.addedNodes],
       ["Passes over events", feature.passes], ["Passes it adds", feature.addedPasses]),
+    section("Cost", html("p", {}, `${feature.growth}.`),
+      feature.growthReasons.map((reason) => html("p", {}, muted(reason)))),
     section("Graph", drawGraph(feature.output), html("details", {},
       html("summary", {}, `All ${counted(feature.size, "node")}, with their sharing`),
       table(["ID", "Node", "Type", "Reads", "Used by"], nodesOf(feature.output), (node) => [
