@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -65,7 +66,7 @@ class Served:
 
     @cached_property
     def store(self) -> f3l.MemoryStore:
-        return f3l.MemoryStore(_tables(self.requests))
+        return uncached(_tables(self.requests))
 
     @cached_property
     def engine(self) -> f3l.Engine:
@@ -123,7 +124,7 @@ class ServedMixed:
         return cls(300, candidates=20, users=2)
 
     def from_store(self) -> Server:
-        store = f3l.MemoryStore(_tables(self.requests) | {mixed.AD_LOG: traffic.to_arrow(self.ad_log)})
+        store = uncached(_tables(self.requests) | {mixed.AD_LOG: traffic.to_arrow(self.ad_log)})
         engine = f3l.Engine(compiled.configs(mixed.render(self.features)), store=store)
 
         def serve(number: int) -> Sequence[Array]:
@@ -139,6 +140,13 @@ class ServedMixed:
         wanted = mixed_oracle.expected(self.features, self.requests[user], self.ad_log)
         for name, serve in servers.items():
             oracle.assert_same(name, serve(user), wanted)
+
+
+def uncached(tables: Mapping[str, Any]) -> f3l.MemoryStore:
+    """These cases repeat a few users at one time, which a cache would answer without computing anything."""
+    # `bench.compare` also runs this against versions that have no cache.
+    has_cache = "cache" in inspect.signature(f3l.MemoryStore).parameters
+    return f3l.MemoryStore(tables, cache=0) if has_cache else f3l.MemoryStore(tables)
 
 
 def peer_server(peer: Any, requests: Sequence[Request]) -> Server:

@@ -9,7 +9,8 @@ from dataclasses import replace
 import f3l
 from bench.cases import RANK_20K, USER_20K, Case, Served, ServedMixed
 from bench.harness import compiled, machine
-from bench.workloads import catalog, traffic, training
+from bench.served_market import ServedMarket
+from bench.workloads import catalog, market, traffic, training
 
 Guarded = Callable[[int], object]
 
@@ -25,6 +26,7 @@ def cases(users: int, only: Sequence[str] = (), small: bool = False) -> dict[str
         "rank-20k": rank.from_store,
         "rank-20k-arrow": rank.from_arrow,
         "mixed-2k": lambda: (ServedMixed.shrunk() if small else ServedMixed(users=users)).from_store(),
+        "market-50k": lambda: _busy(2000 if small else 50_000, 2 * users),
         "backfill-200": _backfilling,
         "compile-20": _compiling,
         "plan-200": _planning,
@@ -32,6 +34,21 @@ def cases(users: int, only: Sequence[str] = (), small: bool = False) -> dict[str
     if unknown := set(only) - set(makers):
         sys.exit(f"there is no case {', '.join(sorted(unknown))}; there are {', '.join(makers)}")
     return {name: makers[name]() for name in only or makers}
+
+
+def _busy(events: int, calls: int) -> Guarded:
+    """An append and a request, with a warm cache. Each of so many calls has its own events and time."""
+    served = ServedMarket(events, features=200)
+    steps = [market.step(number, events) for number in range(calls)]
+    tables = [market.to_arrow(step.events) for step in steps]
+    for step in steps:
+        served.answer(step._replace(now=market.END))
+
+    def serve(number: int) -> object:
+        served.store.append("ads", tables[number])
+        return served.answer(steps[number])
+
+    return serve
 
 
 def _backfilling() -> Guarded:

@@ -20,7 +20,7 @@ START, END = "<!-- figures: written by `python -m bench.publish` -->", "<!-- end
 _CHART = "performance.svg"
 _CHARTED = ("user-20k", "rank-20k", "mixed-2k")
 MANUAL, BENCH = Path("docs/performance.md"), Path("bench/README.md")
-_USERS_TOPICS = ("Serving", "Start-up", "Memory", "Backfill", "Operations")
+_USERS_TOPICS = ("Serving", "Busy keys", "Start-up", "Memory", "Backfill", "Operations")
 _TOPICS = (*_USERS_TOPICS, "Other shapes and sizes", "What sharing buys")
 # Rows of those topics that only check or break down another figure.
 _DETAILS = {

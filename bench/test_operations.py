@@ -94,7 +94,7 @@ def test_append(race, served, small):
     batches = [events(100) for _ in range(4 if small else 1000)]
 
     def measure(size):
-        store = f3l.MemoryStore({"ads": events(size), "feed": [], "shop": []})
+        store = f3l.MemoryStore({"ads": events(size), "feed": [], "shop": []}, cache=0)
         engine, seconds = f3l.Engine(configs, store=store), []
         for batch in batches:
             started = time.thread_time()
