@@ -81,6 +81,8 @@ _creating = threading.Lock()
 class _Meter:
     """Passes one cache's counts on. Engines that share a store share its meter, so nothing counts twice."""
 
+    _passed: dict[str, int]  # the counts at the last flush
+
     def __init__(self, kept: core.Cache, name: str) -> None:
         self.cache = kept
         self.name = name  # of the first of those engines

@@ -34,7 +34,7 @@ def test_the_nodes(output):
 def test_the_ops(output, monkeypatch):
     assembler = Assembler()  # a plan's own list leaves out its fetches
     monkeypatch.setattr(planner, "Assembler", lambda: assembler)
-    planner.make_plan([output], planner.Tuning())
+    planner.make_plan([output], planner.Tuning(thresholds=None))
     assert [op for _, op, _ in rows("| Order | Op |")] == [emitted.op for emitted in assembler.ops]
 
 
@@ -42,6 +42,7 @@ def test_the_ops(output, monkeypatch):
 def test_the_named_files_exist(page):
     text = (ROOT / page).read_text(encoding="utf-8")
     folders = ("", "f3l", "f3l/plan", "include/f3l/scan", "include/f3l/statistics", "tests/golden")
+    folders += ("include/f3l/summaries",)
     paths = set(re.findall(r"`([\w/.]+(?:/|\.(?:py|pxi|h|md|json|txt)))`", text))
     assert paths
     assert {path for path in paths if not any((ROOT / it / path).exists() for it in folders)} == set()
