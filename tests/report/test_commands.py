@@ -35,7 +35,16 @@ def test_explain_reads_a_path_a_registry_or_a_model(run):
 def test_explain_answers_a_request(run):
     ran = run("explain", "f.f3", "seen", *REQUEST, "--candidates", "items.csv", "--json")
     assert (ran.status, ran.json["why"]) == (0, "seen is [1, 0].")
-    assert list(ran.json) == ["name", "nodes", "inputs", "added_nodes", "added_passes", "why"]
+    assert list(ran.json) == [
+        "name",
+        "nodes",
+        "inputs",
+        "added_nodes",
+        "added_passes",
+        "cost_grows",
+        "cost_reasons",
+        "why",
+    ]
     assert list(ran.json["nodes"][0]) == ["id", "label", "type", "inputs", "shared_with", "value", "cause"]
     ran = run("explain", "f.f3", "adult", *REQUEST)
     assert ran.status == 1 and ran.out.endswith('adult is not ready: the request has no field "age".\n')
