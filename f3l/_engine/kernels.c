@@ -4,7 +4,7 @@
 #include "f3l/ops/map.h"
 #include "f3l/output/dense.h"
 #include "f3l/scan/classify.h"
-#include "f3l/scan/fused.h"
+#include "f3l/scan/readings.h"
 #include "f3l/summaries/recall.h"
 #include "f3l/sweep/keys.h"
 #include "f3l/sweep/results.h"

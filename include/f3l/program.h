@@ -74,7 +74,7 @@ typedef struct {
        MeasureId target;)                                                                                    \
     OP(series, MeasureId measure; NumberList windows; SlotRange targets;)                                    \
     OP(matched, MeasureId measure; NumberList windows; IdsId lanes; VectorIdRange targets;)                  \
-    /* scan/fused.h */                                                                                       \
+    /* scan/fused.h and readings.h */                                                                        \
     OP(open_pass, EdgeId near; EdgeId far; Number cells; Number routes; Number banks; Number most_hits;)     \
     OP(add_route, ClassesIdList sources; NumberList radices; NumberList starts; NumberList cells;)           \
     OP(add_bank, FamilyId family; MeasureIdList columns;)                                                    \
@@ -121,7 +121,7 @@ typedef struct {
 #define F3L_STATISTICS(S)                                                                                    \
     S(COUNT,                 COUNT,         COUNT,         MERGES,  NO_IDS,      SUMS,    NO_BANK)           \
     S(SUM,                   FLOAT_SUM,     INT_SUM,       MERGES,  NO_IDS,      EITHER,  INTS)              \
-    S(DECAYED,               FLOAT_SUM,     FLOAT_SUM,     MERGES,  NO_IDS,      SUMS,    NO_BANK)           \
+    S(DECAYED,               DECAYED_SUM,   DECAYED_SUM,   MERGES,  NO_IDS,      SUMS,    NO_BANK)           \
     S(MEAN,                  MEAN,          MEAN,          MERGES,  NO_IDS,      MOMENTS, NO_BANK)           \
     S(MIN,                   FLOAT_EXTREME, EXTREME,       MERGES,  NO_IDS,      MOMENTS, INTS)              \
     S(MAX,                   FLOAT_EXTREME, EXTREME,       MERGES,  NO_IDS,      MOMENTS, INTS)              \

@@ -68,6 +68,15 @@ static inline Reals low_pair_twice(Reals reals) { return _mm256_permute2f128_pd(
 static inline bool any_of(Masks masks) { return _mm256_movemask_pd((Reals)masks); }
 static inline Reals join_halves(Reals low, Reals high) { return _mm256_blend_pd(low, high, 0xC); }
 
+static inline void transpose(Reals rows[SIMD_WIDTH]) {
+    Reals even = _mm256_unpacklo_pd(rows[0], rows[1]), other_even = _mm256_unpacklo_pd(rows[2], rows[3]);
+    Reals odd = _mm256_unpackhi_pd(rows[0], rows[1]), other_odd = _mm256_unpackhi_pd(rows[2], rows[3]);
+    rows[0] = _mm256_permute2f128_pd(even, other_even, 0x20);
+    rows[1] = _mm256_permute2f128_pd(odd, other_odd, 0x20);
+    rows[2] = _mm256_permute2f128_pd(even, other_even, 0x31);
+    rows[3] = _mm256_permute2f128_pd(odd, other_odd, 0x31);
+}
+
 /* A bit for each of 64 bytes. */
 static inline uint64_t bytes_equal(const uint8_t *bytes, uint8_t byte) {
     __m256i wanted = _mm256_set1_epi8((char)byte);
@@ -87,6 +96,12 @@ static inline Reals low_pair_twice(Reals reals) { return (Reals){reals[0], reals
 static inline Reals load_pair_twice(const void *from) { return low_pair_twice(load(from)); }
 static inline bool any_of(Masks masks) { return masks[0] | masks[1] | masks[2] | masks[3]; }
 static inline Reals join_halves(Reals low, Reals high) { return (Reals){low[0], low[1], high[2], high[3]}; }
+
+static inline void transpose(Reals rows[SIMD_WIDTH]) {
+    const Reals a = rows[0], b = rows[1], c = rows[2], d = rows[3];
+    for (size_t at = 0; at < SIMD_WIDTH; at++)
+        rows[at] = (Reals){a[at], b[at], c[at], d[at]};
+}
 
 static inline uint64_t bytes_equal(const uint8_t *bytes, uint8_t byte) {
     const uint64_t ones = 0x0101010101010101, low_bits = 0x7F * ones;

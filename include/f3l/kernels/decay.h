@@ -4,18 +4,16 @@
 
 #include "f3l/kernels/floats.h"
 
-/* 0.5 ** halvings, for 0 to 1 halvings: a power of two times the series of e^t for a small t. */
+/* 0.5 ** halvings, for 0 to 1 halvings: a power of two times the series of e^t for a small t. Its terms are
+   paired, and the pairs paired again, so that few steps wait on each other. */
 static inline Reals halve(Reals halvings) {
     Reals shifted = halvings + 0x1p52; /* its low bits are the nearest whole number */
-    Reals t = ((shifted - 0x1p52) - halvings) * LN_2, square = t * t;
-    Reals even = splat(1. / 479001600), odd = splat(1. / 6227020800);
-    static const double factorials[] = {39916800, 3628800, 362880, 40320, 5040, 720, 120, 24, 6, 2, 1, 1};
-#pragma GCC unroll 6
-    for (int term = 0; term < 12; term += 2) {
-        odd = odd * square + 1 / factorials[term];
-        even = even * square + 1 / factorials[term + 1];
-    }
-    return (Reals)((Bits)(even + t * odd) - ((Bits)shifted << 52));
+    Reals t = ((shifted - 0x1p52) - halvings) * LN_2, square = t * t, fourth = square * square;
+    Reals first = t + square * (1. / 2 + t * (1. / 6));
+    Reals second = (1. / 24 + t * (1. / 120)) + square * (1. / 720 + t * (1. / 5040));
+    Reals third = (1. / 40320 + t * (1. / 362880)) + square * (1. / 3628800 + t * (1. / 39916800));
+    Reals power = 1 + (first + fourth * (second + fourth * (third + fourth * (1. / 479001600))));
+    return (Reals)((Bits)power - ((Bits)shifted << 52));
 }
 
 /* time / half_life, rounded up. */

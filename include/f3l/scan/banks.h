@@ -1,5 +1,5 @@
 /* Banks: what a fused pass keeps for each of its cells. A cell is one filter. Banks are
-   hand-vectorised twins of the accumulators: they sum in the parts of grid.h, and so get the same bits. */
+   hand-vectorised twins of the accumulators: they sum without rounding, or say that they have a doubt. */
 #pragma once
 
 #include "f3l/scan/series.h"
@@ -8,16 +8,8 @@
 enum { F3L_BANKS(DECLARE_WORDS) };
 
 /* MOMENTS: all the usual statistics of two float columns, in two cache lines. Each field is a pair. */
-enum {
-    HIGH = 0,
-    LOW = 2,
-    SQUARES = 4,
-    MID_SQUARES = 6,
-    LOW_SQUARES = 8,
-    VALUES = 10,
-    MAX = 12,
-    NEGATED_MIN = 14
-};
+enum { HIGH = 0, LOW = 2, SQUARES = 4, MID_SQUARES = 6, LOW_SQUARES = 8, VALUES = 10 };
+enum { MAX = 12, NEGATED_MIN = 14 };
 
 /* Four more words a cell, kept apart, hold the newest value of both columns and of a spare third one, and
    how often the second was null. */
@@ -26,8 +18,8 @@ enum { NULLS = 3, NEWEST_WORDS = 4 };
 /* INTS: of two int columns. A value plus 2 ** 63 is summed in halves, neither of which can overflow. */
 enum { LOW_HALVES = 0, HIGH_HALVES = 2, INT_MAXIMUM = 4, INVERTED_MIN = 6, INT_COUNT = 8 };
 
-/* SUMS has the high parts of up to sixteen float columns' sums, and then their low parts. SEEN has the
-   number of distinct ids. */
+/* SUMS has the rounded sums of up to sixteen float columns, and then the sums of what rounding took from
+   them. The second are exact where a column fits a grid. SEEN has the number of distinct ids. */
 
 /* Events are packed a burst at a time. A hit is a cell, shifted, plus an event's place in the burst. */
 enum { BURST = 128, EVENT_MASK = (1 << CELL_SHIFT) - 1 };
@@ -46,11 +38,11 @@ static inline void clear_bank(Run *run, Bank *bank) {
     size_t words = pass->cell_count * words_of_cell(bank);
     bank->packed = NEW_LINES(run->scratch, Word, (BURST + 1) * words_of_cell(bank));
     Word *cells = bank->cells = NEW_LINES(run->scratch, Word, words);
-    for (size_t at = 0; at < (bank->family == BANK_MOMENTS ? 2
-                              : bank->family == BANK_SUMS  ? bank->column_count
-                                                           : 0);
-         at++)
+    size_t summed = bank->family == BANK_SUMS ? bank->column_count : bank->family == BANK_MOMENTS ? 2 : 0;
+    for (size_t at = 0; at < summed; at++) {
         bank->has_misfit |= !bank->columns[at]->grid.fits;
+        bank->has_negatives |= bank->columns[at]->drift.negatives != 0;
+    }
     if (bank->family == BANK_MOMENTS) {
         Word *newest = bank->newest = NEW_LINES(run->scratch, Word, pass->cell_count * NEWEST_WORDS);
         for (Word *cell = cells; cell < cells + words; cell += MOMENTS_WORDS, newest += NEWEST_WORDS) {
@@ -96,19 +88,20 @@ static inline void pack_moments(Bank *bank, size_t first, size_t size) {
     bank->has_met_null |= any_of(~are_values);
 }
 
+/* Turns four columns of four events at a time. */
 static inline void pack_sums(Bank *bank, size_t first, size_t size) {
-    const size_t width = bank->column_count, step = 1;
+    const size_t width = bank->column_count;
     for (size_t column = 0; column < width; column += SIMD_WIDTH) {
         const Measure *const *some = bank->columns + column;
-        const Word *a = some[0]->terms + first, *b = some[1]->terms + first;
-        const Word *c = some[2]->terms + first, *d = some[3]->terms + first;
-        const Reals grid = EACH(some, ->grid.values);
+        const Word *columns[] = {some[0]->terms, some[1]->terms, some[2]->terms, some[3]->terms};
         Word *to = bank->packed + column;
-        for (size_t at = 0; at < size; at++, to += 2 * width) {
-            Reals x = {a[at].real, b[at].real, c[at].real, d[at].real};
-            x = keep(x == x, x);
-            store(to, ON_GRID(x, grid));
-            store(to + width, x - ON_GRID(x, grid));
+        for (size_t at = first; at < first + size; at += SIMD_WIDTH) {
+            Reals rows[SIMD_WIDTH];
+            for (size_t each = 0; each < SIMD_WIDTH; each++)
+                rows[each] = load(columns[each] + at);
+            transpose(rows);
+            for (size_t each = 0; each < SIMD_WIDTH; each++, to += width)
+                store(to, keep(rows[each] == rows[each], rows[each]));
         }
     }
 }
@@ -121,8 +114,8 @@ static inline void pack(const Pass *pass, Bank *bank) {
     } else if (bank->family == BANK_SUMS) {
         pack_sums(bank, first, size);
     } else if (bank->family == BANK_INTS) { /* the high pair marks values */
-        const Vector a = from_row(bank->columns[0]->values, first),
-                     b = from_row(bank->columns[1]->values, first);
+        const Vector a = from_row(bank->columns[0]->values, first);
+        const Vector b = from_row(bank->columns[1]->values, first);
         for (size_t at = 0; at < size; at++) {
             Masks both = {a.words[at].integer, b.words[at].integer, -!is_null(&a, at), -!is_null(&b, at)};
             store(packed + at * SIMD_WIDTH, (Reals)both);
@@ -155,12 +148,15 @@ ALWAYS_INLINE void add_to_moments(const Bank *bank, size_t first, Hits burst, bo
     }
 }
 
-ALWAYS_INLINE void add_to_sums(Word *cells, Hits burst, const Word *packed, size_t words) {
+ALWAYS_INLINE void add_to_sums(Word *cells, Hits burst, const Word *packed, size_t width) {
     for (size_t at = 0; at < burst.count; at++) {
-        Word *cell = cells + (burst.hits[at] >> CELL_SHIFT) * words;
-        const Word *event = packed + (burst.hits[at] & EVENT_MASK) * words;
-        for (size_t word = 0; word < words; word += SIMD_WIDTH)
-            store(cell + word, load(cell + word) + load(event + word));
+        Word *cell = cells + (burst.hits[at] >> CELL_SHIFT) * 2 * width;
+        const Word *event = packed + (burst.hits[at] & EVENT_MASK) * width;
+        for (size_t column = 0; column < width; column += SIMD_WIDTH) {
+            Reals error;
+            store(cell + column, sum_and_error(load(cell + column), load(event + column), &error));
+            store(cell + width + column, load(cell + width + column) + error);
+        }
     }
 }
 
@@ -199,74 +195,10 @@ static inline void add_to_bank(const Bank *bank, size_t first, Hits hits) {
     case BANK_SEEN: add_to_seen(bank->cells, hits, bank->packed); return;
     case BANK_SUMS:
         switch (bank->column_count) { /* a known width unrolls */
-        case 4: add_to_sums(bank->cells, hits, bank->packed, 8); return;
-        case 8: add_to_sums(bank->cells, hits, bank->packed, 16); return;
-        case 12: add_to_sums(bank->cells, hits, bank->packed, 24); return;
-        default: add_to_sums(bank->cells, hits, bank->packed, SUMS_WORDS);
+        case 4: add_to_sums(bank->cells, hits, bank->packed, 4); return;
+        case 8: add_to_sums(bank->cells, hits, bank->packed, 8); return;
+        case 12: add_to_sums(bank->cells, hits, bank->packed, 12); return;
+        default: add_to_sums(bank->cells, hits, bank->packed, SUMS_WORDS / 2);
         }
     }
 }
-
-static inline Value int_statistic(Statistic statistic, const Word *place) {
-    if (statistic == STATISTIC_SUM) {
-        __int128 biased = ((__int128)place[HIGH_HALVES].bits << 32) + place[LOW_HALVES].bits;
-        return finish_ints(NULL, &(WideInt){biased - ((__int128)place[INT_COUNT].bits << 63)});
-    }
-    Word best = {.bits = statistic == STATISTIC_MAX ? place[INT_MAXIMUM].bits : ~place[INVERTED_MIN].bits};
-    return (Value){best, !place[INT_COUNT].bits};
-}
-
-#define FIELD(name) load_at(cells + (name), places + at)
-#define EMIT(expression)                            \
-    for (size_t at = 0; at < count; at += SIMD_WIDTH)    \
-        store(out + at, expression);                \
-    break
-
-static inline Reals newest_at(const Bank *bank, const uint32_t *places, bool is_nulls) {
-    uint32_t at[SIMD_WIDTH];
-    for (size_t each = 0; each < SIMD_WIDTH; each++)
-        at[each] =
-            places[each] / MOMENTS_WORDS * NEWEST_WORDS + (is_nulls ? NULLS : places[each] % NEWEST_WORDS);
-    return load_at(bank->newest, at);
-}
-
-/* Equal values would always be in doubt. */
-static inline Reals spread_at(const Word *cells, const uint32_t *places, Statistic statistic, double ddof,
-                              bool *has_doubt) {
-    const size_t at = 0;
-    bool cancels = false;
-    Reals squares = sum_of_three(FIELD(SQUARES), FIELD(MID_SQUARES), FIELD(LOW_SQUARES));
-    Reals spread = spread_of(statistic, FIELD(VALUES), FIELD(HIGH) + FIELD(LOW), squares, ddof, &cancels);
-    if (RARELY(cancels)) {
-        spread = keep((spread != DOUBT) | (FIELD(MAX) != -FIELD(NEGATED_MIN)), spread);
-        *has_doubt |= any_of(spread == DOUBT);
-    }
-    return spread;
-}
-
-/* A place is a cell's first word plus a column of the bank. Says whether any result is in doubt. */
-static inline bool emit_floats(const Bank *bank, Statistic statistic, double ddof, const uint32_t *places,
-                               size_t count, Word *out) {
-    const Word *cells = bank->cells;
-    const size_t low = bank->family == BANK_SUMS ? bank->column_count : LOW;
-    bool has_doubt = false;
-    switch (statistic) {
-    case STATISTIC_COUNT:
-        EMIT(bank->has_met_null ? FIELD(VALUES + 1) + newest_at(bank, places + at, true) : FIELD(VALUES));
-    case STATISTIC_SUM: EMIT(FIELD(HIGH) + FIELD(low));
-    case STATISTIC_MEAN: EMIT(total_of(NULL, STATISTIC_MEAN, FIELD(HIGH) + FIELD(LOW), FIELD(VALUES)));
-    case STATISTIC_DECAYED: { /* all have one half-life */
-        const Measure *measure = bank->columns[places[0] % words_of_cell(bank)];
-        EMIT(total_of(measure, STATISTIC_DECAYED, FIELD(HIGH) + FIELD(low), splat(0)));
-    }
-    case STATISTIC_MAX: EMIT(null_where(FIELD(VALUES) == 0, FIELD(MAX)));
-    case STATISTIC_MIN: EMIT(null_where(FIELD(VALUES) == 0, -FIELD(NEGATED_MIN)));
-    case STATISTIC_LAST: EMIT(newest_at(bank, places + at, false));
-    case STATISTIC_DISTINCT: EMIT((Reals)((Bits)FIELD(0) | (Bits)splat(0x1p52)) - 0x1p52);
-    default: EMIT(spread_at(cells, places + at, statistic, ddof, &has_doubt));
-    }
-    return has_doubt;
-}
-
-#undef FIELD
-#undef EMIT

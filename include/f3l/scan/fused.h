@@ -2,7 +2,7 @@
 
    An event's classes, taken together, index a table of the cells whose filters it meets. A burst of
    events becomes a flat list of hits, and each bank runs over that list with no branch to mispredict.
-   At a window's edge the cells hold that window's statistics, which are copied out as runs of slots. */
+   At a window's edge the cells hold that window's statistics, which readings.h copies out as runs of slots. */
 #pragma once
 
 #include "f3l/scan/banks.h"
@@ -14,7 +14,7 @@ enum { HITS_AT_ONCE = sizeof(SomeHits) / sizeof(uint32_t) };
 static void run_open_pass(Run *run, const Op_open_pass *op) {
     run->scan.pass = (Pass){
         .first = run->scan.edges[op->near],
-        .burst = run->scan.edges[op->near],
+        .burst = run->scan.edges[op->near] / SIMD_WIDTH * SIMD_WIDTH, /* so that loads end within padding */
         .at = run->scan.edges[op->near],
         .end = run->scan.edges[op->far],
         .cell_count = op->cells,
@@ -69,7 +69,8 @@ static inline uint32_t *follow_route(Route route, size_t burst, size_t first, si
 static void run_advance(Run *run, const Op_advance *op) {
     Pass *pass = &run->scan.pass;
     while (pass->at < run->scan.edges[op->edge]) {
-        for (size_t bank = 0; pass->at == pass->burst && bank < pass->bank_count; bank++)
+        bool is_new_burst = pass->at == pass->burst || pass->at == pass->first;
+        for (size_t bank = 0; is_new_burst && bank < pass->bank_count; bank++)
             pack(pass, pass->banks + bank);
         size_t end = smaller(run->scan.edges[op->edge], pass->burst + BURST);
         uint32_t *hits = pass->hits;
@@ -82,79 +83,4 @@ static void run_advance(Run *run, const Op_advance *op) {
         if (end == pass->burst + BURST)
             pass->burst = end;
     }
-}
-
-/* Goes over the pass's events again, for the cells that have a result to give. */
-ALWAYS_INLINE void drive_cells(const Accumulator *accumulator, const Measure *measure, const Pass *pass,
-                               const uint32_t *result_of_cell, size_t count, Word *out) {
-    char *states = NEW_LINES(measure->scratch, char, (count + 1) * accumulator->size);
-    for (size_t cell = 0; cell < pass->cell_count; cell++) {
-        if (result_of_cell[cell])
-            accumulator->start(measure, states + result_of_cell[cell] * accumulator->size);
-    }
-    for (size_t first = pass->first; first < pass->at; first += BURST) {
-        uint32_t *hits = pass->hits, *wanted = hits;
-        for (size_t route = 0; route < pass->route_count; route++)
-            hits = follow_route(pass->routes[route], first, first, smaller(first + BURST, pass->at), hits);
-        for (const uint32_t *hit = pass->hits; hit < hits; hit++) {
-            *wanted = *hit;
-            wanted += result_of_cell[*hit >> CELL_SHIFT] != 0;
-        }
-        for (const uint32_t *hit = pass->hits; hit < wanted; hit++) {
-            void *state = states + result_of_cell[*hit >> CELL_SHIFT] * accumulator->size;
-            accumulator->add(measure, state, first + (*hit & EVENT_MASK));
-        }
-    }
-    for (size_t cell = 0; cell < pass->cell_count; cell++) {
-        if (result_of_cell[cell])
-            out[result_of_cell[cell] - 1] =
-                accumulator->finish(measure, states + result_of_cell[cell] * accumulator->size).word;
-    }
-}
-
-/* Has the accumulator itself give the results that the bank doubts, and those of columns that fit no grid. */
-OUT_OF_LINE void settle(Run *run, const Op_read_cells *op, const Bank *bank, bool has_doubt) {
-    const Pass *pass = &run->scan.pass;
-    const uint32_t *places = items_of(run, op->places), words = words_of_cell(bank);
-    Word *out = run->slots + op->targets.first;
-    Mark mark = run->scratch->top;
-    uint32_t *by_column[SUMS_WORDS] = {0}; /* each cell's result, from 1 */
-    for (size_t at = 0; at < op->targets.count; at++) {
-        size_t cell = places[at] / words, column = places[at] % words;
-        if (bank->columns[column]->grid.fits && !(has_doubt && out[at].real == DOUBT))
-            continue;
-        if (!by_column[column])
-            by_column[column] = NEW_ZEROS(run->scratch, uint32_t, pass->cell_count);
-        assert(!by_column[column][cell]);
-        by_column[column][cell] = at + 1;
-    }
-    for (size_t column = 0; column < bank->column_count; column++) {
-        if (!by_column[column])
-            continue;
-        Measure wanted = *bank->columns[column];
-        wanted.statistic = op->statistic;
-        wanted.parameter = run->slots[op->parameter];
-#define DRIVE                                                                                                \
-    if (accumulator->twin)                                                                                   \
-    drive_cells(accumulator, measure, pass, by_column[column], op->targets.count, out)
-        WITH_ACCUMULATOR(&wanted)
-#undef DRIVE
-    }
-    rewind_to(run->scratch, mark);
-}
-
-/* One statistic of many cells, as they stand. */
-static void run_read_cells(Run *run, const Op_read_cells *op) {
-    const Bank *bank = run->scan.pass.banks + op->bank;
-    const uint32_t *places = items_of(run, op->places);
-    Vector out = slots_from(run, op->targets.first, KIND_INT);
-    if (bank->family != BANK_INTS) {
-        double ddof = run->slots[op->parameter].integer;
-        bool has_doubt = emit_floats(bank, op->statistic, ddof, places, op->targets.count, out.words);
-        if (RARELY(has_doubt || bank->has_misfit) && accumulator_of(op->statistic, KIND_FLOAT)->twin)
-            settle(run, op, bank, has_doubt);
-        return;
-    }
-    for (size_t at = 0; at < op->targets.count; at++)
-        put(&out, at, int_statistic(op->statistic, bank->cells + places[at]));
 }

@@ -28,14 +28,14 @@ typedef struct {
 
 typedef struct {
     Family family;
-    const Measure *const
-        *columns; /* whose values the bank takes: a multiple of SIMD_WIDTH, or one for SEEN */
-    size_t column_count;
+    const Measure *const *columns; /* whose values the bank takes */
+    size_t column_count;           /* a multiple of SIMD_WIDTH, or one for SEEN */
     Word *cells;
     Word *packed; /* the burst's values, event by event */
     Word *newest; /* of MOMENTS */
     uint64_t *seen;
-    bool has_met_null, has_misfit;
+    bool has_met_null;
+    bool has_misfit, has_negatives; /* whether any column fits no grid, or has negative decayed terms */
 } Bank;
 
 typedef struct {
@@ -53,6 +53,14 @@ typedef struct {
     uint8_t of_code[MOST_CODES];
 } Classes;
 
+/* A phase that has been worked out. A loop's lanes ask for the same few again and again. */
+typedef struct {
+    int64_t time, half_life;
+    Phase phase;
+} KnownPhase;
+
+enum { KNOWN_PHASES = 8 };
+
 /* One key's events, numbered newest first, and all that is known about them. It lives in `scratch`. */
 typedef struct {
     uint64_t cut; /* the complement of the greatest age that is bound: 0 unless a summary has the rest */
@@ -66,4 +74,6 @@ typedef struct {
     Selection selection;
     Partition partition;
     Pass pass;
+    KnownPhase phases[KNOWN_PHASES];
+    size_t phases_found;
 } Scan;

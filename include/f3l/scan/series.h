@@ -60,24 +60,36 @@ static inline Phase phase_of(Word time, int64_t half_life) {
     return (Phase){period, weight_of((Bits){time.bits}, (Bits){period}, half_life)[0]};
 }
 
+static inline Phase known_phase(Scan *scan, Word time, int64_t half_life) {
+    for (const KnownPhase *it = scan->phases; it < scan->phases + KNOWN_PHASES; it++) {
+        if (it->half_life == half_life && it->time == time.integer)
+            return it->phase;
+    }
+    Phase phase = phase_of(time, half_life);
+    scan->phases[scan->phases_found++ % KNOWN_PHASES] = (KnownPhase){time.integer, half_life, phase};
+    return phase;
+}
+
 /* Defines a measure for the rest of the scan. Each list has one item or none. A twin may take the events up
    to the edge in `twin_reach`. */
 static void run_measure(Run *run, const Op_measure *op) {
     Measure *measure = run->scan.measures + op->target;
-    *measure = (Measure){
-        .statistic = op->statistic,
-        .kind = op->kind,
-        .values = optional_vector(run, op->values),
-        .ids = optional_ids(run, op->ids),
-        .groups = optional_ids(run, op->groups),
-        .parameter = run->slots[op->parameter],
-        .is_whole = op->is_whole,
-        .kept = run->kept,
-        .scratch = run->scratch,
-        .periods = optional_vector(run, op->periods).words,
-    };
+    static const Measure BLANK; /* copying it is quicker than the string instruction that would clear one */
+    *measure = *(const Measure *volatile){&BLANK};
+    measure->statistic = op->statistic;
+    measure->kind = op->kind;
+    measure->values = optional_vector(run, op->values);
+    measure->ids = optional_ids(run, op->ids);
+    measure->groups = optional_ids(run, op->groups);
+    measure->parameter = run->slots[op->parameter];
+    measure->is_whole = op->is_whole;
+    measure->kept = run->kept;
+    measure->scratch = run->scratch;
+    measure->periods = optional_vector(run, op->periods).words;
     if (op->periods.count)
-        measure->now = phase_of(run->slots[op->now], measure->parameter.integer);
-    if (op->twin_reach.count && accumulator_of(op->statistic, op->kind)->twin)
-        survey(measure, run->scan.edges[items_of(run, op->twin_reach)[0]], event_count(run));
+        measure->now = known_phase(&run->scan, run->slots[op->now], measure->parameter.integer);
+    if (op->twin_reach.count && op->periods.count)
+        survey_decayed(measure, event_count(run));
+    else if (op->twin_reach.count && accumulator_of(op->statistic, op->kind)->twin)
+        survey(measure, run->scan.edges[items_of(run, op->twin_reach)[0]]);
 }

@@ -21,6 +21,12 @@ typedef struct {
     double weight;
 } Phase;
 
+/* How far a decayed total's twin may be off: by a share of its terms' magnitudes. Those add up to no more
+   than its own and twice `negatives`, the magnitude of all the scan's negative terms. */
+typedef struct {
+    double share, negatives;
+} Drift;
+
 /* An aggregate, apart from the events that it is taken over. */
 typedef struct {
     Statistic statistic;
@@ -35,7 +41,8 @@ typedef struct {
     const Word *periods; /* of a decayed total: each value is worth 2 ** its period */
     Phase now;           /* likewise; otherwise its period is 0 */
     const Word *terms;   /* what a twin adds: the values, or decayed ones as of now's period */
-    Grid grid;           /* of the terms */
+    Grid grid;           /* of the terms; a decayed total's says only whether its twin may be tried */
+    Drift drift;         /* of a decayed total */
     bool *has_doubt;     /* set by a twin that gives DOUBT */
 
     /* Only in a summary, whose states outlive the events' numbers and their memory. */
@@ -49,7 +56,7 @@ typedef struct {
     _Alignas(16) Word words[24];
 } State;
 
-/* What a twin gives where only its accumulator can tell. It is for results that are never negative. */
+/* What a twin gives where only its accumulator can tell. A true result of -1 is merely told twice. */
 #define DOUBT -1.0
 
 /* A state is a function of the set of its events, whatever the order in which they were added or merged.

@@ -13,6 +13,10 @@ enum { PLACES = 5, DIGIT_BITS = 32 };
 /* Numbers are scaled by so many bits, which puts those from 2 ** -16 to 2 ** 16 in one place. */
 enum { CENTRING = 16 };
 
+/* A nudged sum grows by 2 ** -NUDGE_BITS of itself before it rounds. Sums of a few floats often lie right on
+   a tie, where no approximation could tell which way they round. This takes them off it. */
+enum { NUDGE_BITS = 60 };
+
 static const int64_t NO_PLACE = -(1ll << 61);
 
 /* A place holds up to 2 ** 31 terms. */
@@ -91,7 +95,7 @@ static inline double scaled(double real, __int128 exponent) {
 
 /* The nearest float to some digits, in units of the first's place. Bits beyond the first 90 only say
    whether there are any, which is all that rounding asks of them. */
-static inline double nearest_to(const int64_t *digits, int count) {
+static inline double nearest_to(const int64_t *digits, int count, bool is_nudged) {
     __int128 high = 0, carry = 0;
     int taken = 0;
     while (taken < count && (uint64_t)(high >> 90) + 1 < 2)
@@ -101,12 +105,15 @@ static inline double nearest_to(const int64_t *digits, int count) {
         carry += digits[at];
         has_more |= (uint32_t)carry != 0;
     }
-    return scaled((double)((high + carry) | has_more), DIGIT_BITS * (1 - taken));
+    high += carry;
+    high += is_nudged ? high >> NUDGE_BITS : 0;
+    return scaled((double)(high | has_more), DIGIT_BITS * (1 - taken));
 }
 
 /* The sum times 2 ** -halvings. */
-static inline double value_of_exact(const Exact *sum, int64_t halvings) {
+static inline double value_of_exact(const Exact *sum, int64_t halvings, bool is_nudged) {
     if (sum->top == NO_PLACE)
         return 0;
-    return scaled(nearest_to(sum->digits, PLACES), (__int128)sum->top * DIGIT_BITS - CENTRING - halvings);
+    __int128 exponent = (__int128)sum->top * DIGIT_BITS - CENTRING - halvings;
+    return scaled(nearest_to(sum->digits, PLACES, is_nudged), exponent);
 }

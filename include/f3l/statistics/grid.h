@@ -11,24 +11,33 @@ typedef struct {
     bool fits;
 } Grid;
 
-/* The total of some floats' magnitudes, and the least that is not 0. Nulls count for nothing. */
+/* The total of some floats' magnitudes, and the float below the least that is not 0. Nulls count as 0. */
 typedef struct {
     double total, least;
 } Magnitudes;
 
+static inline Reals magnitude_of(Reals x) { return (Reals)((Masks)x & INT64_MAX); }
+static inline double sum_across(Reals x) { return (x[0] + x[1]) + (x[2] + x[3]); }
+
+/* The step down turns a zero into a NaN, which `greater_of` passes over. */
+static inline void note_magnitudes(Reals x, Reals *total, Reals *negated_least) {
+    *total += greater_of(magnitude_of(x), splat(0));
+    *negated_least = greater_of((Reals)((Bits)((Masks)x | INT64_MIN) - 1), *negated_least);
+}
+
+/* Two of each run side by side, since a step must wait for the one before. */
 static inline Magnitudes magnitudes_of(const Word *words, size_t count) {
-    Reals total = splat(0), negated_least = splat(-INFINITY);
-    for (size_t at = 0; at < count; at += SIMD_WIDTH) {
-        Reals x = (Reals)((Masks)load(words + at) & INT64_MAX);
-        Masks counts = x > 0;
-        if (RARELY(at + SIMD_WIDTH > count))
-            counts &= (Masks){0, 1, 2, 3} < (int64_t)(count - at);
-        total += keep(counts, x);
-        negated_least = greater_of(null_where(~counts, -x), negated_least);
+    Reals totals[] = {splat(0), splat(0)}, negated[] = {splat(-INFINITY), splat(-INFINITY)};
+    size_t at = 0;
+    for (; at + 2 * SIMD_WIDTH <= count; at += 2 * SIMD_WIDTH) {
+        note_magnitudes(load(words + at), totals, negated);
+        note_magnitudes(load(words + at + SIMD_WIDTH), totals + 1, negated + 1);
     }
-    negated_least = greater_of(negated_least, low_pair_twice((Reals){negated_least[2], negated_least[3]}));
-    return (Magnitudes){total[0] + total[1] + total[2] + total[3],
-                        -(negated_least[0] > negated_least[1] ? negated_least[0] : negated_least[1])};
+    for (; at < count; at += SIMD_WIDTH)
+        note_magnitudes(keep((Masks){0, 1, 2, 3} < (int64_t)(count - at), load(words + at)), totals, negated);
+    Reals best = greater_of(negated[0], negated[1]);
+    best = greater_of(best, (Reals){best[2], best[3]});
+    return (Magnitudes){sum_across(totals[0] + totals[1]), -(best[0] > best[1] ? best[0] : best[1])};
 }
 
 /* For sums of up to `count` terms, whose magnitudes add up to no more than the total.
@@ -46,10 +55,12 @@ static inline Grid grid_for(Magnitudes it, size_t count, bool has_squares) {
 
 #define ON_GRID(number, grid) ((number) + (grid) - (grid))
 
-/* a + b, and what rounding took from it. */
+/* What rounding took from `sum`, which is a + b. It is exact. */
+#define ERROR_OF_SUM(a, b, sum) (((a) - ((sum) - ((sum) - (a)))) + ((b) - ((sum) - (a))))
+
 static inline Reals sum_and_error(Reals a, Reals b, Reals *error) {
-    Reals sum = a + b, b_in_sum = sum - a;
-    *error = (a - (sum - b_in_sum)) + (b - b_in_sum);
+    Reals sum = a + b;
+    *error = ERROR_OF_SUM(a, b, sum);
     return sum;
 }
 

@@ -1,6 +1,5 @@
 /* Variance and standard deviation, from the sums of the values and of their squares. Floats do where those
-   are far from cancelling. Elsewhere the difference is taken exactly. Which it is depends on the sums alone.
- */
+   are far from cancelling. Elsewhere the difference is taken exactly. The sums alone decide which. */
 #pragma once
 
 #include "f3l/statistics/sum.h"
@@ -79,7 +78,7 @@ OUT_OF_LINE double exact_gap(const Spread *spread) {
                 digits[at - piece] += piece < 3 ? (uint32_t)part : (int64_t)part;
         }
     }
-    return scaled(nearest_to(digits, WIDE), DIGIT_BITS * ABOVE);
+    return scaled(nearest_to(digits, WIDE, false), DIGIT_BITS * ABOVE);
 }
 
 /* It works in units of the values' top place, so that squares neither overflow nor underflow. */
@@ -93,11 +92,11 @@ static inline Value finish_spread(const Measure *measure, const void *state) {
     if (sum->top == NO_PLACE)
         return real_value(0);
     Reals count = splat(spread->values.count);
-    double squares =
-        scaled(nearest_to(spread->squares.digits, PLACES), DIGIT_BITS * (spread->squares.top - 2 * sum->top));
+    Reals total = splat(nearest_to(sum->digits, PLACES, false));
+    Reals squares = splat(scaled(nearest_to(spread->squares.digits, PLACES, false),
+                                 DIGIT_BITS * (spread->squares.top - 2 * sum->top)));
     bool cancels = false;
-    Reals result = spread_of(measure->statistic, count, splat(nearest_to(sum->digits, PLACES)),
-                             splat(squares), ddof, &cancels);
+    Reals result = spread_of(measure->statistic, count, total, squares, ddof, &cancels);
     if (cancels)
         result = spread_of_gap(measure->statistic, count, splat(exact_gap(spread)), ddof);
     return real_value(scaled(result[0], (DIGIT_BITS * sum->top - CENTRING) *
@@ -113,7 +112,7 @@ static inline void start_spread_parts(const Measure *measure, void *parts) {
     *(SpreadParts *)parts = (SpreadParts){0};
 }
 
-static inline void add_to_spread_parts(const Measure *measure, void *state, uint32_t event) {
+ALWAYS_INLINE void add_to_spread_parts(const Measure *measure, void *state, uint32_t event) {
     SpreadParts *parts = state;
     double real = zero_if_null(measure->terms[event].real), square = real * real;
     double high = ON_GRID(square, measure->grid.squares);
@@ -130,8 +129,10 @@ static inline void merge_spread_parts(const Measure *measure, void *state, const
         ((double *)state)[part] += ((const double *)other)[part];
 }
 
-static inline Reals finish_spread_parts(const Measure *measure, const void *states, size_t step) {
+ALWAYS_INLINE Reals finish_spread_parts(const Measure *measure, const void *states, size_t step) {
     const SpreadParts *it = states;
+    if (!any_of(EACH(it, .count) > (double)measure->parameter.integer)) /* as for most candidates' keys */
+        return splat(NAN);
     Reals squares = sum_of_three(EACH(it, .squares[0]), EACH(it, .squares[1]), EACH(it, .squares[2]));
     return spread_of(measure->statistic, EACH(it, .count), EACH(it, .high) + EACH(it, .low), squares,
                      measure->parameter.integer, measure->has_doubt);

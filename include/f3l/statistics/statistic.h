@@ -1,6 +1,7 @@
 /* From a statistic to its accumulator. F3L_STATISTICS, in program.h, pairs them. */
 #pragma once
 
+#include "f3l/statistics/decayed.h"
 #include "f3l/statistics/ends.h"
 #include "f3l/statistics/extreme.h"
 #include "f3l/statistics/holistic.h"

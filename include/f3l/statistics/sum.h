@@ -1,4 +1,4 @@
-/* Counts, sums and means, and decayed totals. */
+/* Counts, sums and means. */
 #pragma once
 
 #include "f3l/kernels/decay.h"
@@ -63,8 +63,8 @@ enum { MOST_HALVINGS = 1000 };
 static inline void start_total(const Measure *measure, void *total) { *(Total *)total = NO_TOTAL; }
 
 static inline void note_infinity(Total *total, bool is_negative, int64_t period) {
-    total->infinite[is_negative] =
-        period > total->infinite[is_negative] ? period : total->infinite[is_negative];
+    if (period > total->infinite[is_negative])
+        total->infinite[is_negative] = period;
 }
 
 static inline bool is_infinite(const Total *total, bool is_negative, int64_t period) {
@@ -105,14 +105,15 @@ static inline Reals total_of(const Measure *measure, Statistic statistic, Reals 
 
 static inline Value finish_total(const Measure *measure, const void *state) {
     const Total *total = state;
-    bool above = is_infinite(total, false, measure->now.period),
-         below = is_infinite(total, true, measure->now.period);
+    bool above = is_infinite(total, false, measure->now.period);
+    bool below = is_infinite(total, true, measure->now.period);
     double sum = (above ? INFINITY : 0) - (below ? INFINITY : 0);
-    sum = above || below ? sum : value_of_exact(&total->sum, measure->now.period);
+    if (!above && !below)
+        sum = value_of_exact(&total->sum, measure->now.period, measure->statistic == STATISTIC_DECAYED);
     return real_value(total_of(measure, measure->statistic, splat(sum), splat(total->count))[0]);
 }
 
-/* Their twin. Only a mean's state reaches as far as `count`. */
+/* The twin of a sum and a mean. Only a mean's state reaches as far as `count`. */
 typedef struct {
     double high, low, count;
 } Parts;
@@ -151,23 +152,9 @@ static const Accumulator FLOAT_SUM = {sizeof(Total),     start_total,  add_to_to
 static const Accumulator MEAN = {sizeof(Total), start_total, add_to_total, merge_totals, remove_from_total,
                                  finish_total, .twin = &MEAN_IN_PARTS};
 
-/* Finds the grid of the first `count` events' terms. A decayed total gets its terms too. */
-static inline void survey(Measure *measure, size_t count, size_t all) {
-    Magnitudes magnitudes = magnitudes_of(measure->values.words, count);
-    bool is_decayed = measure->statistic == STATISTIC_DECAYED;
-    if (is_decayed && count) /* the last event is the oldest */
-        magnitudes.least =
-            scaled(magnitudes.least, (__int128)measure->periods[count - 1].integer - measure->now.period);
+/* Finds the grid of the first `count` events' values. */
+static inline void survey(Measure *measure, size_t count) {
     bool has_squares = measure->statistic == STATISTIC_VAR || measure->statistic == STATISTIC_STD;
-    measure->grid = grid_for(magnitudes, count, has_squares);
+    measure->grid = grid_for(magnitudes_of(measure->values.words, count), count, has_squares);
     measure->terms = measure->values.words;
-    if (!is_decayed || !measure->grid.fits)
-        return;
-    Word *terms = new_column(measure->scratch, KIND_FLOAT, all).words;
-    for (size_t at = 0; at < all; at += SIMD_WIDTH) {
-        Bits halvings = measure->now.period - (Bits)load(measure->periods + at);
-        store(terms + at,
-              load(measure->terms + at) * keep(halvings < 1023, (Reals)((1023 - halvings) << 52)));
-    }
-    measure->terms = terms;
 }

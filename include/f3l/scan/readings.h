@@ -1,0 +1,143 @@
+/* Readings: one statistic of many of a fused pass's cells, at a window's edge. The bank gives what it can,
+   and the statistic's own accumulator settles the rest. */
+#pragma once
+
+#include "f3l/scan/fused.h"
+
+static inline Value int_statistic(Statistic statistic, const Word *place) {
+    if (statistic == STATISTIC_SUM) {
+        __int128 biased = ((__int128)place[HIGH_HALVES].bits << 32) + place[LOW_HALVES].bits;
+        return finish_ints(NULL, &(WideInt){biased - ((__int128)place[INT_COUNT].bits << 63)});
+    }
+    Word best = {.bits = statistic == STATISTIC_MAX ? place[INT_MAXIMUM].bits : ~place[INVERTED_MIN].bits};
+    return (Value){best, !place[INT_COUNT].bits};
+}
+
+#define FIELD(name) load_at(cells + (name), places + at)
+#define EMIT(expression)                              \
+    for (size_t at = 0; at < count; at += SIMD_WIDTH) \
+        store(out + at, expression);                  \
+    break
+
+static inline Reals newest_at(const Bank *bank, const uint32_t *places, bool is_nulls) {
+    uint32_t at[SIMD_WIDTH];
+    for (size_t each = 0; each < SIMD_WIDTH; each++) {
+        size_t word = is_nulls ? NULLS : places[each] % NEWEST_WORDS;
+        at[each] = places[each] / MOMENTS_WORDS * NEWEST_WORDS + word;
+    }
+    return load_at(bank->newest, at);
+}
+
+static inline Reals negatives_at(const Bank *bank, const uint32_t *places) {
+    Reals negatives = splat(0);
+    for (size_t each = 0; RARELY(bank->has_negatives) && each < SIMD_WIDTH; each++)
+        negatives[each] = bank->columns[places[each] % (uint32_t)words_of_cell(bank)]->drift.negatives;
+    return negatives;
+}
+
+/* Equal values would always be in doubt. */
+static inline Reals spread_at(const Word *cells, const uint32_t *places, Statistic statistic, double ddof,
+                              bool *has_doubt) {
+    const size_t at = 0;
+    bool cancels = false;
+    Reals squares = sum_of_three(FIELD(SQUARES), FIELD(MID_SQUARES), FIELD(LOW_SQUARES));
+    Reals spread = spread_of(statistic, FIELD(VALUES), FIELD(HIGH) + FIELD(LOW), squares, ddof, &cancels);
+    if (RARELY(cancels)) {
+        spread = keep((spread != DOUBT) | (FIELD(MAX) != -FIELD(NEGATED_MIN)), spread);
+        *has_doubt |= any_of(spread == DOUBT);
+    }
+    return spread;
+}
+
+/* A place is a cell's first word plus a column of the bank. Says whether any result is in doubt. */
+static inline bool emit_floats(const Bank *bank, Statistic statistic, double ddof, const uint32_t *places,
+                               size_t count, Word *out) {
+    const Word *cells = bank->cells;
+    const size_t low = bank->family == BANK_SUMS ? bank->column_count : LOW;
+    bool has_doubt = false;
+    switch (statistic) {
+    case STATISTIC_COUNT:
+        EMIT(bank->has_met_null ? FIELD(VALUES + 1) + newest_at(bank, places + at, true) : FIELD(VALUES));
+    case STATISTIC_SUM: EMIT(FIELD(HIGH) + FIELD(low));
+    case STATISTIC_MEAN: EMIT(total_of(NULL, STATISTIC_MEAN, FIELD(HIGH) + FIELD(LOW), FIELD(VALUES)));
+    case STATISTIC_DECAYED: { /* all have one half-life */
+        const Measure measure = *bank->columns[places[0] % (uint32_t)words_of_cell(bank)];
+        EMIT(decayed_of(&measure, FIELD(HIGH), FIELD(low), negatives_at(bank, places + at), &has_doubt));
+    }
+    case STATISTIC_MAX: EMIT(null_where(FIELD(VALUES) == 0, FIELD(MAX)));
+    case STATISTIC_MIN: EMIT(null_where(FIELD(VALUES) == 0, -FIELD(NEGATED_MIN)));
+    case STATISTIC_LAST: EMIT(newest_at(bank, places + at, false));
+    case STATISTIC_DISTINCT: EMIT((Reals)((Bits)FIELD(0) | (Bits)splat(0x1p52)) - 0x1p52);
+    default: EMIT(spread_at(cells, places + at, statistic, ddof, &has_doubt));
+    }
+    return has_doubt;
+}
+
+#undef FIELD
+#undef EMIT
+
+/* Goes over the pass's events again, for some results of one column. Several may be of one cell. */
+ALWAYS_INLINE void drive_cells(const Accumulator *accumulator, const Measure *measure, const Pass *pass,
+                               const uint32_t *results, const uint32_t *cells, size_t count, Word *out) {
+    char *states = NEW_LINES(measure->scratch, char, count * accumulator->size);
+    char **state_of_cell = NEW_ZEROS(measure->scratch, char *, pass->cell_count);
+    for (size_t at = 0; at < count; at++)
+        accumulator->start(measure, state_of_cell[cells[at]] = states + at * accumulator->size);
+    for (size_t first = pass->first; first < pass->at; first += BURST) {
+        uint32_t *hits = pass->hits, *wanted = hits;
+        for (size_t route = 0; route < pass->route_count; route++)
+            hits = follow_route(pass->routes[route], first, first, smaller(first + BURST, pass->at), hits);
+        for (const uint32_t *hit = pass->hits; hit < hits; hit++) {
+            *wanted = *hit;
+            wanted += state_of_cell[*hit >> CELL_SHIFT] != NULL;
+        }
+        for (const uint32_t *hit = pass->hits; hit < wanted; hit++)
+            accumulator->add(measure, state_of_cell[*hit >> CELL_SHIFT], first + (*hit & EVENT_MASK));
+    }
+    for (size_t at = 0; at < count; at++)
+        out[results[at]] = accumulator->finish(measure, state_of_cell[cells[at]]).word;
+}
+
+/* Has the accumulator itself give the results that the bank doubts, and those of columns that fit no grid. */
+OUT_OF_LINE void settle(Run *run, const Op_read_cells *op, const Bank *bank, bool has_doubt) {
+    const uint32_t *places = items_of(run, op->places), words = words_of_cell(bank);
+    const Pass *pass = &run->scan.pass;
+    Word *out = run->slots + op->targets.first;
+    Mark mark = run->scratch->top;
+    uint32_t *results = NEW(run->scratch, uint32_t, op->targets.count);
+    uint32_t *cells = NEW(run->scratch, uint32_t, op->targets.count);
+    for (size_t column = 0; column < (bank->family == BANK_SUMS ? bank->column_count : 2); column++) {
+        Measure wanted = *bank->columns[column];
+        size_t count = 0;
+        for (size_t at = 0; (has_doubt || !wanted.grid.fits) && at < op->targets.count; at++) {
+            if ((!wanted.grid.fits || out[at].real == DOUBT) && places[at] % words == column) {
+                results[count] = at;
+                cells[count++] = places[at] / words;
+            }
+        }
+        if (!count)
+            continue;
+        wanted.statistic = op->statistic;
+        wanted.parameter = run->slots[op->parameter];
+#define DRIVE if (accumulator->twin) drive_cells(accumulator, measure, pass, results, cells, count, out)
+        WITH_ACCUMULATOR(&wanted)
+#undef DRIVE
+    }
+    rewind_to(run->scratch, mark);
+}
+
+/* One statistic of many cells, as they stand. */
+static void run_read_cells(Run *run, const Op_read_cells *op) {
+    const Bank *bank = run->scan.pass.banks + op->bank;
+    const uint32_t *places = items_of(run, op->places);
+    Vector out = slots_from(run, op->targets.first, KIND_INT);
+    if (bank->family != BANK_INTS) {
+        double ddof = run->slots[op->parameter].integer;
+        bool has_doubt = emit_floats(bank, op->statistic, ddof, places, op->targets.count, out.words);
+        if (RARELY(has_doubt || bank->has_misfit) && accumulator_of(op->statistic, KIND_FLOAT)->twin)
+            settle(run, op, bank, has_doubt);
+        return;
+    }
+    for (size_t at = 0; at < op->targets.count; at++)
+        put(&out, at, int_statistic(op->statistic, bank->cells + places[at]));
+}
