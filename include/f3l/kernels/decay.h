@@ -36,7 +36,8 @@ static void kernel_period(const Call *call) {
         out[at].integer = period_of(times[at].integer, half_life);
     for (size_t at = 0, count = call->count; half_life >= 1 << 16 && at < count; at += SIMD_WIDTH) {
         Bits time = (Bits)load(times + at);
-        Reals near = (unsigned_to_reals(time ^ 1ull << 63) - 0x1p63) * (1 / (double)half_life);
+        Reals steps = (Reals)(time >> 12 ^ (Bits)splat(0x1.8p52)) - 0x1.8p52; /* of 4,096 ns */
+        Reals near = steps * (4096 / (double)half_life);
         Bits period = (Bits)(near + 0x1.8p52) - (Bits)splat(0x1.8p52);
         store(out + at, (Reals)(period - (Bits)((Masks)(period * (uint64_t)half_life - time) < 0)));
     }

@@ -10,26 +10,34 @@
 enum { LIFT = 300, LAST_HALVING = 1300 };
 static const double MOST_DECAYED = 0x1p100;
 
+static inline double negatives_of(const Word *terms, size_t count) {
+    Reals total = splat(0);
+    for (size_t at = 0; at < count; at += SIMD_WIDTH)
+        total += greater_of(-load(terms + at), splat(0));
+    return sum_across(total);
+}
+
 /* Decays the first `count` events' values to now's period, for the twin. Each of its additions loses up to
    2 ** -53 of the magnitudes' total, so summing those losses errs by under count ** 2 * 2 ** -104 of that. */
 static inline void survey_decayed(Measure *measure, size_t count) {
     const Word *values = measure->values.words, *periods = measure->periods;
     const uint64_t now = measure->now.period;
     Word *terms = new_column(measure->scratch, KIND_FLOAT, count).words;
-    Reals negatives = splat(0), greatest = splat(0);
-    Masks left = (int64_t)count - (Masks){0, 1, 2, 3};
+    Reals greatest = splat(0);
+    Masks signs = {0}, left = (int64_t)count - (Masks){0, 1, 2, 3};
     for (size_t at = 0; at < count; at += SIMD_WIDTH, left -= SIMD_WIDTH) {
         Bits halvings = now - (Bits)load(periods + at);
         Reals x = load(values + at);
         x = keep((x == x) & (left > 0), x);
         Reals term = x * keep(halvings <= LAST_HALVING, (Reals)((1023 + LIFT - halvings) << 52));
         store(terms + at, term);
-        negatives += greater_of(-term, splat(0));
+        signs |= (Masks)x;
         greatest = greater_of(magnitude_of(x), greatest);
     }
     measure->terms = terms;
     measure->grid.fits = !any_of(greatest > MOST_DECAYED);
-    measure->drift = (Drift){0x1p-104 * (int64_t)count * (int64_t)count + 0x1p-84, sum_across(negatives)};
+    measure->drift.share = 0x1p-104 * (int64_t)count * (int64_t)count + 0x1p-84;
+    measure->drift.negatives = RARELY(any_of(signs < 0)) ? negatives_of(terms, count) : 0;
 }
 
 /* The totals, from the two sums of each and a bound on its negative terms. */

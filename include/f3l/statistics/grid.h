@@ -66,6 +66,8 @@ static inline Reals sum_and_error(Reals a, Reals b, Reals *error) {
 
 /* a + b + c, rounded once. The two errors' sum is rounded to an odd float, which keeps it off a tie. */
 static inline Reals sum_of_three(Reals a, Reals b, Reals c) {
+    if (!any_of(c != 0)) /* only a small value's square reaches below the second cut */
+        return a + b;
     Reals low_error, high_error, lost;
     Reals high = sum_and_error(a, sum_and_error(b, c, &low_error), &high_error);
     Masks low = (Masks)sum_and_error(high_error, low_error, &lost), is_inexact = lost != 0;
