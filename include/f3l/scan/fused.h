@@ -2,7 +2,7 @@
 
    An event's classes, taken together, index a table of the cells whose filters it meets. A burst of
    events becomes a flat list of hits, and each bank runs over that list with no branch to mispredict.
-   At a window's edge the cells hold that window's statistics, which readings.h copies out as runs of slots. */
+   At a window's edge the cells hold that window's statistics, which readings.h copies out. */
 #pragma once
 
 #include "f3l/scan/banks.h"

@@ -160,7 +160,7 @@ static void run_matched(Run *run, const Op_matched *op) {
     bool merges = false;
 #define DRIVE                                                                                                \
     if ((merges = has_small_states(accumulator)))                                                            \
-    drive_lanes(accumulator, measure, lanes, windows, out)
+        drive_lanes(for_newest_first(accumulator, measure), measure, lanes, windows, out)
     WITH_QUICKEST(measure)
 #undef DRIVE
     rewind_to(run->scratch, mark);
