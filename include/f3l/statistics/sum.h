@@ -97,7 +97,7 @@ static inline void merge_totals(const Measure *measure, void *total, const void 
         note_infinity(total, is_negative, ((const Total *)other)->infinite[is_negative]);
 }
 
-static inline Reals total_of(const Measure *measure, Statistic statistic, Reals sum, Reals count) {
+ALWAYS_INLINE Reals total_of(const Measure *measure, Statistic statistic, Reals sum, Reals count) {
     if (statistic == STATISTIC_SUM)
         return sum;
     return sum / (statistic == STATISTIC_MEAN ? count : splat(measure->now.weight));
@@ -118,11 +118,11 @@ typedef struct {
     double high, low, count;
 } Parts;
 
-static inline void start_parts(const Measure *measure, void *parts) {
+ALWAYS_INLINE void start_parts(const Measure *measure, void *parts) {
     memset(parts, 0, measure->statistic == STATISTIC_MEAN ? sizeof(Parts) : offsetof(Parts, count));
 }
 
-static inline void add_to_parts(const Measure *measure, void *state, uint32_t event) {
+ALWAYS_INLINE void add_to_parts(const Measure *measure, void *state, uint32_t event) {
     Parts *parts = state;
     double real = zero_if_null(measure->terms[event].real), high = ON_GRID(real, measure->grid.values);
     parts->high += high;
@@ -136,7 +136,7 @@ static inline void merge_parts(const Measure *measure, void *state, const void *
         ((double *)state)[part] += ((const double *)other)[part];
 }
 
-static inline Reals finish_parts(const Measure *measure, const void *states, size_t step) {
+ALWAYS_INLINE Reals finish_parts(const Measure *measure, const void *states, size_t step) {
     const double *parts = states;
     step *= measure->statistic == STATISTIC_MEAN ? 3 : 2;
     Reals count = measure->statistic == STATISTIC_MEAN ? EACH(parts + 2, ) : splat(0);
