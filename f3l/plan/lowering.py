@@ -9,10 +9,10 @@ from f3l.graph import types
 from f3l.graph.analysis import source_of
 from f3l.graph.node import Node
 from f3l.plan.assembler import Assembler
-from f3l.plan.growth import Growth
 from f3l.plan.inputs import Read
 from f3l.plan.scalars import lower_scalar
 from f3l.plan.scan.chains import Chain, Varying, equality_of, extend, unite
+from f3l.plan.scan.growth import Growth
 from f3l.plan.scan.scan import Keyed, Lowered, Match, Scan
 from f3l.plan.scan.statistics import is_age
 from f3l.plan.scan.summaries import Summaries, Thresholds

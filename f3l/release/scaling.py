@@ -9,7 +9,7 @@ from f3l.base.words import printable
 from f3l.graph.analysis import source_of
 from f3l.graph.node import Node
 from f3l.graph.ops import OPS
-from f3l.plan.growth import MOST_JOINT_VARIANTS, MOST_VARIANTS, Growth, Selected
+from f3l.plan.scan.growth import MOST_JOINT_VARIANTS, MOST_VARIANTS, Growth, Selected
 
 Namer = Callable[[Node], str]
 

@@ -14,7 +14,7 @@ typedef struct {
     size_t routes, banks;    /* that the present pass has so far */
     Op_open_pass pass;
     size_t slots, vectors; /* how many the program has */
-    size_t splits_left, edges, targets; /* of the present outline, and the registers of its present split */
+    size_t edges, targets; /* of the present outline, and the registers of its present split */
 } Limits;
 
 static inline bool all_below(const Limits *limits, List list, size_t limit) {
@@ -56,11 +56,10 @@ static inline bool is_within_limits(Limits *it, const Header *op) {
                all_below(it, OP(read_cells)->places, it->words[OP(read_cells)->bank]);
     case OPCODE_outline:
         it->edges = OP(outline)->ages.count / 2;
-        it->splits_left = OP(outline)->splits;
         return true;
     case OPCODE_split:
         it->targets = OP(split)->frame == FRAME_SLOTS ? it->slots : it->vectors;
-        return it->splits_left-- && all_below(it, OP(split)->wanted, it->targets);
+        return all_below(it, OP(split)->wanted, it->targets);
     case OPCODE_summary:
         return all_below(it, OP(summary)->nears, it->edges) && all_below(it, OP(summary)->fars, it->edges) &&
                all_below(it, OP(summary)->targets, it->targets);

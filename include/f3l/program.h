@@ -84,7 +84,7 @@ typedef struct {
     /* summaries/recall.h and summaries/outline.h */                                                         \
     OP(recall, OutlineId number; Slot reach; Flag has_others; Flag is_in_loop;)                              \
     OP(outline, OutlineId number; Wide id; NumberList ages; VectorIdList arrivals; Number least_events;      \
-       Number tile_events; Number splits; Jump end;)                                                         \
+       Number tile_events; Jump end;)                                                                        \
     OP(split, VectorIdList keys; KindIdList kinds; FrameId frame; NumberList wanted; Flag is_grouped;        \
        Number most_variants;)                                                                                \
     OP(sieve, BitmapIdList terms;)                                                                           \

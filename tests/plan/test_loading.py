@@ -10,7 +10,7 @@ from f3l.plan import planner
 from tests.plain.bridge import compiled
 
 PROGRAM = """
-request { user: int }
+request { user: int, kind: str }
 candidate { ad: int }
 source ev(user = request.user) at ts { ad: int, x: float, kind: str }
 source late(user = request.user) at ts arrived seen {}
@@ -20,10 +20,13 @@ feature decayed = ev.decayed_sum(x, 1h)
 feature latest = ev.where(x > 0).latest(3).mode(kind)
 feature matched = ev.where(ad == candidate.ad).count() + ev.by(ad = candidate.ad).max(ad)
 feature by_lanes = ev.where(ad > candidate.ad).max(ad) + late.count()
+feature kept = ev.by(kind = request.kind).where(x > 0 and ad == request.user).decayed_sum(x, 1h)
 feature found = fallback(twice(ev.group_by(ad).sum(x)[candidate.ad]), -fused)
 """
-# These say how much room to make. Every other field is an index, or is bounded like one.
+# These are sizes, limits and data. Every other field is an index, or is bounded like one.
 SIZES = {("open_pass", name) for name in ("cells", "routes", "banks", "most_hits")}
+SIZES |= {("outline", name) for name in ("id", "ages", "least_events", "tile_events")}
+SIZES |= {("split", "most_variants"), ("summary", "id"), ("summary", "parameter")}
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +51,7 @@ def words_of(code, opcode, fields, wanted):
                 yield at
             elif name == wanted and code[at + 1]:
                 yield code[at]
-            at += 2 if role.endswith(("List", "Range")) else 1
+            at += 2 if role.endswith(("List", "Range", "Wide")) else 1
         start += code[start + 1]
 
 

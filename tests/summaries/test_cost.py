@@ -82,7 +82,7 @@ def test_a_clock_that_moves_or_jumps_either_way(served):
 def test_new_and_late_events(served):
     for seed, age in enumerate([1, 60, 3600, 40_000, 80_000]):
         served.store.append("log", log(10, served.now - age * SECOND, served.now, seed))
-        assert served.read(1) < FEW
+        assert served.read(1) < FEW + 4 * TILE * 10  # a late event outdates the tiles that have its time
 
 
 def test_erasure(served):

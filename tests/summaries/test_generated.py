@@ -6,7 +6,7 @@ import f3l
 from f3l.graph.config import output_of
 from f3l.graph.node import in_dependency_order
 from f3l.graph.ops import OPS
-from f3l.plan.growth import Growth
+from f3l.plan.scan.growth import Growth
 from tests.generate.inputs import event_time, rows_of
 from tests.generate.schema import NOW
 from tests.generate.trials import trials

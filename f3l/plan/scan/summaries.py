@@ -10,8 +10,8 @@ import msgspec
 
 from f3l.graph import types
 from f3l.graph.node import Node
-from f3l.plan.growth import MOST_JOINT_VARIANTS, MOST_VARIANTS, Selected
 from f3l.plan.scan.chains import Chain
+from f3l.plan.scan.growth import MOST_JOINT_VARIANTS, MOST_VARIANTS, Selected
 from f3l.plan.scan.registers import Registers
 from f3l.plan.scan.scan import Keyed, Lowered, Scan, Term
 from f3l.plan.scan.statistics import Measure, is_age, measure_of
@@ -133,7 +133,6 @@ class Summaries:
             arrivals=[events.arrived.index] if events.arrived else [],
             least_events=thresholds.of_request if self._direct.frame is SLOTS else thresholds.of_candidate,
             tile_events=thresholds.of_tile,
-            splits=len(self.splits),
             end=0,
         )
         registers.bind(events.now)

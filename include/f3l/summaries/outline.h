@@ -192,10 +192,12 @@ static inline void draw_outline(Outline *outline, const uint32_t *code, const Op
     while (at->opcode != OPCODE_split)
         at = op_after(at);
     outline->body_end = at;
-    size_t ops = 0, windows = 0;
-    for (const Header *each = at; each < end; each = op_after(each), ops++)
+    size_t ops = 0, splits = 0, windows = 0;
+    for (const Header *each = at; each < end; each = op_after(each), ops++) {
+        splits += each->opcode == OPCODE_split;
         windows += each->opcode == OPCODE_summary ? ((const Op_summary *)each)->targets.count : 0;
-    outline->splits = NEW(arena, Split, op->splits);
+    }
+    outline->splits = NEW(arena, Split, splits);
     outline->sieves = NEW(arena, Sieve, ops);
     outline->summaries = NEW(arena, Summary, ops);
     outline->windows = NEW(arena, Window, windows);
