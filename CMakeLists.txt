@@ -29,7 +29,8 @@ python_add_library(core MODULE USE_SABI 3.11 WITH_SOABI "${CMAKE_CURRENT_BINARY_
 function(add_kernels name)
   add_library(${name} OBJECT "${engine}/kernels.c")
   target_compile_definitions(${name} PRIVATE KERNELS_NAME=${name})
-  target_compile_options(${name} PRIVATE ${ARGN})
+  # Each accumulator is inlined into each driver, which is more growth than GCC allows a file by default.
+  target_compile_options(${name} PRIVATE ${ARGN} "$<$<C_COMPILER_ID:GNU>:--param=inline-unit-growth=200>")
   target_link_libraries(core PRIVATE ${name})
 endfunction()
 

@@ -150,3 +150,11 @@ def test_what_is_kept_while_a_column_fails_is_not_taken_for_its_values():
 def test_a_cache_is_a_number_of_bytes(size):
     with pytest.raises(f3l.InputError, match="cache is a number of bytes"):
         f3l.MemoryStore(cache=size)
+
+
+def test_an_entry_outlives_the_plan_that_made_it():
+    texts = ["log.window(20h).count()", "log.window(20h).where(kind > 5).last_k(x, 3)"]
+    served = Served(texts)
+    for _ in range(3):
+        served.swap(texts)
+        assert served.read() == 0

@@ -17,7 +17,12 @@ typedef struct {
     const Span *spans; /* all of the key's events, from the last part to the first */
     size_t span_count;
     bool *is_varied; /* for each split */
+    Measure *measure; /* of one summary after another */
 } Work;
+
+static inline Measure *measure_of(const Work *work, const Summary *summary, Arena *boxes) {
+    return as_measure(summary, boxes, work->measure);
+}
 
 /* How many of the span's events are at or after the time. */
 static inline size_t events_since(Span span, int64_t time) {
@@ -112,14 +117,16 @@ static inline size_t sift(const Run *run, const Sieve *sieve, Batch *batch) {
     return batch->size = size;
 }
 
-static inline Measure measure_in_batch(const Run *run, const Summary *summary, const Batch *batch,
-                                       Arena *arena) {
-    Measure measure = measure_of(summary, arena);
-    if (summary->values != NO_VECTOR)
-        measure.values = run->vectors[summary->values];
-    if (summary->periods != NO_VECTOR)
-        measure.periods = run->vectors[summary->periods].words;
-    measure.times = batch->times;
+static inline Measure *measure_in_batch(const Work *work, const Summary *summary, const Batch *batch,
+                                        Arena *boxes) {
+    const Vector *vectors = work->run->vectors;
+    Measure *measure = measure_of(work, summary, boxes);
+    if (summary->values != NO_VECTOR) {
+        measure->values.words = vectors[summary->values].words;
+        measure->values.nulls = vectors[summary->values].nulls;
+    }
+    measure->periods = summary->periods == NO_VECTOR ? NULL : vectors[summary->periods].words;
+    measure->times = batch->times;
     return measure;
 }
 
@@ -137,12 +144,26 @@ static inline bool variant_of(const Run *run, const Split *split, uint32_t event
     return true;
 }
 
-ALWAYS_INLINE void change_cell(const Accumulator *accumulator, const Measure *measure, const Summary *summary,
-                               Word *cell, Move move, const uint32_t *events, size_t size) {
+ALWAYS_INLINE void add_all(const Accumulator *accumulator, const Measure *measure, void *state,
+                           const uint32_t *events, size_t size) {
+    for (size_t at = 0; at < size; at++)
+        accumulator->add(measure, state, events[at]);
+}
+
+OUT_OF_LINE void add_many(const Measure *given, void *state, const uint32_t *events, size_t size) {
+#define DRIVE if (accumulator->merge) add_all(accumulator, measure, state, events, size)
+    WITH_ACCUMULATOR(given)
+#undef DRIVE
+}
+
+/* Mostly one event crosses an edge, which is not worth choosing a loop for. */
+static inline void change_state(const Summary *summary, const Measure *measure, Word *cell, Move move,
+                                const uint32_t *events, size_t size) {
+    const Accumulator *accumulator = summary->accumulator;
     Tally *tally = tally_in(&summary->form, cell);
     void *state = state_in(&summary->form, cell);
-    for (size_t at = 0; move != LEAVE && at < size; at++)
-        accumulator->add(measure, state, events[at]);
+    if (move != LEAVE)
+        size > 1 ? add_many(measure, state, events, size) : accumulator->add(measure, state, *events);
     for (size_t at = 0; move == LEAVE && at < size && size < tally->events && !tally->is_stale; at++)
         tally->is_stale = !accumulator->remove || !accumulator->remove(measure, state, events[at]);
     assert(move != LEAVE || size <= tally->events);
@@ -152,20 +173,14 @@ ALWAYS_INLINE void change_cell(const Accumulator *accumulator, const Measure *me
         restart(summary, measure, cell);
 }
 
-static void change_state(const Summary *summary, const Measure *given, Word *cell, Move move,
-                         const uint32_t *events, size_t size) {
-#define DRIVE if (accumulator->merge) change_cell(accumulator, measure, summary, cell, move, events, size)
-    WITH_ACCUMULATOR(given)
-#undef DRIVE
-}
-
 /* For events that have one variant. `keys` has room for it. */
 static inline void change_variant(const Work *work, const Summary *summary, const Measure *measure,
                                   Table *table, Move move, const uint32_t *events, size_t size, Word *keys) {
     const Split *split = work->outline->splits + summary->split;
     if (work->is_varied[summary->split] || !variant_of(work->run, split, *events, keys))
         return;
-    change_state(summary, measure, state_cell_for(table, summary, measure, keys), move, events, size);
+    Word *cell = state_cell_for(table, summary, measure, keys);
+    change_state(summary, measure, cell, move, events, size);
     work->is_varied[summary->split] = table->length > split->most_variants;
 }
 

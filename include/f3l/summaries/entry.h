@@ -77,9 +77,9 @@ static inline bool rebuild(const Update *update, bool takes_all) {
         Table *table = update->entry->windows + at;
         if (!is_kept(update, at) || !(takes_all || has_stale_cell(table, &summary->form)))
             continue;
-        const Measure measure = measure_of(summary, update->arena);
+        const Measure *measure = measure_of(work, summary, update->arena);
         for (size_t cell = 0; cell < table->length; cell++)
-            restart(summary, &measure, cell_at(table, &summary->form, cell));
+            restart(summary, measure, cell_at(table, &summary->form, cell));
         dirty[count++] = at;
     }
     for (size_t edge = 0; count && edge + 1 < outline->edge_count; edge++) {
@@ -121,8 +121,8 @@ static inline void finish_window(const Work *work, Entry *entry, Arena *arena, s
     const Split *split = work->outline->splits + summary->split;
     const Form *form = &summary->form;
     Table *table = entry->windows + at;
-    Measure measure = measure_of(summary, arena);
-    measure.now.period = window->half_life ? period_of(work->now, window->half_life) : 0;
+    Measure *measure = measure_of(work, summary, arena);
+    measure->now.period = window->half_life ? period_of(work->now, window->half_life) : 0;
     size_t kept = 0;
     for (size_t each = 0; each < table->length; each++) {
         Word *cell = cell_at(table, form, each);
@@ -132,7 +132,7 @@ static inline void finish_window(const Work *work, Entry *entry, Arena *arena, s
             Word *row = cell_for(entry->rows + summary->split, &split->form, arena, cell, &is_new);
             if (is_new)
                 blank_row(split, row);
-            Value value = finished(summary->accumulator, &measure, state_in(form, cell));
+            Value value = finished(summary->accumulator, measure, state_in(form, cell));
             set_result(split, results_in(split, row), window->place, summary, value, tally->events);
             tally->is_changed = false;
         }
@@ -186,7 +186,7 @@ static void *fill_entry(const Work *work, Arena *arena, const void *given) {
     for (size_t at = 0; at < outline->window_count; at++) {
         const Summary *summary = summary_of(outline, at);
         if (old->windows[at].length && !work->is_varied[summary->split]) {
-            merge_table(summary, arena, entry->windows + at, old->windows + at);
+            merge_table(summary, measure_of(work, summary, arena), entry->windows + at, old->windows + at);
             finish_window(work, entry, arena, at, true);
         }
     }

@@ -87,17 +87,17 @@ static inline const Header *op_after(const void *op) {
 
 static inline uint64_t wide_number(const uint32_t *halves) { return halves[0] | (uint64_t)halves[1] << 32; }
 
-/* The summary as its accumulator takes it, apart from any events. */
-static inline Measure measure_of(const Summary *summary, Arena *boxes) {
-    return (Measure){
-        .statistic = summary->statistic,
-        .kind = summary->kind,
-        .values = {.kind = summary->value_kind},
-        .parameter = summary->parameter,
-        .kept = boxes,
-        .boxes = boxes,
-        .now = {.weight = 1},
-    };
+/* Makes a measure the summary's, apart from any events. Setting a few members of one that is at hand takes a
+   fraction of the time of making one. */
+static inline Measure *as_measure(const Summary *summary, Arena *boxes, Measure *measure) {
+    measure->statistic = summary->statistic;
+    measure->kind = summary->kind;
+    measure->values.kind = summary->value_kind;
+    measure->parameter = summary->parameter;
+    measure->kept = measure->boxes = boxes;
+    measure->now = (Phase){0, 1};
+    measure->is_late = false;
+    return measure;
 }
 
 static inline Word *results_in(const Split *split, const void *row) {
@@ -166,9 +166,9 @@ static inline void lay_out_row(Outline *outline, const uint32_t *code, Arena *ar
             if (summary->reading != reading)
                 continue;
             State state;
-            Measure measure = measure_of(summary, arena);
-            summary->accumulator->start(&measure, &state);
-            set_result(split, blank, place, summary, finished(summary->accumulator, &measure, &state), false);
+            Measure *measure = as_measure(summary, arena, &(Measure){0});
+            summary->accumulator->start(measure, &state);
+            set_result(split, blank, place, summary, finished(summary->accumulator, measure, &state), false);
             in_row[place] = at;
             targets[place] = code[summary->op->targets.start + at - summary->first_window];
             outline->windows[at].place = place++;

@@ -99,7 +99,9 @@ static inline const Entry *entry_for(Run *run, const Outline *outline, int64_t n
         Arena *spare = run->recall.spare;
         spare->escape = run->scratch->escape;
         rewind_to(spare, (Mark){0});
+        Measure measure = {0};
         Work work = {run, outline, record, view->version, view->salt, now, is_behind, spare};
+        work.measure = &measure;
         if (entry)
             foresee_crossings(&work, entry);
         work.spans = spans_of_key(run, outline->bind, spare, &work.span_count);

@@ -19,6 +19,8 @@ static inline Value result_at(Run *run, const Outline *outline, const Split *spl
     const Window *window = outline->windows + split->in_row[place];
     const Summary *summary = outline->summaries + window->summary;
     Value value = {results[place], flags_in(split, results)[place] & IS_NULL};
+    if (!(flags_in(split, results)[place] & HAS_EVENTS)) /* a row's empty list may be another program's */
+        value.word = ((const Word *)split->blank)[place];
     switch (summary->reading) {
     case AS_AGE: return real_value(value.null ? NAN : seconds_since((Bits){now}, (Bits){value.word.bits})[0]);
     case AS_DECAYED: return real_value(value.word.real / weight_now(run, now, window->half_life));
@@ -76,8 +78,7 @@ static inline void write_slots_of_row(Run *run, const Outline *outline, const Sp
     }
 }
 
-/* The values that the split's expressions must equal in a lane. False where one is null, and equals nothing.
- */
+/* The values that the split's expressions must equal in a lane. False for a null, which equals nothing. */
 static inline bool wanted_variant(const Run *run, const Split *split, size_t lane, Word *keys) {
     const Op_split *op = split->op;
     const uint32_t *rows = run->frames[op->frame].row_of_lane;

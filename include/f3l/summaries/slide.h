@@ -75,8 +75,8 @@ static inline void move_events(Update *update, const Span *spans, size_t span_co
     }
     for (const Shift *it = shifts; it < shifts + count; it++) {
         const Summary *summary = summary_of(outline, it->window);
-        Measure measure = measure_in_batch(work->run, summary, &batch, update->arena);
-        change_table(work, summary, &measure, update->entry->windows + it->window, it->move, it->events,
+        Measure *measure = measure_in_batch(work, summary, &batch, update->arena);
+        change_table(work, summary, measure, update->entry->windows + it->window, it->move, it->events,
                      it->size);
         note_change(update, it->window);
     }

@@ -75,18 +75,18 @@ static inline Word *state_cell_for(Table *table, const Summary *summary, const M
     return cell;
 }
 
-/* Afterwards `into` points at nothing but what is in its own arena. */
-static inline void merge_table(const Summary *summary, Arena *arena, Table *into, const Table *from) {
+/* Afterwards `into` points at nothing but what is in the measure's boxes. */
+static inline void merge_table(const Summary *summary, const Measure *measure, Table *into,
+                               const Table *from) {
     if (!from->length)
         return;
     const Form *form = &summary->form;
-    const Measure measure = measure_of(summary, arena);
     if (!into->capacity)
-        *into = (Table){allocate(arena, from->length * form->size, sizeof(Word)), 0, from->length};
+        *into = (Table){allocate(measure->boxes, from->length * form->size, sizeof(Word)), 0, from->length};
     for (size_t at = 0; at < from->length; at++) {
         const Word *other = cell_at(from, form, at);
-        Word *cell = state_cell_for(into, summary, &measure, other);
-        summary->accumulator->merge(&measure, state_in(form, cell), state_in(form, other));
+        Word *cell = state_cell_for(into, summary, measure, other);
+        summary->accumulator->merge(measure, state_in(form, cell), state_in(form, other));
         tally_in(form, cell)->events += tally_in(form, other)->events;
         tally_in(form, cell)->is_changed = true;
     }

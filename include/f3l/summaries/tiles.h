@@ -49,9 +49,9 @@ static inline void add_sieve(const Work *work, Sheet *sheet, const Sieve *sieve,
         if (!sheet->is_wanted[at])
             continue;
         const Summary *summary = work->outline->summaries + at;
-        const Measure measure = measure_in_batch(run, summary, batch, work->spare);
+        const Measure *measure = measure_in_batch(work, summary, batch, work->spare);
         for (size_t part = 0, first = 0; part < parts->count; first = parts->ends[part++])
-            change_variant(work, summary, &measure, sheet->tables + at, ENTER, parts->events + first,
+            change_variant(work, summary, measure, sheet->tables + at, ENTER, parts->events + first,
                            parts->ends[part] - first, keys);
     }
 }
@@ -80,7 +80,7 @@ static inline void add_waiting(const Work *work, Sheet *sheet) {
 static inline void merge_summary(const Work *work, size_t summary, Arena *arena, Table *into,
                                  const Table *from) {
     const Summary *it = work->outline->summaries + summary;
-    merge_table(it, arena, into, from);
+    merge_table(it, measure_of(work, it, arena), into, from);
     work->is_varied[it->split] |= into->length > work->outline->splits[it->split].most_variants;
 }
 
@@ -121,7 +121,7 @@ static void *fill_page(const Work *work, Arena *arena, const void *given) {
             continue;
         page->ids[page->count] = outline->summaries[summary].id;
         page->tables[page->count] = (Table){0};
-        merge_table(outline->summaries + summary, arena, page->tables + page->count++,
+        merge_summary(work, summary, arena, page->tables + page->count++,
                     sheet->tables + summary);
     }
     return page;
