@@ -53,7 +53,7 @@ def served_cost(
             split, count = neighbours.variants_of(aggregate, call)
             if count > most_variants(split):
                 varied.append(f"{name(aggregate)}: the request's key has {variants(count, split, name)}")
-    remarks += neighbours.that_grow(nodes)
+    remarks += neighbours.that_grow(nodes, call if cache_of(store) else None)
 
     if obstacles and not (scaling.obstacles or varied):
         verdict = "Its cost grows with the window here, and is constant in a MemoryStore with a cache"
@@ -74,12 +74,15 @@ class _Neighbours:
         self._aggregates = [it for it in aggregates_in(nodes) if it.inputs[0].source_id in sources]
         self._counted: dict[tuple[object, ...], int] = {}
 
-    def that_grow(self, own: Sequence[Node]) -> Iterator[str]:
-        """For each source, how much of it a request reads for other features."""
+    def that_grow(self, own: Sequence[Node], call: Call | None) -> Iterator[str]:
+        """For each source, how much of it a request reads for other features.
+
+        With a call, those count too for which its key has too many variants.
+        """
         own_ids, users = {node.id for node in own}, sharing_of(self._catalog).users
         growing: dict[str, list[Node]] = {}
         for aggregate in self._aggregates:
-            if aggregate.id not in own_ids and self._growth.obstacle(aggregate):
+            if aggregate.id not in own_ids and self._grows(aggregate, call):
                 growing.setdefault(source_of(aggregate).name, []).append(aggregate)
         for source, aggregates in sorted(growing.items()):
             aggregates.sort(key=lambda it: -self._reaches[it.id].far)
@@ -105,6 +108,14 @@ class _Neighbours:
             each = [count for it in found for count in (it if isinstance(it, list) else [it])]
             self._counted[key] = max(filter(None, each), default=0)
         return split, self._counted[key] if split else 0
+
+    def _grows(self, aggregate: Node, call: Call | None) -> bool:
+        if self._growth.obstacle(aggregate):
+            return True
+        if call is None:
+            return False
+        split, count = self.variants_of(aggregate, call)
+        return count > most_variants(split)
 
     def _split_key(self, aggregate: Node) -> tuple[object, ...]:
         selected = self._growth.selected[aggregate.inputs[0].id]

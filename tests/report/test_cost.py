@@ -146,6 +146,13 @@ def test_a_neighbour_that_grows_is_named():
     assert cost(engine) == (False, [reads])
 
 
+def test_a_neighbour_with_too_many_values_is_named():
+    engine = engine_of(memory(), f="ads.count()", seen="ads.where(item == request.item).count()")
+    reads = "a request still reads the key's whole history of ads for features that grow: seen"
+    assert cost(engine, REQUEST, **CALL) == (False, [reads])
+    assert cost(engine) == cost(engine, REQUEST | {"user": 2}, **CALL) == (False, [])
+
+
 def test_the_command_has_no_store_and_says_what_one_would_do(tmp_path):
     path = tmp_path / "f.f3"
     path.write_text(HEADER + "feature f = ads.count()\nfeature g = ads.median(value)")
