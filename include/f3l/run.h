@@ -30,7 +30,8 @@ typedef struct {
     Entry *changing; /* taken out of its record */
     Arena fresh;     /* of an entry or a page that is being made */
     Arena *spare;
-    const Extent *rows; /* of each lane of the present loop */
+    const Outlook *outlooks;             /* for each lane of the present loop */
+    uint32_t last_rows[FORESEEN_SPLITS]; /* where the last lane's variants were */
     int64_t half_life; /* the last that was asked for, and the request's weight under it */
     double weight;
 } Recall;

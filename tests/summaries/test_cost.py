@@ -158,3 +158,18 @@ def test_an_entry_outlives_the_plan_that_made_it():
     for _ in range(3):
         served.swap(texts)
         assert served.read() == 0
+
+
+def test_tiles_of_large_states_are_thinned_out_and_the_entry_stays():
+    served = Served(
+        ["log.window(20h).where(user % 100 == request.kind).approx_count_distinct(x)"], cache=4 << 20
+    )
+    assert served.read() == 0
+    assert counts(served.store)["evictions"] == 0
+
+
+def test_a_key_that_would_fill_the_cache_is_scanned_and_drives_no_other_out():
+    texts = ["log.window(20h).where(user % 100 == request.kind).approx_count_distinct(x)"]
+    served = Served(texts, cache=500_000)
+    assert served.read() == 0
+    assert counts(served.store).items() >= {"rebuilds": 1, "hits": 0, "evictions": 0}.items()

@@ -23,8 +23,8 @@ class Thresholds(NamedTuple):
     """From so many events in its windows a key is busy, and a span of time gets a tile."""
 
     of_request: int = 4096  # a request's key, whose one scan is quick
-    of_candidate: int = 96  # a candidate's, of which a request has hundreds
-    of_tile: int = 1024
+    of_candidate: int = 48  # a candidate's, of which a request has hundreds
+    of_tile: int = 2048
     variants: int = MOST_VARIANTS
 
 

@@ -44,6 +44,7 @@ typedef struct {
     Block *first;
     size_t size;     /* of all blocks */
     bool ran_out;    /* then it keeps nothing when it is reset */
+    bool is_thrifty; /* it grows by an eighth, and not by half */
     jmp_buf *escape; /* where `allocate` goes when memory runs out */
 } Arena;
 
@@ -93,7 +94,8 @@ OUT_OF_LINE bool enter_block(Arena *arena, size_t size) {
     while (*link && (*link)->size < size)
         link = &(*link)->next;
     if (!*link) {
-        size = larger(size, larger(round_up(arena->size / 2, CACHE_LINE), SMALLEST_BLOCK));
+        size = larger(
+            size, larger(round_up(arena->size / (arena->is_thrifty ? 8 : 2), CACHE_LINE), SMALLEST_BLOCK));
         Block *block = aligned_alloc(CACHE_LINE, size);
         arena->ran_out |= !block;
         if (!block)

@@ -84,11 +84,32 @@ static void run_begin_lanes(Run *run, const Op_begin_lanes *op) {
     enter_lane(run);
 }
 
+enum { HELD = CACHE_LINE / sizeof(Word) };
+
+/* Turns some lanes' rows of results into pieces of `count` vectors, from the lane `first`. */
+static inline void write_held(const Word *held, size_t lanes, const Vector *targets, size_t count,
+                              size_t first) {
+    const size_t stride = round_up(count, SIMD_WIDTH);
+    for (size_t at = 0; at < count; at += SIMD_WIDTH) {
+        for (size_t lane = 0; lane < lanes; lane += SIMD_WIDTH) {
+            Reals some[SIMD_WIDTH];
+            for (size_t each = 0; each < SIMD_WIDTH; each++)
+                some[each] = load(held + (lane + each) * stride + at);
+            transpose(some);
+            for (size_t each = 0; each < SIMD_WIDTH && at + each < count; each++) {
+                Word *to = targets[at + each].words + first + lane;
+                store(to, some[each]);
+                if (lane)
+                    __builtin_prefetch(to + HELD, 1, 2);
+            }
+        }
+    }
+}
+
 /* Copies the lane's results from their slots, and goes round again. They are held back until they fill
    a cache line of each vector. The first `nullable` are those that are not floats. Unless a result
    `may_point` at them, the texts and collections that the lane made are dropped. */
 static void run_next_lane(Run *run, const Op_next_lane *op) {
-    enum { HELD = CACHE_LINE / sizeof(Word) };
     const Slot *results = items_of(run, op->results);
     const Vector *targets = run->vectors + op->targets.first;
     const size_t count = op->targets.count, stride = round_up(count, SIMD_WIDTH), lane = run->loop.lane++;
@@ -104,13 +125,7 @@ static void run_next_lane(Run *run, const Op_next_lane *op) {
     for (size_t at = 0; at < op->nullable; at++)
         targets[at].nulls[lane] = run->slot_nulls[results[at]];
     size_t width = run->frames[((const Op_begin_lanes *)run->loop.begin)->frame].width;
-    for (size_t at = 0; (lane % HELD == HELD - 1 || lane + 1 == width) && at < count; at++) {
-        __builtin_prefetch(targets[at].words + lane + 2 * HELD - SIMD_WIDTH, 1, 2); /* the next line */
-        for (size_t first = 0; first <= lane % HELD; first += SIMD_WIDTH) {
-            const Word *from = held + first * stride + at;
-            Reals some = {from->real, from[stride].real, from[2 * stride].real, from[3 * stride].real};
-            store(targets[at].words + lane / HELD * HELD + first, some);
-        }
-    }
+    if (lane % HELD == HELD - 1 || lane + 1 == width)
+        write_held(held, lane % HELD + 1, targets, count, lane / HELD * HELD);
     enter_lane(run);
 }

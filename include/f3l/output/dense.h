@@ -128,8 +128,14 @@ static inline void write_strip(const Run *run, const Location *columns, float *t
             last[at] = (width - 1) & -SIMD_WIDTH;
             widest = larger(widest, width);
         }
-        for (size_t first = 0; first < widest; first += BLOCK)
+        const Word *next[BLOCK]; /* the vectors are too short for the processor to foresee */
+        for (size_t at = 0; at < BLOCK; at++)
+            next[at] = vector_at(run, columns[smaller(block + BLOCK + at, STRIP - 1)]).words;
+        for (size_t first = 0; first < widest; first += BLOCK) {
+            for (size_t at = 0; widest > STRIP && at < BLOCK; at++)
+                __builtin_prefetch((const void *)((uintptr_t)next[at] + first * sizeof(Word)));
             transpose_block(words, last, first, table + block);
+        }
     }
     size_t share_count = share_out(columns, shares);
     for (size_t row = 0, rows = run->frames[FRAME_ROWS].width; row < rows; row++, to += stride) {

@@ -1,124 +1,10 @@
-/* What a store keeps about its busy keys between requests. All of it is derived from events, and any of it
-   may be dropped.
+/* A store's cache: a table of its busy keys' records, within a bound on their bytes.
 
-   A key's *record* has *tiles* and *entries*. A tile holds the summaries of the key's events in one span of
-   time, for any plan: a summary is an aggregate apart from its window. An entry holds one scan's aggregates
-   as they stood at its last request.
-
-   The cache's lock guards the table of records, and each record's pins, clock bit, last read and appended
+   The cache's lock guards the table of records, and each record's pins, clock bit, outlook and appended
    times. A record's own lock guards the rest. Who holds both took the record's first. */
 #pragma once
 
-#include <pthread.h>
-
-#include "f3l/base/value.h"
-
-/* The request times for which something holds, both included. */
-typedef struct {
-    int64_t from, until;
-} Validity;
-
-#define ALWAYS ((Validity){INT64_MIN, INT64_MAX})
-
-static inline bool holds_at(Validity validity, int64_t now) {
-    return validity.from <= now && now <= validity.until;
-}
-
-static inline void narrow(Validity *validity, __int128 from, __int128 until) {
-    validity->from = from <= validity->from ? validity->from : from < INT64_MAX ? from : INT64_MAX;
-    validity->until = until < validity->until ? until : validity->until;
-}
-
-/* Cells of one size, each of which starts with its keys, in their ascending order. */
-typedef struct {
-    char *cells;
-    uint32_t length, capacity;
-} Table;
-
-/* Summaries that one scan added to a tile. It lies in its own arena. */
-typedef struct Page {
-    struct Page *next;
-    Arena arena;
-    Validity arrivals; /* while the same events have arrived */
-    uint64_t salt;     /* of the view that it was made from */
-    size_t count;
-    uint64_t *ids; /* ascending */
-    Table *tables;
-} Page;
-
-/* It spans 4 ** level nanoseconds from `base`. Appends don't touch it: its number of events tells whether
-   it still has them all. An erasure drops it. */
-typedef struct {
-    uint64_t base, level;
-    uint64_t version; /* the store's latest at which it was added to */
-    size_t events;
-    Page *pages;
-} Tile;
-
-/* Where one end of some windows lies among a key's events. */
-typedef struct {
-    Validity times;     /* at which it has the same events on either side */
-    uint32_t part, row; /* of the next event to cross it, when that was last seen: only a guess */
-} Edge;
-
-/* Memory that may have been freed since. It is only ever prefetched. */
-typedef struct {
-    const void *start;
-    size_t size;
-} Extent;
-
-enum { MOST_FORESEEN = 8192 };
-
-/* It lies in its own arena. entry.h describes the tables. */
-typedef struct Entry {
-    struct Entry *next;
-    uint64_t id, version;
-    Validity results; /* while no event crosses a window's edge or arrives, and no half-life ends */
-    bool is_used;
-    Table *rows;
-    size_t rows_size; /* of the bytes, from the entry's start, that have them */
-    bool *is_varied; /* for each split, whether it has too many variants to be kept */
-    uint64_t reach;  /* the greatest age in the windows of those that have */
-    int64_t now, built_at, oldest;
-    Validity arrivals, periods;
-    Edge *edges;
-    Table *windows;
-    size_t compact_size;
-    Arena arena;
-} Entry;
-
-typedef struct {
-    uint64_t version;
-    int64_t time;
-} Appended;
-
-/* One of a store's indexes, and values of its key columns, none of them null. */
-typedef struct {
-    uint64_t index;
-    size_t width;
-    const Kind *kinds;
-    const Word *words;
-} Key;
-
-typedef struct Record {
-    struct Record *next;
-    uint64_t hash;
-    size_t own_bytes;
-    Extent last_read;
-    Key key;
-    Entry *entries;
-    uint64_t changed_at, erased_at; /* versions of the store */
-    uint32_t pins;
-    bool is_used, is_forgotten;
-    size_t bytes; /* of its entries and tiles */
-    pthread_mutex_t lock;
-
-    Appended *appended; /* every event of the versions after `known_since`, in order */
-    size_t appended_count, appended_capacity;
-    uint64_t known_since, needed_since;
-    Tile *tiles; /* by base, then level */
-    size_t tile_count, tile_capacity;
-} Record;
+#include "f3l/summaries/record.h"
 
 typedef struct {
     size_t hits, updates, rebuilds, evictions;
@@ -134,38 +20,11 @@ typedef struct Cache {
     Counts counts;
 } Cache;
 
-/* An arena that holds itself. */
-static inline size_t free_own_arena(const Arena *own) {
-    Arena arena = *own;
-    size_t size = arena.size;
-    free_arena(&arena);
-    return size;
-}
-
-static inline void drop_entry(Record *record, Entry **link) {
-    Entry *entry = *link;
-    *link = entry->next;
-    record->bytes -= free_own_arena(&entry->arena);
-}
-
-static inline void drop_page(Record *record, Page **link) {
-    Page *page = *link;
-    *link = page->next;
-    record->bytes -= free_own_arena(&page->arena);
-}
-
-static inline size_t bytes_of_record(const Record *record) {
-    return record->own_bytes + record->appended_capacity * sizeof(Appended) + record->bytes;
-}
-
 static inline void free_record(Cache *cache, Record *record) {
     cache->bytes -= bytes_of_record(record);
     while (record->entries)
         drop_entry(record, &record->entries);
-    for (size_t at = 0; at < record->tile_count; at++) {
-        while (record->tiles[at].pages)
-            drop_page(record, &record->tiles[at].pages);
-    }
+    drop_tiles_below(record, SIZE_MAX);
     assert(record->bytes == record->tile_capacity * sizeof(Tile));
     pthread_mutex_destroy(&record->lock);
     free(record->tiles);
@@ -315,12 +174,25 @@ typedef struct {
     Record *record; /* NULL between visits */
     size_t bytes;   /* that the record had at the start */
     Counts counts;
-    Extent read;
+    Outlook outlook;
 } Visit;
 
 static inline void begin_visit(Visit *visit, Cache *cache, Record *pinned) {
     pthread_mutex_lock(&pinned->lock);
-    *visit = (Visit){cache, pinned, pinned->bytes};
+    visit->cache = cache;
+    visit->record = pinned;
+    visit->bytes = pinned->bytes;
+    visit->counts = (Counts){0};
+    visit->outlook.record = NULL;
+}
+
+/* How much the record may take, if the cache is to stay half empty. */
+static inline size_t room_to_spare(const Visit *visit) {
+    Cache *cache = visit->cache;
+    pthread_mutex_lock(&cache->lock);
+    size_t others = cache->bytes - visit->bytes;
+    pthread_mutex_unlock(&cache->lock);
+    return cache->most_bytes / 2 - smaller(others, cache->most_bytes / 2);
 }
 
 /* Unpins the record too. */
@@ -341,7 +213,7 @@ static inline void end_visit(Visit *visit) {
     cache->counts.events += visit->counts.events;
     cache->pins--;
     record->is_used = true;
-    record->last_read = visit->read;
+    record->outlook = visit->outlook;
     if (!--record->pins && record->is_forgotten)
         free_record(cache, record);
     if (RARELY(cache->bytes > cache->most_bytes))

@@ -141,7 +141,6 @@ static inline Tile *find_tile(const Record *record, uint64_t base, uint64_t leve
 /* Drops the tiles that have any of the key's erased events, the newest of which is `newest`. */
 static inline void drop_tiles(Record *record, const Change *change, const bool *is_erased, size_t newest,
                               size_t end) {
-    size_t kept = 0;
     for (size_t at = 0; at < record->tile_count; at++) {
         Tile *tile = record->tiles + at;
         size_t event = newest;
@@ -155,15 +154,28 @@ static inline void drop_tiles(Record *record, const Change *change, const bool *
             while (tile->pages && is_erased[change->segment->order[event]])
                 drop_page(record, &tile->pages);
         }
-        if (tile->pages)
-            record->tiles[kept++] = *tile;
     }
-    record->tile_count = kept;
+    drop_tiles_below(record, 0);
 }
 
 static inline void begin_erasure(Cache *cache, uint64_t version) {
     pthread_mutex_lock(&cache->lock);
     cache->latest = cache->last_erasure = version;
+    pthread_mutex_unlock(&cache->lock);
+}
+
+/* Of a visited record without entries: the appended times may be those of erased events, and so may the key.
+ */
+static inline void clear_record(Cache *cache, Record *record, uint64_t version) {
+    pthread_mutex_lock(&cache->lock);
+    record->appended_count = 0;
+    record->known_since = version;
+    if (!record->tile_count) {
+        Record **link = bucket_for(cache, record->hash);
+        while (*link != record)
+            link = &(*link)->next;
+        unlink_record(cache, link);
+    }
     pthread_mutex_unlock(&cache->lock);
 }
 
@@ -191,14 +203,8 @@ static inline void note_erased(Cache *cache, const Change *change, const bool *i
             else
                 drop_entry(record, entry);
         }
-        if (!record->entries && !record->tile_count) { /* the key itself may be what was erased */
-            pthread_mutex_lock(&cache->lock);
-            Record **link = bucket_for(cache, record->hash);
-            while (*link != record)
-                link = &(*link)->next;
-            unlink_record(cache, link);
-            pthread_mutex_unlock(&cache->lock);
-        }
+        if (!record->entries)
+            clear_record(cache, record, change->version);
         end_visit(&visit);
     }
 }

@@ -49,10 +49,8 @@ static inline size_t part_number(const Work *work, const Span *span) {
 /* Narrows an edge at the time by one span's events, of which so many are newer. */
 static inline void place_edge(const Work *work, Edge *edge, int64_t time, const Span *span, size_t newer) {
     const Word *times = span->part->times + span->first;
-    if (newer && times[newer - 1].integer <= edge->times.until) {
-        edge->part = part_number(work, span);
-        edge->row = span->first + newer - 1;
-    }
+    if (newer && times[newer - 1].integer <= edge->times.until)
+        edge->next = (Position){part_number(work, span), span->first + newer - 1};
     for (size_t at = newer - !!newer; at < smaller(newer + 1, span->count); at++)
         bound_edge(&edge->times, time, times[at].integer);
 }
@@ -169,8 +167,6 @@ static inline Entry *new_entry(const Work *work, Arena *arena, const Entry *like
         if (!work->is_varied[at])
             entry->rows[at] = blank_rows(outline->splits + at, arena, like->rows + at);
     }
-    entry->rows_size =
-        smaller(arena->top.at - (uintptr_t)entry, MOST_FORESEEN); /* in an arena of one block */
     entry->edges = NEW(arena, Edge, outline->edge_count);
     entry->windows =
         memset(NEW(arena, Table, outline->window_count), 0, outline->window_count * sizeof(Table));
@@ -223,6 +219,8 @@ static inline void finish_entry(const Update *update) {
     for (size_t edge = 0; edge < outline->edge_count; edge++) {
         Validity times = entry->edges[edge].times;
         __int128 age = outline->ages[edge];
+        if (times.until + age <= entry->results.until)
+            entry->next_crossing = entry->edges[edge].next;
         narrow(&entry->results, times.from == INT64_MIN ? INT64_MIN : times.from + age, times.until + age);
     }
     entry->reach = 0;

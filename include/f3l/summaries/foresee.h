@@ -1,20 +1,20 @@
 /* A request reads hundreds of entries, and few are in the processor's caches. One after another, each would
    wait for memory several times. So a loop over candidates' keys looks all of them up first, and then asks
-   for each entry's rows a few lanes ahead. None of this has any effect but on speed. */
+   for each one's memory a few lanes ahead. None of this has any effect but on speed. */
 #pragma once
 
 #include "f3l/summaries/outline.h"
 
-enum { LANES_AHEAD = 2 };
+enum { LANES_AHEAD = 2, MOST_FORESEEN = 4096 };
 
 /* The key in the bind's slots, or with a loop that of one of its lanes. False where it has a null. */
 static inline bool key_of_bind(const Run *run, const Op_bind *bind, const Op_begin_lanes *loop, size_t lane,
                                Word *words, Key *key) {
-    *key = (Key){run->views[bind->view].index, bind->keys.count, (const Kind *)items_of(run, bind->key_kinds),
-                 words};
+    const Kind *kinds = (const Kind *)items_of(run, bind->key_kinds);
+    *key = (Key){run->views[bind->view].index, bind->keys.count, kinds, words};
     for (size_t at = 0; at < key->width; at++) {
         Slot slot = items_of(run, bind->keys)[at];
-        Vector vector = slots_from(run, slot, key->kinds[at]);
+        Vector vector = slots_from(run, slot, kinds[at]);
         if (loop && slot - loop->loaded.first < loop->loaded.count) {
             const uint32_t *rows = run->frames[loop->frame].row_of_lane;
             vector = run->vectors[items_of(run, loop->sources)[slot - loop->loaded.first]];
@@ -27,11 +27,16 @@ static inline bool key_of_bind(const Run *run, const Op_bind *bind, const Op_beg
     return true;
 }
 
-/* For each lane, where its record is, and then where its rows are. */
-static inline const Extent *find_rows(Run *run, const Op_bind *bind, const Op_begin_lanes *loop,
-                                      size_t width) {
+static inline void note_outlook(const Outline *outline, const Entry *entry, Visit *visit) {
+    visit->outlook = (Outlook){visit->record, entry, entry->results, entry->edges, entry->next_crossing};
+    for (size_t split = 0; split < smaller(outline->split_count, FORESEEN_SPLITS); split++)
+        visit->outlook.rows[split] = entry->rows[split];
+}
+
+static inline const Outlook *find_outlooks(Run *run, const Op_bind *bind, const Op_begin_lanes *loop) {
     Cache *cache = run->views[bind->view].cache;
-    Extent *found = NEW_ZEROS(run->kept, Extent, 2 * (width + LANES_AHEAD));
+    const size_t width = run->frames[loop->frame].width;
+    Outlook *found = NEW_ZEROS(run->kept, Outlook, width + LANES_AHEAD);
     uint64_t *hashes = NEW(run->scratch, uint64_t, width);
     Word *words = NEW(run->scratch, Word, bind->keys.count);
     for (size_t lane = 0; lane < width; lane++) {
@@ -41,26 +46,58 @@ static inline const Extent *find_rows(Run *run, const Op_bind *bind, const Op_be
     pthread_mutex_lock(&cache->lock);
     for (size_t lane = 0; cache->buckets && lane < width; lane++)
         __builtin_prefetch(bucket_for(cache, hashes[lane]));
-    for (size_t lane = 0; cache->buckets && lane < width; lane++)
-        __builtin_prefetch(*bucket_for(cache, hashes[lane]));
+    for (size_t lane = 0; cache->buckets && lane < width; lane++) {
+        const Record *record = *bucket_for(cache, hashes[lane]);
+        prefetch(record, record ? offsetof(Record, key) : 0);
+    }
     for (size_t lane = 0; cache->buckets && lane < width; lane++) {
         const Record *record = *bucket_for(cache, hashes[lane]);
         while (record && record->hash != hashes[lane])
             record = record->next;
-        if (record) {
-            found[2 * lane] = (Extent){record, record->own_bytes};
-            found[2 * lane + 1] = record->last_read;
-        }
+        if (record)
+            found[lane] = record->outlook;
     }
     pthread_mutex_unlock(&cache->lock);
     return found;
 }
 
-static inline void foresee_lanes(Run *run, const Op_bind *bind) {
-    const Op_begin_lanes *loop = (const Op_begin_lanes *)run->loop.begin;
+static inline void foresee_event(const Run *run, const Op_bind *bind, Position position) {
+    const View *view = run->views + bind->view;
+    if (position.part >= view->count)
+        return;
+    const Part *part = view->parts + position.part;
+    size_t row = smaller(position.row, part->segment->count);
+    __builtin_prefetch(part->times + row);
+    for (size_t each = 0; each < bind->columns.count; each++) {
+        const Vector *column = part->columns + items_of(run, bind->columns)[each];
+        if (column->words)
+            __builtin_prefetch(column->words + row);
+        if (column->codes)
+            __builtin_prefetch(column->codes + row);
+    }
+}
+
+/* Most keys have the same variants, so a request's is likely where it was in the last lane. */
+static inline void foresee_lanes(Run *run, const Outline *outline, int64_t now) {
+    Recall *recall = &run->recall;
     if (!run->loop.lane)
-        run->recall.rows = find_rows(run, bind, loop, run->frames[loop->frame].width);
-    const Extent *ahead = run->recall.rows + 2 * (run->loop.lane + LANES_AHEAD);
-    prefetch(ahead[0].start, smaller(ahead[0].size, MOST_FORESEEN));
-    prefetch(ahead[1].start, ahead[1].size);
+        recall->outlooks = find_outlooks(run, outline->bind, (const Op_begin_lanes *)run->loop.begin);
+    const Outlook *ahead = recall->outlooks + run->loop.lane + LANES_AHEAD;
+    if (!ahead->record)
+        return;
+    prefetch(ahead->record, sizeof(Record) + 2 * sizeof(Word));
+    prefetch(ahead->entry, sizeof(Entry) + FORESEEN_SPLITS * sizeof(Table));
+    for (size_t split = 0; split < smaller(outline->split_count, FORESEEN_SPLITS); split++) {
+        const Table *rows = ahead->rows + split;
+        size_t size = outline->splits[split].form.size,
+               row = smaller(recall->last_rows[split], rows->length - 1);
+        if (!rows->length)
+            continue;
+        prefetch(rows->cells + row * size, smaller(size, MOST_FORESEEN));
+        prefetch(rows->cells + rows->length * size, outline->splits[split].form.width ? 2 * CACHE_LINE : 0);
+    }
+    if (!holds_at(ahead->results, now)) {
+        prefetch(ahead->edges, outline->edge_count * sizeof(Edge));
+        foresee_event(run, outline->bind, ahead->next_crossing);
+    }
 }

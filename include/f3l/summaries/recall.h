@@ -5,11 +5,12 @@
 #include "f3l/summaries/results.h"
 #include "f3l/summaries/slide.h"
 
-/* An arena grows by half, so this is after its second new block. */
-static inline bool has_grown(const Entry *entry) { return entry->arena.size > 2 * entry->compact_size; }
+static inline bool has_grown(const Entry *entry) {
+    return entry->arena.size > 3 * entry->compact_size / 2 + 2 * SMALLEST_BLOCK;
+}
 
 static inline Entry *keep_copy(const Work *work, const Entry *given) {
-    enum { ROOM_PER_CENT = 12 };
+    enum { ROOM_PER_CENT = 4 };
     Entry *entry = fill_tightly(work, fill_entry, given, ROOM_PER_CENT);
     hand_over(work, &entry->arena);
     entry->compact_size = entry->arena.size;
@@ -109,7 +110,7 @@ static inline const Entry *entry_for(Run *run, const Outline *outline, int64_t n
         entry = entry ? entry : build_entry(&work, outline->id ^ view->salt);
     }
     entry->is_used = true;
-    run->recall.visit.read = (Extent){entry, entry->rows_size};
+    note_outlook(outline, entry, &run->recall.visit);
     return entry;
 }
 
@@ -133,9 +134,24 @@ static inline bool visit_key(Run *run, const Outline *outline, int64_t now) {
     Record *record = pin_record(view->cache, key, false);
     if (!record && is_busy(run, outline, now))
         record = pin_record(view->cache, key, true);
-    if (record)
-        begin_visit(&run->recall.visit, view->cache, record);
-    return record;
+    if (!record)
+        return false;
+    begin_visit(&run->recall.visit, view->cache, record);
+    if (record->refused != (outline->id ^ view->salt))
+        return true;
+    end_visit(&run->recall.visit);
+    return false;
+}
+
+/* An entry that takes over half of the cache would drive out all others, or be built for every request. A
+   scan is quicker than that. */
+static inline void refuse_if_too_large(Visit *visit, const Entry *entry) {
+    Record *record = visit->record;
+    if (RARELY(entry->arena.size > visit->cache->most_bytes / 2) && entry == record->entries) {
+        record->refused = entry->id;
+        drop_entry(record, &record->entries);
+        drop_tiles_below(record, record->entries ? 0 : SIZE_MAX);
+    }
 }
 
 /* The ops up to `outline` scan the events. For a busy key they run only as far back as the aggregates reach
@@ -147,13 +163,14 @@ static void run_recall(Run *run, const Op_recall *op) {
     uint64_t scanned = 0;
     bool has_scanned = false;
     if (op->is_in_loop && run->views[outline->bind->view].cache)
-        foresee_lanes(run, outline->bind);
+        foresee_lanes(run, outline, now);
     while (run->views[outline->bind->view].cache && visit_key(run, outline, now)) {
         const Entry *entry = entry_for(run, outline, now);
         uint64_t reach = larger(entry->reach, run->slots[op->reach].bits);
         bool is_done = reach <= scanned && (has_scanned || !op->has_others);
         if (is_done)
             write_results(run, outline, entry, now);
+        refuse_if_too_large(&run->recall.visit, entry);
         end_visit(&run->recall.visit);
         if (is_done) {
             run->next = (const Header *)(run->code + outline->op->end);

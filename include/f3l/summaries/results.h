@@ -101,8 +101,12 @@ static inline void write_split(Run *run, const Outline *outline, const Split *sp
     for (size_t place = 0; op->frame != FRAME_SLOTS && place < split->count; place++)
         new_register(run, split->targets[place], op->frame, kind_at(outline, split, place));
     for (size_t lane = 0; lane < run->frames[op->frame].width; lane++) {
-        size_t first =
-            wanted_variant(run, split, lane, keys) ? cells_below(rows, form, width, keys) : rows->length;
+        size_t number = split - outline->splits, first = rows->length;
+        uint32_t *last = run->recall.last_rows + smaller(number, FORESEEN_SPLITS - 1);
+        if (wanted_variant(run, split, lane, keys)) {
+            bool is_as_last = !form->is_grouped && has_keys_at(rows, form, *last, width, keys);
+            *last = first = is_as_last ? *last : cells_below(rows, form, width, keys);
+        }
         size_t end = first;
         while (has_keys_at(rows, form, end, width, keys) && (form->is_grouped || end == first))
             end++;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "f3l/summaries/entry.h"
+#include "f3l/summaries/foresee.h"
 
 /* Some of a batch's events, for one window. */
 typedef struct {
@@ -145,23 +146,9 @@ static inline bool take_appended(Update *update) {
 
 /* Asks for the events beside the edges that have moved, where they were last seen. */
 static inline void foresee_crossings(const Work *work, const Entry *entry) {
-    const Op_bind *bind = work->outline->bind;
-    const View *view = work->run->views + bind->view;
-    prefetch(entry->edges, work->outline->edge_count * sizeof(Edge));
     for (size_t at = 0; at < work->outline->edge_count; at++) {
-        const Edge edge = entry->edges[at];
-        if (holds_at(edge.times, edge_time(work->outline, at, work->now)) || edge.part >= view->count)
-            continue;
-        const Part *part = view->parts + edge.part;
-        size_t row = smaller(edge.row, part->segment->count);
-        __builtin_prefetch(part->times + row);
-        for (size_t each = 0; each < bind->columns.count; each++) {
-            const Vector *column = part->columns + items_of(work->run, bind->columns)[each];
-            if (column->words)
-                __builtin_prefetch(column->words + row);
-            if (column->codes)
-                __builtin_prefetch(column->codes + row);
-        }
+        if (!holds_at(entry->edges[at].times, edge_time(work->outline, at, work->now)))
+            foresee_event(work->run, work->outline->bind, entry->edges[at].next);
     }
 }
 
@@ -180,7 +167,8 @@ static inline bool slide(Update *update) {
         Edge *edge = update->entry->edges + at;
         edge->times = ALWAYS;
         for (const Span *span = work->spans; span < work->spans + work->span_count; span++) {
-            size_t guess = part_number(work, span) == before.part ? before.row - span->first : SIZE_MAX;
+            size_t guess =
+                part_number(work, span) == before.next.part ? before.next.row - span->first : SIZE_MAX;
             size_t newer = events_since_near(*span, is, guess);
             size_t other = events_since_near(*span, was, newer);
             size_t first = larger(smaller(newer, other), events_since_near(*span, taken, newer));

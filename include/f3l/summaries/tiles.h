@@ -90,7 +90,7 @@ static inline void *fill_tightly(const Work *work, void *(*fill)(const Work *, A
     Arena *trial = work->run->scratch, *fresh = &work->run->recall.fresh;
     rewind_to(trial, (Mark){0});
     fill(work, trial, from);
-    *fresh = (Arena){.escape = trial->escape};
+    *fresh = (Arena){.escape = trial->escape, .is_thrifty = true};
     size_t used = bytes_used(trial);
     if (!enter_block(fresh, used + used * room / 100 + CACHE_LINE))
         _longjmp(*fresh->escape, 1);
@@ -220,6 +220,35 @@ static inline const Tile *complete_tile(const Work *work, Piece piece, const Tab
     return tile;
 }
 
+static inline size_t least_tile(const Work *work) {
+    return larger(work->outline->op->tile_events, work->record->least_tile);
+}
+
+/* Large states, such as a sketch for each of many variants, would make tiles outweigh their events, and drive
+   other keys out of the cache. Where room is short, such a key keeps only its larger tiles, and reads more
+   raw events. */
+static inline void thin_tiles(const Work *work) {
+    enum { BYTES_AN_EVENT = 32, BYTES_A_KEY = 1 << 20 };
+    Record *record = work->record;
+    size_t share = BYTES_A_KEY + BYTES_AN_EVENT * events_in(work->spans, work->span_count);
+    const Visit *visit = &work->run->recall.visit;
+    if (record->bytes > share)
+        share = larger(share, room_to_spare(visit));
+    share = smaller(share, visit->cache->most_bytes / 4);
+    for (const Entry *entry = record->entries; entry; entry = entry->next)
+        share += entry->arena.size;
+    while (record->tile_count && record->bytes > share)
+        drop_tiles_below(record, record->least_tile = 2 * least_tile(work));
+}
+
+static inline bool has_all(const Work *work, const Sheet *sheet, const Table **tables) {
+    for (size_t summary = 0; summary < work->outline->summary_count; summary++) {
+        if (!tables[summary] && is_wanted(work, sheet->is_wanted, summary))
+            return false;
+    }
+    return true;
+}
+
 /* False where there is no tile for the piece, and none may be kept. */
 static inline bool gather_tile(const Work *work, Sheet *sheet, Piece piece) {
     const Tile *tile = find_tile(work->record, piece.base, piece.level);
@@ -228,17 +257,15 @@ static inline bool gather_tile(const Work *work, Sheet *sheet, Piece piece) {
     const size_t count = work->outline->summary_count;
     const Table **tables = NEW(work->spare, const Table *, count);
     find_tables(work, tile, tables, &sheet->arrivals);
-    size_t found = 0;
-    while (found < count && (tables[found] || !is_wanted(work, sheet->is_wanted, found)))
-        found++;
-    if (found < count && work->is_behind)
-        return false;
-    if (found < count)
+    if (!work->is_behind && !has_all(work, sheet, tables))
         find_tables(work, complete_tile(work, piece, tables), tables, &sheet->arrivals);
+    if (!has_all(work, sheet, tables)) /* or its earlier pages were thinned out meanwhile */
+        return false;
     for (size_t summary = 0; summary < count; summary++) {
         if (is_wanted(work, sheet->is_wanted, summary))
             merge_summary(work, summary, work->spare, sheet->tables + summary, tables[summary]);
     }
+    thin_tiles(work);
     return true;
 }
 
@@ -247,7 +274,7 @@ static inline bool gather_tile(const Work *work, Sheet *sheet, Piece piece) {
 static void gather_span(const Work *work, Sheet *sheet, const Span *spans, size_t count, uint64_t from,
                         uint64_t until) {
     Piece piece = {spans, count, events_in(spans, count)};
-    const size_t least = work->outline->op->tile_events;
+    const size_t least = least_tile(work);
     if (piece.events < least || from > until) {
         if (count)
             memcpy(sheet->waiting + sheet->waiting_count, spans, count * sizeof *spans);
