@@ -36,6 +36,14 @@ def plain(value):
     return value.item() if isinstance(value, np.generic) else value
 
 
+def nearly(value):
+    if isinstance(value, dict):
+        return {key: nearly(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [nearly(item) for item in value]
+    return pytest.approx(value, rel=1e-12) if isinstance(value, float) else value
+
+
 def test_it_uses_every_op(configs):
     used = {node.op for node in in_dependency_order(config._output for config in configs)}
     assert OPS.keys() - used == set()
@@ -52,7 +60,7 @@ def test_every_feature_has_the_interpreters_value(configs, monkeypatch):
     expected = interpret(configs, Inputs(*map(plain, (now, request, candidates, tables)), functions))
     for name, value in expected.items():
         assert value not in (None, [], {}, [None] * 12), f"{name} shows nothing"
-        assert got[name] == value or got[name] == pytest.approx(value, rel=1e-12), name
+        assert got[name] == nearly(value), name
 
 
 def test_the_script():

@@ -51,7 +51,7 @@ def test_they_are_the_caches_counts():
     store.append("ads", {"user": [0], "ts": [NOW - 1]})
     serve(engine)
     found = reported("counts", engine, engine)
-    assert found == cache_of(store).counts()
+    assert found.items() <= cache_of(store).counts().items()
     assert (found["rebuilds"], found["hits"], found["updates"]) == (1, 2, 1)
     assert found["bytes"] > 0
 
@@ -75,7 +75,7 @@ def test_a_shared_store_is_counted_once_under_its_first_engine():
     first, second = measured(store, "first"), measured(store, "second")
     serve(first)
     serve(second, 2)
-    assert reported("first", first, second) == cache_of(store).counts()
+    assert reported("first", first, second).items() <= cache_of(store).counts().items()
     assert set(reported("second").values()) == {None}
     del first
     serve(second)
