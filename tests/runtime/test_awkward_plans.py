@@ -98,7 +98,7 @@ def test_a_spine_of_dicts_by_int_is_written_as_the_fields_type():
 
 @pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
-@pytest.mark.parametrize("aggregate", ["log.median(n)", "log.where(n != candidate.n).median(n)"])
+@pytest.mark.parametrize("aggregate", ["log.mode(n)", "log.where(n != candidate.n).median(n)"])
 def test_ctrl_c_stops_a_walk_that_is_under_way(aggregate, monkeypatch):
     """Left alone, one chunk would take many seconds."""
     events, rows, endings, walk = 1_000_000, 1000, [], backfill.walk
