@@ -17,8 +17,6 @@ from functools import cache
 from time import perf_counter
 from typing import Any, TypeVar
 
-import numpy as np
-
 from f3l._engine import core
 from f3l.base.errors import Error, InputError
 from f3l.base.forks import after_fork, no_fork
@@ -114,7 +112,7 @@ class Monitor:
     ) -> None:
         if not isinstance(name, str) or not name or not name.isprintable():
             raise InputError(f'metrics takes a name for the engine, such as "ranker", not {show(name)}')
-        with _creating:
+        with no_fork(), _creating:
             self._families = _families()
             self._meter = None if kept is None else _meters.setdefault(id(kept), _Meter(kept, name))
         self._name = name
@@ -130,7 +128,7 @@ class Monitor:
         try:
             result: RequestResult = answer(catalog, *call)
         except Exception:
-            self._families.errors.labels(self._name).inc()
+            self._errors.append(1)
             raise
         run, causes = run_of(result)
         if causes:
@@ -144,7 +142,7 @@ class Monitor:
         try:
             result = await answer_async(catalog, *call)
         except Exception:
-            self._families.errors.labels(self._name).inc()
+            self._errors.append(1)
             raise
         run, causes = run_of(result)
         if causes:
@@ -155,8 +153,10 @@ class Monitor:
     def flush(self) -> None:
         families, name = self._families, self._name
         with self._flushing:
-            _observe(families.seconds.labels(name), _drain(self._seconds))
-            families.errors.labels(name)
+            observe = families.seconds.labels(name).observe
+            for seconds in _drain(self._seconds):
+                observe(seconds)
+            families.errors.labels(name).inc(sum(_drain(self._errors)))
             fallbacks = families.fallbacks.labels(name)
             for (taken, culprits), requests in Counter(_drain(self._failures)).items():
                 fallbacks.inc(taken * requests)
@@ -180,6 +180,7 @@ class Monitor:
     def _start(self) -> None:
         """Again in a forked child, which has no such thread and must not count its parent's requests."""
         self._seconds: deque[float] = deque()
+        self._errors: deque[int] = deque()
         self._failures: deque[tuple[int, _Tally]] = deque()
         self._flushing = threading.Lock()
         threading.Thread(target=self._keep_flushing, name="f3l-metrics", daemon=True).start()
@@ -220,11 +221,3 @@ def _cached_bytes(name: str) -> int:
 
 def _drain(notes: deque[T]) -> list[T]:
     return [notes.popleft() for _ in range(len(notes))]
-
-
-def _observe(histogram: Any, seconds: list[float]) -> None:
-    """`histogram.observe` for many values at once, for which the client has no public call."""
-    counts = np.bincount(np.searchsorted(_BOUNDS, seconds), minlength=len(_BOUNDS) + 1)
-    for bucket, count in zip(histogram._buckets, counts.tolist(), strict=True):  # noqa: SLF001
-        bucket.inc(count)
-    histogram._sum.inc(sum(seconds))  # noqa: SLF001

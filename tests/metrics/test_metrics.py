@@ -67,16 +67,6 @@ def test_requests_are_counted_and_timed(name, monkeypatch):
     assert not not_ready(found)
 
 
-def test_adding_many_at_once_is_what_the_client_does_with_each():
-    values = [0.0, *metrics._BOUNDS, 0.3, 0.3, 99.0]
-    ours, theirs = (client.Histogram("h", "", buckets=metrics._BOUNDS, registry=None) for _ in range(2))
-    metrics._observe(ours, values)
-    for value in values:
-        theirs.observe(value)
-    totals = [[sample.value for sample in it.collect()[0].samples[:-1]] for it in (ours, theirs)]
-    assert totals[0] == pytest.approx(totals[1])
-
-
 def test_features_are_counted_by_the_input_that_failed_and_no_value_is_a_label(name):
     store = f3l.MemoryStore(GOOD, retention={"ads": "7d"})
     engine = f3l.Engine([], store=store, functions={"f@3": abs}, metrics=name)
