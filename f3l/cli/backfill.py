@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from f3l.base.errors import NotReady
-from f3l.base.words import counted
+from f3l.base.words import counted, show
 from f3l.cli import engines, options, terminal
 from f3l.cli.progress import shown_progress
 from f3l.cli.status import FAILED, WrongCall, interrupted_by_sigterm
@@ -41,6 +41,10 @@ def backfill(
     lenient: Annotated[
         bool, typer.Option("--no-strict", help="Write nulls for a feature whose input is absent or bad.")
     ] = False,
+    time_unit: Annotated[
+        str,
+        typer.Option("--time-unit", metavar="ns|us|ms", help="Cut all times to this unit. Spark needs us."),
+    ] = "ns",
     as_json: options.Json = False,
     dates: options.Dates = None,
     decimal: options.Decimal = None,
@@ -60,14 +64,16 @@ def backfill(
     from f3l.runtime.backfill.to_parquet import write_backfill
     from f3l.runtime.engine import catalog_of
 
+    if time_unit not in ("ns", "us", "ms"):
+        raise WrongCall(f"--time-unit takes ns, us or ms, not {show(time_unit)}")
     files = options.Files(dates, decimal, separator, encoding)
     rows = files.open(spine, "--spine")
     _check_output(output, {"--spine": rows} | {f"--events {n}": f for n, f in files.events(events).items()})
     catalog = catalog_of(engines.load(path, features, functions, registry, model, _folder(store)))
     tables = files.events(events, catalog.sources)
     try:
-        with interrupted_by_sigterm(), shown_progress() as show:
-            written = write_backfill(catalog, rows, at, tables, output, not lenient, on_progress=show)
+        with interrupted_by_sigterm(), shown_progress() as progress:
+            written = write_backfill(catalog, rows, at, tables, output, not lenient, progress, time_unit)
     except NotReady as error:
         terminal.report_not_ready(error.errors)
         terminal.note("Nothing was written. --no-strict goes on without what failed.")

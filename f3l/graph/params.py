@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,10 +12,6 @@ from f3l.base.limits import INT_MAX, INT_MIN, MAX_K
 from f3l.graph import types
 
 REQUIRED: Any = object()
-
-# Every name in the tz database has this shape. A host's own files, such as "localtime" and
-# "right/UTC", do not, and with them a feature would differ between hosts.
-_ZONE_NAME = re.compile(r"[A-Z][A-Za-z0-9_+-]{0,30}(?:/[A-Z][A-Za-z0-9_+-]{0,30}){0,2}")
 
 
 @dataclass(frozen=True)
@@ -87,14 +82,9 @@ def _is_declarable(value: Any) -> bool:
 
 
 def _is_zone(value: Any) -> bool:
-    import zoneinfo
+    from f3l.base.zones import is_zone
 
-    if type(value) is not str or not _ZONE_NAME.fullmatch(value):
-        return False
-    try:
-        return value == "UTC" or bool(zoneinfo.ZoneInfo(value))
-    except (KeyError, ValueError, OSError):
-        return False
+    return type(value) is str and is_zone(value)
 
 
 def _is_borders(value: Any) -> bool:

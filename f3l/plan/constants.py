@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from datetime import datetime, timedelta
 from functools import cache
-from zoneinfo import ZoneInfo
+
+from f3l.base.zones import load_zone
 
 _FIRST_CHANGE = -4_102_444_800  # 1840: no zone left its local mean time before
 _LAST_SECOND = 2**63 // 10**9
@@ -17,7 +18,7 @@ def zone_offsets(name: str) -> tuple[tuple[int, ...], tuple[int, ...]]:
     """The epoch seconds at which the offset changes; and the offset before any, and after each."""
     if name == "UTC":
         return (), (0,)
-    zone = ZoneInfo(name)
+    zone = load_zone(name)
 
     def offset_at(second: int) -> timedelta:
         return datetime.fromtimestamp(second, zone).utcoffset() or timedelta()

@@ -32,6 +32,11 @@ def backfill(
     """
     if importlib.util.find_spec("pyspark") is None:
         raise Error('f3l.spark needs PySpark 4: install f3l with its "spark" extra')
+    import pyspark
+
+    from f3l.spark.version import refuse_old
+
+    refuse_old("PySpark", pyspark.__version__)
     from f3l.spark.job import Job
 
     return Job(engine, spine, at, {} if events is None else events, tiebreak or {}, strict).run()

@@ -17,10 +17,12 @@ from f3l.graph.analysis import Input, inputs_of
 from f3l.graph.node import Node, in_dependency_order
 from f3l.runtime.backfill.run import Backfill
 from f3l.runtime.backfill.spine import columns_of, time_type
+from f3l.runtime.backfill.versions import versions_read
 from f3l.runtime.engine import Engine, catalog_of, with_store
 from f3l.spark.cut import Cogroup, cut
 from f3l.spark.frames import CAUSES, Frame, gather, hashable, types_of
 from f3l.spark.tasks import ROW, TIEBREAK, Aggregate, Aliases, Finish, Subgraph, Want
+from f3l.spark.version import refuse_old
 from f3l.tables.mismatch import refusing
 
 _BUCKET = "bucket"
@@ -48,6 +50,7 @@ class Job:
                 )
         self._bound = self._catalog.backfilling
         self._spine = Frame(spine, "the spine")
+        refuse_old("the session's Spark", spine.sparkSession.version)  # under Spark Connect, the server's
         self._events = {name: Frame(frame, f"source {name}") for name, frame in events.items()}
         self._ties = {source: self._tie_column(source, name) for source, name in tiebreak.items()}
         self._at, self._strict = at, strict
@@ -59,6 +62,8 @@ class Job:
         self._buckets = _BUCKETS_A_PARTITION * count
         large_text = settings.get("spark.sql.execution.arrow.useLargeVarTypes", None)
         self._large_text = str(large_text).lower() == "true"
+        if str(settings.get("spark.sql.caseSensitive")).lower() != "true":
+            _refuse_case_twins(spine.columns, self._catalog.features)
 
     def run(self) -> DataFrame:
         self._errors()  # what the names alone show is raised before any job starts
@@ -181,10 +186,12 @@ class Job:
     def _named(self, names: Mapping[str, str]) -> list[Column]:
         """The columns under the caller's names, and each feature with its ID and why it is not ready."""
         notes = {name: {"f3l.id": config.id} for name, config in self._catalog.configs.items()}
+        for name, versions in zip(self._catalog.features, versions_read(self._catalog.outputs), strict=True):
+            notes.setdefault(name, {}).update(versions)
         if errors := self._errors():
             warnings.warn(str(NotReady(errors)), stacklevel=4)
         for name, cause in errors.items():
-            notes.setdefault(name, {})["f3l.error"] = cause
+            notes[name]["f3l.error"] = cause
         return [sql.col(own).alias(name, metadata=notes.get(name)) for name, own in names.items()]
 
     def _tie_column(self, source: str, name: str) -> str:
@@ -199,6 +206,18 @@ class Job:
                 f"tiebreak: column {show(name)} of {frame.label} must hold numbers, text or times"
             )
         return frame.names[name]
+
+
+def _refuse_case_twins(columns: Sequence[str], features: Sequence[str]) -> None:
+    """Spark would make such a DataFrame, and then refuse to write it or to select either column."""
+    named = dict.fromkeys(columns, "the spine's column") | dict.fromkeys(features, "the feature")
+    first: dict[str, str] = {}
+    for name, what in named.items():
+        if (twin := first.setdefault(name.lower(), name)) != name:
+            raise InputError(
+                f"{named[twin]} {show(twin)} and {what} {show(name)} are one name to Spark, which ignores "
+                "case: rename one, or set spark.sql.caseSensitive"
+            )
 
 
 def _inputs(outputs: Sequence[Node], kind: str) -> list[Input]:

@@ -15,6 +15,7 @@ from f3l.base.words import show
 from f3l.graph.config import Annotations, FeatureConfig, make_config
 from f3l.graph.node import Node, in_dependency_order
 from f3l.runtime.backfill.run import Backfill
+from f3l.runtime.backfill.versions import VERSIONS, versions_read
 from f3l.runtime.catalog import Catalog
 from f3l.runtime.engine import Engine, catalog_of
 from f3l.runtime.externs import Functions
@@ -92,6 +93,7 @@ class Subgraph:
             make_config(str(number), in_dependency_order([node]), Annotations()).to_json()
             for number, node in enumerate(outputs)
         ]
+        self._versions = {key: it for read in versions_read(outputs) for key, it in read.items()}
         self._at = at
         self._functions = functions
         self.failed = dict(failed)
@@ -123,6 +125,12 @@ class Subgraph:
 
     def _catalog(self) -> Catalog:
         if self._token not in _catalogs:
+            for key, version in self._versions.items():
+                if VERSIONS[key] != version:
+                    raise Error(
+                        f"the driver has {key.removeprefix('f3l.')} {version} and an executor has "
+                        f"{VERSIONS[key]}, so values could differ between rows: install the same on all"
+                    )
             if len(_catalogs) >= _MOST_CATALOGS:
                 del _catalogs[next(iter(_catalogs))]
             configs = [FeatureConfig.from_json(text) for text in self._configs]

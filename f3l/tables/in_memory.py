@@ -15,6 +15,7 @@ from f3l.base.words import first_line, show
 from f3l.tables.convert import scalars
 from f3l.tables.convert.arrays import from_arrow
 from f3l.tables.convert.objects import from_objects, plain
+from f3l.tables.convert.offsets import in_one_chunk
 from f3l.tables.mismatch import Unfit
 from f3l.tables.packed import FLAT_TYPES, Packed, pack
 from f3l.tables.table import Column, Rows, Table, pick
@@ -32,9 +33,7 @@ class ArrowColumn(Column):
 
     def raw(self) -> pa.Array:
         array = self._array
-        if isinstance(array, pa.ChunkedArray):
-            return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
-        return array
+        return in_one_chunk(array) if isinstance(array, pa.ChunkedArray) else array
 
     def select(self, rows: Rows) -> Column:
         return ArrowColumn(pick(self._array, rows))
@@ -201,7 +200,7 @@ def _column(values: Any, keep: bool) -> tuple[Column, int] | None:
         return _column(np.asarray(values), keep) if hasattr(values, "__array__") else None
     try:
         return _column(convert(values), keep)
-    except (pa.ArrowException, ValueError, TypeError, OverflowError):
+    except (pa.ArrowException, OSError, ValueError, TypeError, OverflowError):
         if not hasattr(values, "__len__"):
             return None
         if hasattr(values, "to_list"):

@@ -10,6 +10,10 @@ import pyarrow as pa
 
 from f3l._engine import core
 from f3l.tables.intake import Table, as_table
+from f3l.tables.packed import FLAT_TYPES
+
+# Before 25, pyarrow crashes as it exports a view that was cast from short texts (Arrow's GH-49740).
+_EXPORTS_VIEWS = int(pa.__version__.partition(".")[0]) >= 25
 
 
 class Columns(Protocol):
@@ -84,7 +88,15 @@ def _streams_again(given: object) -> bool:
     return type(given) in (pa.Table, pa.RecordBatch)
 
 
+def _has_views(given: object) -> bool:
+    return isinstance(given, pa.Table | pa.RecordBatch) and any(
+        type_.id not in FLAT_TYPES and "_view" in str(type_) for type_ in given.schema.types
+    )
+
+
 def _open(given: object) -> core.Batch | None:
+    if not _EXPORTS_VIEWS and _has_views(given):
+        return None
     try:
         return core.open_batch(given)
     except Exception:  # the exporter's own, of any class: the general way goes column by column

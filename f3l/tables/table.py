@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from f3l.base.durations import DAY
 from f3l.base.words import first_line, fold, show, suggest
 from f3l.tables.convert.canonical import INT, TIME, arrow_type
+from f3l.tables.convert.offsets import in_one_chunk
 from f3l.tables.mismatch import Mismatch, Unfit
 
 Rows = range | npt.NDArray[np.int64]
@@ -171,11 +172,12 @@ def pick(array: Any, rows: Rows) -> Any:
     """Some rows of an Arrow array."""
     if isinstance(rows, range):
         return array.slice(rows.start, len(rows))
+    if isinstance(array, pa.ChunkedArray):
+        array = in_one_chunk(array)  # as `take` would, but for text over 2 GiB
     try:
         return array.take(rows)
     except pa.ArrowNotImplementedError:  # string views, at any depth
-        whole = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-        return pa.concat_arrays([whole.slice(0, 0), *(whole.slice(row, 1) for row in rows)])
+        return pa.concat_arrays([array.slice(0, 0), *(array.slice(row, 1) for row in rows)])
 
 
 def warn_of_1970(array: pa.Array, declared: str, place: str) -> None:

@@ -101,6 +101,33 @@ def test_long_lists_make_pieces_shorter(backfill, write, monkeypatch):
     assert max(group["num_rows"] for group in groups) == 8
 
 
+@pytest.mark.parametrize(("unit", "ticks"), [("ns", 1_002_999), ("us", 1_002), ("ms", 1)])
+def test_every_time_is_cut_to_the_unit(backfill, write, unit, ticks):
+    write("ads.f3", "feature t = now\nfeature listed = [now]")
+    times = pa.array([1_002_999], pa.timestamp("ns", "UTC"))
+    pq.write_table(pa.table({"ts": times, "in": pa.StructArray.from_arrays([times], ["t"])}), "one.parquet")
+    assert backfill("--time-unit", unit, spine="one.parquet").status == 0
+    table = pq.read_table("out.parquet").flatten()
+    for column in (table["ts"], table["in.t"], table["t"], table["listed"].chunk(0).flatten()):
+        assert (column.type, column[0].value) == (pa.timestamp(unit, "UTC"), ticks)
+
+
+def test_an_unknown_time_unit_is_a_wrong_call(backfill):
+    ran = backfill("--time-unit", "s")
+    assert ran.status == 2 and '--time-unit takes ns, us or ms, not "s"' in ran.err
+
+
+def test_all_but_floats_get_a_dictionary_and_only_the_spine_statistics(backfill):
+    pq.write_table(long_spine(tags=[["a"]] * 200, ctx=[{"a.b": [1]}] * 200), "long.parquet")
+    assert backfill(spine="long.parquet").status == 0
+    [group] = pq.read_metadata("out.parquet").to_dict()["row_groups"]
+    columns = {column["path_in_schema"]: column for column in group["columns"]}
+    plain = [name for name, column in columns.items() if not column["has_dictionary_page"]]
+    searched = [name.partition(".")[0] for name, column in columns.items() if column["is_stats_set"]]
+    assert (len(columns), sorted(plain)) == (11, ["boosted", "safe", "spent"])
+    assert searched == ["user", "ts", "boost", "tags", "ctx"]
+
+
 def test_a_spine_without_rows_gives_a_file_without_rows(backfill, write):
     assert backfill(spine=write("none.csv", "user,ts,boost\n")).status == 0
     table = pq.read_table("out.parquet")

@@ -40,6 +40,12 @@ def test_a_wrong_call_is_status_2_and_text_stays_text(run, arguments, told):
     assert told in ran.err
 
 
+def test_a_required_option_that_is_left_out_is_named(run):
+    """Some pairs of an older Typer and a newer Click pass None for it."""
+    ran = run("backfill", ".")
+    assert ran.status == 2 and "Missing option '--spine'." in ran.err
+
+
 @pytest.mark.parametrize(
     ("error", "status", "told"),
     [

@@ -29,7 +29,7 @@ COLUMNS = {
 
 
 def from_duckdb():
-    return duckdb.connect().from_arrow(pa.table(COLUMNS))
+    return duckdb.from_arrow(pa.table(COLUMNS))
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ import math
 import operator
 import re
 import struct
+from functools import cache
+from importlib import resources
 from zoneinfo import ZoneInfo
 
 import xxhash
@@ -122,8 +124,14 @@ def hash_(*operands, buckets, seed):
     return seed % (buckets or 2**63)
 
 
+@cache
+def _zone(name):
+    with resources.files("tzdata.zoneinfo").joinpath(name).open("rb") as file:
+        return ZoneInfo.from_file(file)
+
+
 def local(time, tz):
-    return time.datetime().astimezone(ZoneInfo(tz))
+    return time.datetime().astimezone(_zone(tz))
 
 
 _STRICT = {

@@ -49,7 +49,7 @@ FORMS = {
     "chunks": lambda table: pa.concat_tables([pa.table(table)[:1], pa.table(table)[:0], pa.table(table)[1:]]),
     "polars": pl.DataFrame,
     "pandas": pd.DataFrame,
-    "duckdb": lambda table: duckdb.connect().from_arrow(pa.table(table)),
+    "duckdb": lambda table: duckdb.from_arrow(pa.table(table)),
     "narrow": retyped(user=pa.int8(), ad=pa.uint16(), value=pa.float32(), bid=pa.float32()),
     "unsigned": retyped(user=pa.uint64(), ad=pa.uint64()),
     "ints and floats swapped": retyped(user=pa.float64(), ad=pa.float64(), value=pa.int32()),

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import f3l
+from tests.cli.conftest import run, write  # noqa: F401
 from tests.properties.conftest import rng, trial  # noqa: F401
 
 

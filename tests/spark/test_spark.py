@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import tzdata
 
 import f3l
 import f3l.spark
@@ -204,6 +205,49 @@ def test_a_wrong_call(session, change, error, told):
     call = {"at": "ts", "events": {"log": frame}} | change
     with pytest.raises(error, match=told):
         f3l.spark.backfill(engine_of("feature count = log.count()"), frame, **call)
+
+
+@pytest.mark.parametrize(
+    ("columns", "text", "told"),
+    [
+        ("1 as CTR", "feature ctr = 1", 'column "CTR" and the feature "ctr" are one name'),
+        ("1 as n", "feature `É` = 1\nfeature `é` = 2", 'feature "É" and the feature "é"'),
+        ("1 as n, 2 as N", "feature ctr = 1", 'column "n" and the spine\'s column "N"'),
+    ],
+)
+def test_names_that_differ_only_in_case(session, columns, text, told):
+    frame = session.sql(f"select {columns}, timestamp'2026-01-01' as ts")
+    with pytest.raises(f3l.InputError, match=told):
+        f3l.spark.backfill(engine_of(text), frame, at="ts")
+
+
+def test_a_session_that_heeds_case_writes_them_and_the_zones_version(session, tmp_path, request):
+    session.conf.set("spark.sql.caseSensitive", "true")
+    request.addfinalizer(lambda: session.conf.unset("spark.sql.caseSensitive"))
+    frame = session.sql("select 1 as HOUR, timestamp'2026-01-01T00:00Z' as ts")
+    rows = f3l.spark.backfill(engine_of('feature hour = hour(now, tz="Asia/Tokyo")'), frame, at="ts")
+    rows.write.parquet(str(tmp_path / "out"))
+    written = session.read.parquet(str(tmp_path / "out"))
+    assert [tuple(row) for row in written.select("HOUR", "hour").collect()] == [(1, 9)]
+    assert written.schema["hour"].metadata["f3l.tzdata"] == tzdata.__version__
+
+
+def test_an_older_server_is_refused(session, monkeypatch):
+    monkeypatch.setattr(type(session), "version", "3.5.1")
+    with pytest.raises(f3l.Error, match=r"needs Spark 4 or later, and the session's Spark is 3\.5\.1"):
+        f3l.spark.backfill(engine_of("feature one = 1"), session.range(1), at="ts")
+
+
+def test_spark_reads_what_the_command_writes_in_microseconds(session, run, write):
+    write("t.f3", "feature t = now\nfeature ts = [now]")
+    write("spine.csv", "at\n2026-01-01T00:00:00.000001999Z\n")
+    ran = run(
+        "backfill", "t.f3", "--spine", "spine.csv", "--at", "at", "-o", "t.parquet", "--time-unit", "us"
+    )
+    assert ran.status == 0
+    rows = session.read.parquet(str(Path("t.parquet").absolute()))
+    [row] = rows.selectExpr("unix_micros(t)", "unix_micros(ts[0])").collect()
+    assert tuple(row) == (1_767_225_600_000_001,) * 2
 
 
 def test_the_manuals_example(session, tmp_path, monkeypatch):

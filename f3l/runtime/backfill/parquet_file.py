@@ -6,7 +6,7 @@ import contextlib
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import pyarrow as pa
@@ -20,11 +20,13 @@ class WholeParquet:
     """Writes a hidden file beside `path`, which `finish` renames. Leaving the block before that removes it.
 
     Each table is encoded by another thread, while the caller makes the next.
+    Times are written in `time_unit`, or with "ns" each in its own.
     """
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, time_unit: str) -> None:
         self.schema: pa.Schema | None = None
         self._shown = path
+        self._time_unit = time_unit
         self._path = os.path.realpath(path)  # a link stays, and its target changes
         self._hidden = os.path.join(os.path.dirname(self._path), f".f3l-{secrets.token_hex(8)}.tmp")
         self._thread = ThreadPoolExecutor(1, "f3l-parquet")
@@ -46,16 +48,21 @@ class WholeParquet:
     def start(self, schema: pa.Schema) -> None:
         self.schema = schema
         # Floats seldom repeat, and nobody skips row groups by a feature's range.
-        repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
-        searched = [field.name for field in schema if not field.metadata]
+        repeating = [field for field in schema if not pa.types.is_floating(field.type)]
+        searched = [field for field in schema if not field.metadata]
         with self._errors():
-            open(self._hidden, "xb").close()
+            self._created = self._opened.enter_context(open(self._hidden, "xb"))  # noqa: SIM115
             with contextlib.suppress(FileNotFoundError, PermissionError):
                 shutil.copymode(self._path, self._hidden)  # what was private stays so
-            self._file = self._opened.enter_context(pa.OSFile(self._hidden, "wb"))
-            self._writer = self._opened.enter_context(
-                pq.ParquetWriter(self._file, schema, use_dictionary=repeating, write_statistics=searched)
+            writer = pq.ParquetWriter(
+                self._opened.enter_context(pa.OSFile(self._hidden, "wb")),
+                schema,
+                use_dictionary=_leaves(repeating),
+                write_statistics=_leaves(searched),
+                coerce_timestamps=None if self._time_unit == "ns" else self._time_unit,
+                allow_truncated_timestamps=True,
             )
+            self._writer = self._opened.enter_context(writer)
 
     def write(self, table: pa.Table) -> None:
         self._wait()
@@ -65,7 +72,7 @@ class WholeParquet:
         self._wait()
         with self._errors():
             self._writer.close()
-            os.fsync(self._file.fileno())
+            os.fsync(self._created)  # Arrow's own file has no working `fileno` in older versions
             self._opened.close()
             os.replace(self._hidden, self._path)
         with contextlib.suppress(OSError):  # not every system can sync a folder
@@ -87,3 +94,12 @@ class WholeParquet:
             raise OSError(error.errno, reason, self._shown) from None
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid) as error:
             raise InputError(f"Parquet can't hold a column of the spine: {first_line(error)}") from None
+
+
+def _leaves(fields: Sequence[pa.Field]) -> list[str]:
+    """The writer's options go by Parquet's columns, such as `recent.list.element`, and ignore other names."""
+    nested = pa.schema(field for field in fields if pa.types.is_nested(field.type))
+    sink = pa.BufferOutputStream()
+    pq.write_metadata(nested, sink)
+    columns = pq.read_metadata(pa.BufferReader(sink.getvalue())).schema
+    return [field.name for field in fields] + [columns.column(at).path for at in range(len(columns))]

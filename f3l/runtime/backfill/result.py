@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from f3l.base.errors import InputError
 from f3l.graph import types
 from f3l.runtime.backfill.spine import fields_served
+from f3l.runtime.backfill.versions import VERSIONS
 from f3l.runtime.catalog import Catalog
 from f3l.runtime.result import Floats, Result, float_type, within_memory
 from f3l.tables.convert.exported import to_array
@@ -64,7 +65,7 @@ class RowsResult(Result):
         features = {name: self._array(at, by_feature) for at, name in enumerate(self._catalog.features)}
         names = list(self._spine.names)
         spine = [features.pop(name) if name in features else self._spine_column(name) for name in names]
-        return pa.Table.from_arrays([*spine, *features.values()], [*names, *features])
+        return pa.Table.from_arrays([*spine, *features.values()], [*names, *features], metadata=VERSIONS)
 
     def _spine_column(self, name: str) -> pa.Array:
         """As it was given. Where Arrow can't guess its type, as of dicts by int, a field's type serves."""

@@ -20,6 +20,7 @@ from f3l.runtime.backfill.spine import MOST_PASSES, Spine, refuse_clashes
 from f3l.runtime.catalog import Catalog, Causes
 from f3l.runtime.request import walk
 from f3l.tables.convert.exported import to_array
+from f3l.tables.convert.offsets import concatenate
 from f3l.tables.intake import as_table
 
 _CHUNK_BYTES = 16 << 20  # of a chunk's vectors
@@ -96,7 +97,7 @@ class Backfill:
         places[spine.order] = np.arange(len(places))
         columns = zip(*(part.exact for part in parts), strict=True)
         exact = {
-            at: pa.concat_arrays(arrays).take(places) for at, arrays in zip(self._exact, columns, strict=True)
+            at: concatenate(arrays).take(places) for at, arrays in zip(self._exact, columns, strict=True)
         }
         return RowsResult(self._catalog, table, matrix, exact, errors)
 

@@ -13,7 +13,9 @@ from f3l.base.words import show
 from f3l.graph import types
 from f3l.runtime.backfill.parquet_file import WholeParquet
 from f3l.runtime.backfill.run import Backfill
+from f3l.runtime.backfill.versions import VERSIONS
 from f3l.runtime.catalog import Catalog
+from f3l.tables.convert.offsets import widened
 from f3l.tables.intake import Table, as_table, count_rows, iter_tables
 
 FORMAT = 1  # of the metadata
@@ -66,6 +68,7 @@ def write_backfill(
     path: str,
     strict: bool,
     on_progress: Progress = lambda *_: None,
+    time_unit: str = "ns",
 ) -> Written:
     """Where it raises, whatever was at `path` stays as it was."""
     total = count_rows(spine, "the spine")
@@ -77,7 +80,7 @@ def write_backfill(
     def attempt(title: str) -> Written | None:
         """None where an input failed after rows were written: it must fail for those too."""
         pieces, features, rows, failures = _Pieces(catalog), _described(catalog), 0, 0
-        with WholeParquet(path) as file:
+        with WholeParquet(path, time_unit) as file:
             for piece in pieces.of(spine):
                 result = backfill.run(piece, at, lambda done: on_progress(title, rows + done, total))  # noqa: B023
                 if file.schema is None:
@@ -88,8 +91,8 @@ def write_backfill(
                 del result  # its matrix is as large as the table
                 if file.schema is None:
                     file.start(_with_ids(table.schema, at, features, errors))
-                _check_types(table.schema, file.schema, piece)
-                file.write(table)
+                for part in _in_types_of(file.schema, table, piece.label):
+                    file.write(part)
                 pieces.measure(table)
                 rows += table.num_rows
             file.finish()
@@ -115,14 +118,21 @@ def _with_ids(
     ids = {name: {"f3l.id": feature["id"]} for name, feature in features.items() if feature["id"]}
     fields = [pa.field(field.name, field.type, metadata=ids.get(field.name)) for field in schema]
     record = {"format": FORMAT, "at": at, "features": features, "errors": errors}
-    return pa.schema(fields, {"f3l": json.dumps(record)})
+    return pa.schema(fields, {"f3l": json.dumps(record), **VERSIONS})
 
 
-def _check_types(schema: pa.Schema, first: pa.Schema, piece: Table) -> None:
-    """The files of a folder may disagree, and a cast could turn the text 007 into 7."""
-    if not schema.equals(first):
-        field, earlier = next(pair for pair in zip(schema, first, strict=True) if not pair[0].equals(pair[1]))
-        raise InputError(
-            f"{piece.label}: column {show(field.name)} is {earlier.type} in some rows and {field.type} "
-            "in others: give it one type"
-        )
+def _in_types_of(first: pa.Schema, table: pa.Table, label: str) -> list[pa.Table]:
+    """A piece in the types of the first, from which only the width of its offsets may differ."""
+    if table.schema.equals(first):
+        return [table]
+    for field, earlier in zip(table.schema, first, strict=True):
+        # The files of a folder may disagree, and a cast could turn the text 007 into 7.
+        if widened(field.type) != widened(earlier.type):
+            raise InputError(
+                f"{label}: column {show(field.name)} is {earlier.type} in some rows and {field.type} "
+                "in others: give it one type"
+            )
+    if table.nbytes > _MOST_BYTES and (half := table.num_rows // 2):
+        return _in_types_of(first, table[:half], label) + _in_types_of(first, table[half:], label)
+    # A slice is copied before the cast, since its offsets still count from the start of the whole.
+    return [pa.table([pa.concat_arrays(column.chunks) for column in table.columns], first.names).cast(first)]

@@ -16,6 +16,7 @@ import pyarrow as pa
 from f3l.base.errors import InputError
 from f3l.base.words import fold, printable, show
 from f3l.tables.convert.canonical import STR, join
+from f3l.tables.convert.offsets import concatenate
 from f3l.tables.files import columnar
 from f3l.tables.files.formats import SUFFIXES
 from f3l.tables.files.local import LocalFile
@@ -129,7 +130,7 @@ class _JoinedColumn(Column):
         type_ = self._raw_type or _common_type({part.type for part in parts})
         if type_ is None:  # numbers in one CSV file and words in another
             return self.typed("str")
-        return pa.concat_arrays([pa.nulls(0, type_), *(part.cast(type_) for part in parts)])
+        return concatenate([pa.nulls(0, type_), *(part.cast(type_) for part in parts)])
 
 
 class _KeyColumn(Column):
