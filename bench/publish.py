@@ -23,7 +23,7 @@ _STORES = "Shared stores"
 _CHART = "performance.svg"
 _CHARTED = ("user-20k", "rank-20k", "mixed-2k")
 MANUAL, BENCH = Path("docs/performance.md"), Path("bench/README.md")
-_USERS_TOPICS = ("Serving", "Busy keys", "Start-up", "Memory", "Backfill", "Operations")
+_USERS_TOPICS = ("Serving", "Busy keys", "Start-up", "Memory", "Backfill", "Operations", "Pauses")
 _TOPICS = (*_USERS_TOPICS, "Other shapes and sizes", "What sharing buys")
 # Rows of those topics that only check or break down another figure.
 _DETAILS = {
@@ -32,6 +32,9 @@ _DETAILS = {
     "growth of Python's heap",
     "resident growth a request",
     "adding up, a request",
+    "full collections meanwhile",
+    "a full collection, imports alone",
+    "a full collection afterwards",
 }
 
 

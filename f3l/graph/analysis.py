@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import reduce
+from functools import cache, reduce
 from operator import and_, or_
 from typing import Literal, NamedTuple
 
+from f3l.base.turns import in_turns
 from f3l.graph.node import Node
 from f3l.graph.ops import OPS
 
@@ -75,7 +76,8 @@ def reaches(nodes: Iterable[Node]) -> dict[str, Reach]:
     """Of each aggregate among the nodes, which are in dependency order, by its ID."""
     steps: dict[str, Reach] = {}
     aggregates: dict[str, Reach] = {}
-    for node in nodes:
+    shared = cache(Reach)  # few differ, and the collector would track each
+    for node in in_turns(nodes):
         if node.op == "source":
             steps[node.id] = Reach()
         elif OPS[node.op].kind == "aggregate":
@@ -85,7 +87,7 @@ def reaches(nodes: Iterable[Node]) -> dict[str, Reach]:
             if node.op == ".window":
                 length, offset = node.params
                 near, far = near if is_counted else max(near, offset), min(far, offset + length)
-            steps[node.id] = Reach(near, far, is_counted or node.op == ".latest")
+            steps[node.id] = shared(near, far, is_counted or node.op == ".latest")
     return aggregates
 
 

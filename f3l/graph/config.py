@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, NoReturn
+from typing import Any
 
 import msgspec
 
 from f3l.base.errors import ConfigError, GraphError
 from f3l.base.limits import MAX_CONFIG_BYTES, MAX_NODES
+from f3l.base.turns import give_way, in_turns
 from f3l.base.words import printable
 from f3l.graph import types
 from f3l.graph.node import Node, in_dependency_order, make
@@ -17,6 +19,7 @@ from f3l.graph.ops import OPS
 
 FORMAT = 1
 
+_UNSET: Any = msgspec.UNSET
 _Scalar = None | bool | int | float | str
 
 
@@ -54,20 +57,20 @@ class Annotations(msgspec.Struct, frozen=True, gc=False):
     tagged_inputs: tuple[tuple[str, tuple[str, ...]], ...] = ()  # sorted: ("ads.zip", ("pii",))
 
 
-class FeatureConfig:
+class FeatureConfig(msgspec.Struct, frozen=True, eq=False, gc=False):
     """One compiled feature: immutable, and with every node, input and type that it needs.
 
     Get one from `f3l.compile` or `FeatureConfig.from_json`.
     """
 
-    __slots__ = ("_annotations", "_output", "_size", "name")
-    name: str
-    _output: Node
-    _size: int  # nodes
-    _annotations: Annotations
+    name: str = _UNSET
+    _output: Node = _UNSET
+    _size: int = _UNSET  # nodes
+    _annotations: Annotations = _UNSET
 
-    def __init__(self) -> None:
-        raise TypeError("get a FeatureConfig from f3l.compile or FeatureConfig.from_json")
+    def __post_init__(self) -> None:
+        if type(self._output) is not Node:
+            raise TypeError("get a FeatureConfig from f3l.compile or FeatureConfig.from_json")
 
     @property
     def id(self) -> str:
@@ -112,6 +115,7 @@ class FeatureConfig:
     @staticmethod
     def from_json(text: str | bytes) -> FeatureConfig:
         """Load what `to_json` gave. Raises `ConfigError` unless structure, types and IDs hold."""
+        give_way()
         stored = _decode(text)
         try:
             nodes = _load_nodes(stored.nodes)
@@ -123,12 +127,6 @@ class FeatureConfig:
             return _assemble(stored.name, output, len(nodes), notes)
         except GraphError as error:
             raise ConfigError(printable(f"the config of {stored.name!r} is unsound: {error}")) from None
-
-    def __setattr__(self, name: str, value: object) -> NoReturn:
-        raise AttributeError("a FeatureConfig is immutable")
-
-    def __delattr__(self, name: str) -> NoReturn:
-        raise AttributeError("a FeatureConfig is immutable")
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, FeatureConfig):
@@ -189,12 +187,7 @@ def _assemble(name: str, output: Node, size: int, notes: Annotations) -> Feature
             raise GraphError("@range takes two finite numbers, the lower first")
     if notes.max_null is not None and not 0 <= notes.max_null <= 1:
         raise GraphError("@max_null takes a share from 0 to 1")
-    config = object.__new__(FeatureConfig)
-    object.__setattr__(config, "name", name)
-    object.__setattr__(config, "_output", output)
-    object.__setattr__(config, "_size", size)
-    object.__setattr__(config, "_annotations", notes)
-    return config
+    return FeatureConfig(name, output, size, notes)
 
 
 def _encode(node: Node) -> bytes:
@@ -266,9 +259,16 @@ def _load_node(data: bytes, earlier: dict[str, Node]) -> Node:
         raise GraphError(f"node {stored.id!r}: {error}") from None
     if len(data) <= _MOST_CHECKED_BYTES:
         if len(_checked) >= _MOST_CHECKED:
-            _checked.clear()
+            _forget_checked()
         _checked[data] = node
     return node
+
+
+def _forget_checked() -> None:
+    """One by one, since `clear` would free them all without letting a request in."""
+    with contextlib.suppress(KeyError):  # another thread is at it too
+        for _ in in_turns(range(len(_checked))):
+            _checked.popitem()
 
 
 def _rebuild(stored: _StoredNode, earlier: dict[str, Node]) -> Node:

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from f3l.base.errors import GraphError, TypeMismatch
+from f3l.base.turns import in_turns
 from f3l.graph import identity, types
 from f3l.graph.ops import OPS, Op
 from f3l.graph.params import is_literal
@@ -108,7 +109,7 @@ def in_dependency_order(outputs: Iterable[Node], most: int = sys.maxsize) -> lis
     """The outputs and all that they read, each ID once, inputs first. Raises `GraphError` past `most`."""
     ordered: list[Node] = []
     seen: set[str] = set()
-    path: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(outputs))]
+    path: list[tuple[Node | None, Iterator[Node]]] = [(None, in_turns(outputs))]
     while path:
         for node in path[-1][1]:
             if node.id not in seen:

@@ -7,8 +7,11 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
+import msgspec
+
 from f3l._engine import core
 from f3l._engine.core import SIMD_WIDTH, type_of
+from f3l.base.turns import give_way
 
 _LIST_STEP = 8
 
@@ -20,7 +23,7 @@ class Scanned(NamedTuple):
     nodes: tuple[int, ...]
 
 
-class Emitted(NamedTuple):
+class Emitted(msgspec.Struct, frozen=True, gc=False):
     """An op: where it is in the program, the logical nodes that it computes, and the scan that it is in."""
 
     offset: int
@@ -92,7 +95,8 @@ class Assembler:
         record[1] = size + len(lists)
         self.code.extend(record)
         self.code.extend(lists)
-        self.ops.append(Emitted(start, op, detail, serves, self.scan))
+        self.ops.append(Emitted(start, op, detail, tuple(serves), self.scan))
+        give_way()
         return start
 
     def end_loop(self, begin: int, op: str) -> None:

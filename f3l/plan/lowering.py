@@ -164,8 +164,9 @@ class PlanLowering:
             return self._add(scan, node, chain)
         found = filter(None, (equality_of(condition, self._varying) for condition in chain.matches))
         matches = sorted(found, key=lambda match: match.of_row.id)
-        keys = tuple(self.builder.convert(self.values[row.id], row.type, row.type) for _, row in matches)
-        columns = tuple(scan.events(event, event.type) for event, _ in matches)
+        rows = [it.of_row for it in matches]
+        keys = tuple(self.builder.convert(self.values[row.id], row.type, row.type) for row in rows)
+        columns = tuple(scan.events(it.of_event, it.of_event.type) for it in matches)
         return self._add(scan, node, chain, Match(self.builder.distinct(keys), columns))
 
     def _for_rows(self, node: Node, chain: Chain, varying: Varying) -> Value:
@@ -183,8 +184,9 @@ class PlanLowering:
         if varying or plain.varying or plain.latest:
             return self._add(self._scan(node, chain.source, ROWS), node, chain)
         builder, scan = self.builder, self._scan(node, chain.source, ROWS, is_sweep=True)
-        columns = tuple(scan.events(event, event.type) for event, _ in equalities)
-        fields = [builder.convert(self.values[row.id], row.type, row.type) for _, row in equalities]
+        columns = tuple(scan.events(it.of_event, it.of_event.type) for it in equalities)
+        rows = [it.of_row for it in equalities]
+        fields = [builder.convert(self.values[row.id], row.type, row.type) for row in rows]
         match = Match(ROWS, columns, tuple(builder.spread(field, ROWS) for field in fields))
         value = scan.add(node, plain, match if equalities else None, limit)
         if not is_age(node):

@@ -12,6 +12,7 @@ import numpy as np
 import numpy.typing as npt
 
 from f3l._engine import core
+from f3l.base.turns import free_in_turns, give_way, in_turns
 from f3l.graph import types
 from f3l.graph.analysis import needs_all
 from f3l.graph.node import Node, in_dependency_order
@@ -69,30 +70,39 @@ class Plan:
 
 def make_plan(outputs: Sequence[Node], tuning: Tuning, by_row: bool = False) -> Plan:
     """Any value node may be an output. With `by_row`, each row is a request of its own."""
-    assembler = Assembler()
-    lowering = PlanLowering(assembler, by_row, None if by_row else tuning.thresholds)
-    builder, numbers = lowering.builder, lowering.numbers
+    held = [PlanLowering(Assembler(), by_row, None if by_row else tuning.thresholds)]
+    plan = _make_plan(held[0], outputs, tuning, by_row)
+    free_in_turns(held)
+    return plan
+
+
+def _make_plan(lowering: PlanLowering, outputs: Sequence[Node], tuning: Tuning, by_row: bool) -> Plan:
+    builder, numbers, assembler = lowering.builder, lowering.numbers, lowering.builder.assembler
     nodes = in_dependency_order(outputs)
     edges: list[int] = []
-    for number, node in enumerate(nodes, ALWAYS_READY + 1):
+    for number, node in enumerate(in_turns(nodes), ALWAYS_READY + 1):
         inputs = [numbers[operand.id] for operand in node.inputs]
         lowering.add(node, number, inputs)
         edges += inputs
 
-    values = [lowering.values[node.id] for node in outputs]
+    values = [lowering.values[node.id] for node in in_turns(outputs)]
     if by_row:
         values = [builder.spread(value, ROWS) for value in values]
     floats = {
-        at: builder.as_float(values[at]) for at, node in enumerate(outputs) if node.type in types.NUMERIC
+        at: builder.as_float(values[at])
+        for at, node in enumerate(in_turns(outputs))
+        if node.type in types.NUMERIC
     }
     pauses = emit_stages(lowering, tuning.fusion, [*values, *floats.values()])
 
-    places = [value.place(numbers[node.id], node.type) for value, node in zip(values, outputs, strict=True)]
+    places = [values[at].place(numbers[node.id], node.type) for at, node in enumerate(in_turns(outputs))]
     once: list[core.Place] = []
     each: list[core.Place] = []
-    for at, value in floats.items():
+    for at, value in in_turns(floats.items()):
         place = places[at] if value is values[at] else value.place(places[at].node, types.FLOAT)
         (once if value.frame is SLOTS else each).append(place)
+    graph = _dependents(nodes, edges)
+    give_way()
     program = core.Program(
         code=assembler.code,
         registers=assembler.sizes(NodeId=len(nodes) + 1, PauseId=len(pauses)),
@@ -100,12 +110,13 @@ def make_plan(outputs: Sequence[Node], tuning: Tuning, by_row: bool = False) -> 
         constants=assembler.constants,
         lookups=assembler.lookups,
         now=assembler.reserve("Slot", 0).start if by_row else lowering.now.index,
-        graph=_dependents(nodes, edges),
+        graph=graph,
         outputs=places,
         once=once,
         each=each,
         portable=tuning.kernels == "portable",
     )
+    give_way()
     fields = [_field(node, value) for node, value in lowering.fields]
     now = lowering.now.place(ALWAYS_READY, types.TIME)
     ops = [emitted for emitted in assembler.ops if emitted.op != "fetch"]
@@ -120,11 +131,11 @@ def _field(node: Node, value: Value) -> Field:
 
 def _dependents(nodes: list[Node], edges: list[int]) -> tuple[Numbers, Numbers, Numbers]:
     """Every node's inputs in turn, as the reversed graph that include/f3l/readiness.h reads."""
-    counts = np.array([len(node.inputs) for node in nodes], np.int64)
+    counts = np.array([len(node.inputs) for node in in_turns(nodes)], np.int64)
     readers = np.repeat(np.arange(1, len(nodes) + 1), counts)
     read = np.array(edges, np.int64)
     alternatives = read.copy()
-    ends = np.cumsum(counts)[[at for at, node in enumerate(nodes) if not needs_all(node)]]
+    ends = np.cumsum(counts)[[at for at, node in enumerate(in_turns(nodes)) if not needs_all(node)]]
     alternatives[ends - 2], alternatives[ends - 1] = read[ends - 1], read[ends - 2]
     order = np.argsort(read, kind="stable")
     return np.searchsorted(read[order], np.arange(len(nodes) + 2)), readers[order], alternatives[order]

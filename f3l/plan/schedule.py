@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from f3l._engine import core
 from f3l._engine.core import SIMD_WIDTH
+from f3l.base.turns import in_turns
 from f3l.plan.assembler import Assembler
 from f3l.plan.values import FLOAT, SLOTS, STAGE_DEPTH, Value
 
@@ -18,7 +19,7 @@ def emit_values(
 ) -> None:
     """Where `outputs` has all that is read afterwards, a vector's last reader may overwrite it."""
     runs: dict[tuple[object, ...], list[Value]] = {}
-    for value in values:
+    for value in in_turns(values):
         shape = [operand.kind for operand in value.operands]
         source = value.operands[0].frame if value.op == "expand" else None
         runs.setdefault((value.depth, value.op, value.frame, value.kind, source, *shape), []).append(value)
@@ -58,14 +59,14 @@ def _find_homes(runs: list[list[Value]], outputs: Iterable[Value]) -> dict[Value
         operand: value
         for run in runs
         if run[0].frame is not SLOTS
-        for value in run
+        for value in in_turns(run)
         for operand in value.operands
         if operand.depth >= STAGE_DEPTH  # so it is the request's own, and no input's memory
     }
-    last_reader |= dict.fromkeys(outputs)
+    last_reader |= dict.fromkeys(in_turns(outputs))
     return {
         value: operand
-        for operand, value in last_reader.items()
+        for operand, value in in_turns(last_reader.items())
         if value and value.frame is operand.frame and value.kind == operand.kind == FLOAT
     }
 

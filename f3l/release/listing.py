@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
+from f3l.base.turns import in_turns
 from f3l.graph import types
 from f3l.release.storage import database, models, schema, versions
 from f3l.runtime.follower import Listed, Listing
@@ -34,15 +35,18 @@ def read(
     name = wanted.c.feature
     source = wanted.outerjoin(schema.versions, (_own.feature == name) & (_own.version == wanted.c.version))
 
-    def rows(names: Sequence[str] | None, *columns: Any) -> list[Any]:
+    def rows(names: Sequence[str] | None, *columns: Any) -> Iterator[Any]:
+        """A few at a time: the collector tracks rows, and thousands held at once set off a full collection."""
         query = sa.select(name, *columns).select_from(source).order_by(*order)
-        return database.rows_for(connection, query, name, names)
+        for each in [query] if names is None else (query.where(name.in_(it)) for it in database.chunks(names)):
+            with connection.execute(each) as result:
+                yield from in_turns(result)
 
     chosen = None if features is None else list(filter(database.is_storable, features))
     found = rows(chosen, wanted.c.version, _own.id, _own.type, _own.per_candidate)
     listed = [Listed(row[0], row[1], row[2] or "", row[3] or types.FLOAT, bool(row[4])) for row in found]
     if model is None:
-        listed.sort()  # here, since a database has its own order of text
-    unknown = [entry.name for entry in listed if entry not in known] if known else chosen
+        listed.sort(key=lambda it: it.name)  # here, since a database has its own order of text
+    unknown = [entry.name for entry in in_turns(listed) if entry not in known] if known else chosen
     texts = rows(unknown, versions.as_bytes(connection, _own.config))
     return Listing(stamp, listed, {feature: text or b"" for feature, text in texts})

@@ -123,7 +123,7 @@ class _Neighbours:
 
     def _split_key(self, aggregate: Node) -> tuple[object, ...]:
         selected = self._growth.selected[aggregate.inputs[0].id]
-        pairs = frozenset((of_event.id, of_row.id) for of_event, of_row in selected.equalities)
+        pairs = frozenset((it.of_event.id, it.of_row.id) for it in selected.equalities)
         return pairs, selected.group and selected.group.id
 
     def _before_split(self, events: Node) -> Node:

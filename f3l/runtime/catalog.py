@@ -12,6 +12,7 @@ import numpy as np
 import numpy.typing as npt
 
 from f3l.base.errors import InputError
+from f3l.base.turns import in_turns
 from f3l.base.words import first_line, nearest, printable, show
 from f3l.graph import types
 from f3l.graph.config import FeatureConfig, output_of, size_of
@@ -100,8 +101,8 @@ class Catalog:
         known = _by_name(configs)
         self.host = host
         self.unavailable = dict(unavailable)
-        self.features = choose(features, known.keys() | unavailable.keys())
-        self.positions = {name: at for at, name in enumerate(self.features)}
+        self.features = choose(features, {**known, **unavailable} if unavailable else known)
+        self.positions = {name: at for at, name in enumerate(in_turns(self.features))}
         try:
             plan = self._plan(known)
         except MemoryError:
@@ -109,17 +110,17 @@ class Catalog:
         except Exception:  # a fault of the planner's must cost only the features that meet it
             self.unavailable |= _unplannable(list(self.configs.values()), host.tuning)
             plan = self._plan(known)
-        self.numeric = [at for at, node in enumerate(self.outputs) if node.type in types.NUMERIC]
+        self.numeric = [at for at, node in enumerate(in_turns(self.outputs)) if node.type in types.NUMERIC]
         self.online = BoundPlan(plan, host, self.unavailable)
-        unmerged = sum([size_of(config) for config in self.configs.values()])
+        unmerged = sum([size_of(config) for config in in_turns(self.configs.values())])
         self.stats = Stats(unmerged, len(plan.nodes) - len(self.online.stand_ins), len(plan.ops))
 
     def _plan(self, known: Mapping[str, FeatureConfig]) -> Plan:
         unavailable = self.unavailable
-        self.configs = {name: known[name] for name in self.features if name not in unavailable}
+        self.configs = {name: known[name] for name in in_turns(self.features) if name not in unavailable}
         self.outputs = [
             _stand_in(name, unavailable[name]) if name in unavailable else output_of(known[name])
-            for name in self.features
+            for name in in_turns(self.features)
         ]
         return make_plan(self.outputs, self.host.tuning)
 
@@ -176,7 +177,7 @@ def choose(features: Iterable[str] | None, known: Collection[str]) -> list[str]:
     if features is None:
         return sorted(known)
     chosen: dict[str, None] = {}
-    for name in names_of(features):
+    for name in in_turns(names_of(features)):
         if not isinstance(name, str) or name not in known:
             raise unknown_feature(name, known)
         if name in chosen:
@@ -190,7 +191,7 @@ def _by_name(configs: Iterable[FeatureConfig]) -> dict[str, FeatureConfig]:
     if not isinstance(configs, Iterable):
         raise InputError(f"{takes}, not {type(configs).__name__}")
     known: dict[str, FeatureConfig] = {}
-    for config in configs:
+    for config in in_turns(configs):
         if not isinstance(config, FeatureConfig):
             raise InputError(f"{takes}, and not {show(config)}")
         if known.setdefault(config.name, config).id != config.id:
@@ -209,9 +210,11 @@ def _unplannable(configs: list[FeatureConfig], tuning: Tuning) -> dict[str, Unav
             cause = f"a fault in f3l keeps it from being planned: {type(error).__name__}: {first_line(error)}"
             _log.error("%s is not ready: %s", show(configs[0].name), cause, exc_info=True)
             return {configs[0].name: Unavailable(output.type, output.per_candidate, cause)}
-        if half := len(configs) // 2:
-            return _unplannable(configs[:half], tuning) | _unplannable(configs[half:], tuning)
-    return {}
+    else:
+        return {}
+    # Outside the handler, or each log would repeat the traceback of every larger attempt.
+    half = len(configs) // 2
+    return _unplannable(configs[:half], tuning) | _unplannable(configs[half:], tuning) if half else {}
 
 
 def _stand_in(name: str, feature: Unavailable) -> Node:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from f3l.base.errors import CompileError, InputError, NotReady
+from f3l.base.turns import free_in_turns
 from f3l.base.words import counted
 from f3l.graph.config import FeatureConfig
 from f3l.plan.planner import Plan, Tuning
@@ -23,6 +24,8 @@ from f3l.runtime.request import answer, answer_async
 from f3l.runtime.result import Result, out_of_memory, within_memory
 from f3l.stores.feed import cache_of, thresholds_for
 from f3l.stores.protocol import Store
+
+_PATIENCE = 2.5e-6  # seconds for each feature: a few times what freeing it takes
 
 
 class Engine:
@@ -198,7 +201,10 @@ class Engine:
         features: Iterable[str] | None = None,
         unavailable: Mapping[str, Unavailable] | None = None,
     ) -> None:
+        old = [self._catalog]
         self._catalog = Catalog(configs, features, self._catalog.host, unavailable or {})
+        # Or the last request that runs on the old plan would be the one to free it.
+        free_in_turns(old, patience=len(old[0].features) * _PATIENCE)
 
     @property
     def _plan(self) -> Plan:

@@ -9,8 +9,11 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeVar, runtime_checkable
 
+import msgspec
+
 from f3l.base.errors import ConfigError, InputError
 from f3l.base.forks import after_fork, no_fork
+from f3l.base.turns import free_in_turns, in_turns
 from f3l.base.words import first_line, show
 from f3l.graph.config import FeatureConfig
 from f3l.runtime.catalog import Unavailable
@@ -20,7 +23,7 @@ E = TypeVar("E")
 _log = logging.getLogger("f3l.registry")
 
 
-class Listed(NamedTuple):
+class Listed(msgspec.Struct, frozen=True, gc=False):
     """The version of a feature that is to be served."""
 
     name: str
@@ -125,7 +128,7 @@ class Follower:
         listed = {entry.name: entry for entry in listing.listed}
         configs: dict[Listed, FeatureConfig] = {}
         unavailable: dict[str, Unavailable] = {}
-        for entry in listing.listed:
+        for entry in in_turns(listing.listed):
             try:
                 known = self.configs.get(entry)
                 configs[entry] = known or load_stored(entry.name, entry.id, listing.texts[entry.name])
@@ -140,7 +143,7 @@ class Follower:
                 unavailable[name] = Unavailable(entry.type, entry.per_candidate, self._absence())
 
         order = self._features or list(listed)
-        plan = [(name, listed[name].id, name in unavailable and unavailable[name].cause) for name in order]
+        plan = [(name, listed[name].id, name in unavailable and unavailable[name].cause) for name in in_turns(order)]
         changed = plan != self._plan
         if changed and (engine := self._engine()) is not None:
             self._serve(engine, configs.values(), order, unavailable)
@@ -149,7 +152,10 @@ class Follower:
             _log.info("serving plan %d, of %d features", self.version, len(order))
             for name, failed in unavailable.items():
                 _log.warning("%s is not ready: %s", show(name), failed.cause)
+        spent = [self.configs, self._listed, self._plan, listing]
         self._stamp, self.configs, self._listed, self._plan = listing.stamp, configs, listed, plan
+        del listing
+        free_in_turns(spent)
         return changed
 
     def _absence(self) -> str:

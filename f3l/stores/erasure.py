@@ -83,15 +83,15 @@ def _copied(column: Column, rows: Rows, in_use: list[str]) -> Column:
 
 def _taken(array: pa.Array, rows: Rows) -> pa.Array:
     """A dictionary or a view would still hold the text of the rows that are gone."""
-    plain = _plain(array.type)
+    plain = plain_type(array.type)
     return (array if plain == array.type else array.cast(plain)).take(rows)
 
 
-def _plain(type_: pa.DataType) -> pa.DataType:
+def plain_type(type_: pa.DataType) -> pa.DataType:
     if pa.types.is_dictionary(type_):
-        return _plain(type_.value_type)
+        return plain_type(type_.value_type)
     if pa.types.is_list(type_) or pa.types.is_large_list(type_):
-        return pa.large_list(_plain(type_.value_type))
+        return pa.large_list(plain_type(type_.value_type))
     return pa.large_string() if pa.types.is_string_view(type_) else type_
 
 

@@ -44,22 +44,22 @@ class ArrowColumn(Column):
         return self.raw() if is_whole and array.type.id in FLAT_TYPES else None
 
 
-class _PackedColumns(Sequence[Column]):
+class PackedColumns(Sequence[Column]):
     """Made whenever they are asked for, since a store keeps many tables and seldom reads one again."""
 
-    __slots__ = ("_packed",)
+    __slots__ = ("packed",)
 
     def __init__(self, packed: Packed) -> None:
-        self._packed = packed
+        self.packed = packed
 
     def __len__(self) -> int:
-        return len(self._packed.header.names)
+        return len(self.packed.header.names)
 
     def __getitem__(self, position: Any) -> Any:
-        return ArrowColumn(self._packed.unpacked().column(position))
+        return ArrowColumn(self.packed.unpacked().column(position))
 
     def __iter__(self) -> Iterator[Column]:
-        return map(ArrowColumn, self._packed.unpacked().columns)
+        return map(ArrowColumn, self.packed.unpacked().columns)
 
 
 class ObjectColumn(Column):
@@ -114,7 +114,7 @@ def from_memory(source: object, label: str, keep: bool) -> Table:
 
 def _from_arrow(arrow: pa.Table | pa.RecordBatch, label: str, keep: bool) -> Table:
     if keep and (packed := pack(arrow)) is not None:
-        return Table(label, packed.header.names, _PackedColumns(packed), arrow.num_rows)
+        return Table(label, packed.header.names, PackedColumns(packed), arrow.num_rows)
     columns = [_arrow_column(array, keep) for array in arrow.columns]
     return Table(label, arrow.schema.names, columns, arrow.num_rows)
 

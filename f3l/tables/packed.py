@@ -25,6 +25,7 @@ class Header(NamedTuple):
     schema: pa.Schema
     names: tuple[str, ...]
     is_flat: bool
+    message: bytes  # the schema in the IPC format
 
 
 class Packed(NamedTuple):
@@ -56,6 +57,7 @@ def _header_of(schema: pa.Schema) -> Header:
         if header.schema.equals(schema):
             return header
     is_flat = len(schema) > 0 and all(type_.id in FLAT_TYPES for type_ in schema.types)
-    header = Header(schema.remove_metadata(), tuple(schema.names), is_flat)
+    schema = schema.remove_metadata()
+    header = Header(schema, tuple(schema.names), is_flat, schema.serialize().to_pybytes() if is_flat else b"")
     _recent.appendleft(header)
     return header

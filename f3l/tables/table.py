@@ -102,6 +102,11 @@ class Table:
             return {}
         return {name: column.plain() for name, column in zip(self.names, self._columns, strict=True)}
 
+    def as_given(self) -> Sequence[Column] | None:
+        """Its columns, where they are all that there is to it: not of a file, nor of a slice."""
+        is_whole = self._rows is None and self._place is row_number
+        return self._columns if is_whole and not self._loose_names else None
+
     def slice(self, start: int, length: int) -> Table:
         return self._with_rows(self._all_rows()[start : start + length])
 

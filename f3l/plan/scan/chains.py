@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import msgspec
 
 from f3l.graph.analysis import ENDLESS
@@ -21,7 +19,7 @@ class Latest(msgspec.Struct, eq=False, gc=False):
     limit: int
 
 
-class Equality(NamedTuple):
+class Equality(msgspec.Struct, frozen=True, gc=False):
     """The condition that an expression over events equals a value of the candidate's."""
 
     of_event: Node

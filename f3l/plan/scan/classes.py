@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from operator import and_, or_
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -24,7 +24,7 @@ _DEEPEST_TEST = 8
 _TYPES = {FLOAT: types.FLOAT, INT: types.INT, TEXT: types.STR}
 
 
-class Test(NamedTuple):
+class Test(msgspec.Struct, frozen=True, gc=False):
     """`op` is `in`, `less`, `less_equal` or `is_null` on constants, or `not`, `and` or `or` on tests."""
 
     op: str
@@ -34,7 +34,7 @@ class Test(NamedTuple):
 IS_TRUE = Test("in", (1.0,))
 
 
-class Classifier(msgspec.Struct, eq=False):
+class Classifier(msgspec.Struct, eq=False, gc=False):
     vector: Value
     constants: list[Any]
     is_ordered: bool
@@ -55,7 +55,7 @@ class Classifier(msgspec.Struct, eq=False):
         assembler.emit(op, source=self.vector.index, constants=constants, classes=classes, target=register)
 
 
-class Membership(NamedTuple):
+class Membership(msgspec.Struct, frozen=True, gc=False):
     """A test, as the classes that pass it."""
 
     classifier: Classifier

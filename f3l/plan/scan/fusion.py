@@ -6,9 +6,12 @@ first wins for many filters and the second for few. Both give the same bits, so 
 
 from __future__ import annotations
 
-from typing import Literal, NamedTuple
+from typing import Literal
+
+import msgspec
 
 from f3l._engine import core
+from f3l.base.turns import in_turns
 from f3l.plan.scan.banks import Bank, Banks
 from f3l.plan.scan.registers import Registers
 from f3l.plan.scan.routes import Cell, Route, cell_of, emit_routes, find_routes, share_of
@@ -33,7 +36,7 @@ _SERIES_CYCLES = 70
 _STEP_CYCLES = 4
 
 
-class Routed(NamedTuple):
+class Routed(msgspec.Struct, frozen=True, gc=False):
     """A filter that a route can take, and all that is asked of it."""
 
     cell: Cell
@@ -47,7 +50,7 @@ def emit_fused(scan: Scan, registers: Registers, fusion: Fusion) -> list[Aggrega
     events = _EVENTS if scan.frame is SLOTS else _EVENTS_A_LANE
     left: list[Aggregation] = []
     by_near: dict[int, dict[tuple[Term, ...], list[Aggregation]]] = {}
-    for each in scan.aggregations:
+    for each in in_turns(scan.aggregations):
         if fusion == "never" or each.match or each.measure.bank == "NO_BANK":
             left.append(each)
         else:
@@ -57,7 +60,7 @@ def emit_fused(scan: Scan, registers: Registers, fusion: Fusion) -> list[Aggrega
             Banks(each.measure for aggregations in filters.values() for each in aggregations)
         )
         chosen: list[Routed] = []
-        for terms, aggregations in filters.items():
+        for terms, aggregations in in_turns(filters.items()):
             routed = _routed(terms, aggregations, events)
             if routed and (fusion == "always" or routed.hits * cycles_a_hit < routed.cycles_apart):
                 chosen.append(routed)
@@ -105,7 +108,7 @@ def _emit_pass(
         measure: ((bank, statistic, registers.parameter(measure)), banks.banks[bank].words, column)
         for measure, (bank, column, statistic) in banks.places.items()
     }
-    for cell, aggregations in enumerate(cells):
+    for cell, aggregations in enumerate(in_turns(cells)):
         for each in aggregations:
             key, words, column = layout[each.measure]
             at_edge = readings.get(each.far) or readings.setdefault(each.far, {})

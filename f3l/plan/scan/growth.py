@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
+import msgspec
+
+from f3l.base.turns import in_turns
 from f3l.graph.node import Node
 from f3l.plan.scan.chains import Equality
 from f3l.plan.scan.statistics import merges
@@ -13,7 +15,7 @@ MOST_VARIANTS = 256  # of one expression that a key's summaries are split by
 MOST_JOINT_VARIANTS = 4096  # of several
 
 
-class Selected(NamedTuple):
+class Selected(msgspec.Struct, frozen=True, gc=False):
     """A chain's events as a summary takes them. Its window is no part of that."""
 
     conditions: tuple[Node, ...] = ()  # on columns and constants
@@ -28,7 +30,7 @@ class Growth:
     def __init__(self, nodes: Iterable[Node] = ()) -> None:
         self.selected: dict[str, Selected] = {}  # of each source and step
         self._varying: set[str] = set()  # the values that differ from request to request
-        for node in nodes:
+        for node in in_turns(nodes):
             self.add(node)
 
     def add(self, node: Node) -> None:
@@ -60,7 +62,7 @@ class Growth:
         if step.op == ".group_by":
             if operand.id in self._varying:
                 return Selected(obstacle="its groups depend on the request")
-            return before._replace(group=operand)
+            return msgspec.structs.replace(before, group=operand)
         conditions, equalities = list(before.conditions), list(before.equalities)
         for condition in operand.inputs if operand.op == "and" else (operand,):
             if condition.id not in self._varying:

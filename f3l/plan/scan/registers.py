@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from f3l.base.turns import in_turns
 from f3l.graph import types
 from f3l.plan.scan.classes import Classifier, classify
 from f3l.plan.scan.scan import Match, Scan, Term
@@ -18,13 +19,12 @@ class Registers:
         self._scan = scan
         self._counts = dict.fromkeys(("ClassesId", "BitmapId", "IdsId", "MeasureId"), 0)
         self._ids: dict[Value | Match, int] = {}
-        self._in_order = {each.measure.groups for each in scan.aggregations}
-        self._in_order |= {
-            each.measure.values for each in scan.aggregations if each.measure.traits.ids == "ORDERED_IDS"
-        }
+        measures = {each.measure for each in in_turns(scan.aggregations)}
+        self._in_order = {it.groups for it in measures}
+        self._in_order |= {it.values for it in measures if it.traits.ids == "ORDERED_IDS"}
 
-        windows = [(each.near, each.far) for each in scan.aggregations]
-        windows += [term.latest[0][1:] for term in scan.terms.values() if term.latest]
+        windows = {(each.near, each.far) for each in in_turns(scan.aggregations)}
+        windows |= {(it.latest[0].near, it.latest[0].far) for it in scan.terms.values() if it.latest}
         self.ages = sorted({0, *(age for window in windows for age in window)})
         self.edges = {age: edge for edge, age in enumerate(self.ages)}
         self.assembler.need("EdgeId", len(self.ages))
@@ -112,13 +112,13 @@ class Registers:
     def _emit_bitmap(self, term: Term) -> int:
         term.register = target = self._next("BitmapId")
         if term.latest:
-            (terms, near, far), limit = term.latest
-            edges = {"near": self.edges[near], "far": self.edges[far]}
+            among, limit = term.latest
+            terms, edges = among.terms, {"near": self.edges[among.near], "far": self.edges[among.far]}
             self.assembler.emit(
                 "latest", terms=self.bitmaps(terms), limit=self.int_slot(limit), target=target, **edges
             )
         elif term.membership:
-            classifier, passing = term.membership
+            classifier, passing = term.membership.classifier, term.membership.classes
             failing = sorted({*range(len(classifier.places))} - {*passing})
             negated = len(failing) < len(passing)
             source = self.classes(classifier)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from f3l._engine import core
+from f3l.base.turns import in_turns
 from f3l.plan.scan.classes import Classifier
 from f3l.plan.scan.registers import Registers
 from f3l.plan.scan.scan import Term
@@ -15,7 +16,7 @@ from f3l.plan.scan.scan import Term
 MOST_JOINT_CLASSES = 1 << 14  # they are 16 bits, and each costs a word of the table
 _MOST_MERGED = 2048  # a larger table would crowd the cells out of the cache
 
-Cell = dict[Classifier, set[int]]  # the classes that pass, of each classifier that it tests
+Cell = dict[Classifier, tuple[int, ...]]  # the classes that pass, of each classifier that it tests
 
 
 def cell_of(terms: Sequence[Term]) -> Cell | None:
@@ -24,8 +25,8 @@ def cell_of(terms: Sequence[Term]) -> Cell | None:
     for term in terms:
         if term.membership is None:
             return None
-        classifier, classes = term.membership
-        cell[classifier] = cell.get(classifier, {*classes}) & {*classes}
+        classifier, classes = term.membership.classifier, term.membership.classes
+        cell[classifier] = tuple({*cell[classifier]} & {*classes}) if classifier in cell else classes
     return cell if _size(cell) <= MOST_JOINT_CLASSES else None
 
 
@@ -42,7 +43,7 @@ class Route:
     def tabulate(self) -> tuple[list[int], list[int], int]:
         """Where each joint class's cells start; those cells, shifted; and the most that one class has."""
         joints = []
-        for cell in self.cells.values():
+        for cell in in_turns(self.cells.values()):
             joint = np.zeros(1, np.int64)
             for classifier in self.classifiers:
                 radix = len(classifier.places)
@@ -90,5 +91,5 @@ def emit_routes(registers: Registers, routes: list[Route], **pass_fields: int) -
         registers.assembler.emit("add_route", sources=sources, radices=radices, starts=starts, cells=cells)
 
 
-def _size(classifiers: Cell | dict[Classifier, None] | dict[Classifier, set[int] | None]) -> int:
+def _size(classifiers: Cell | dict[Classifier, None] | dict[Classifier, tuple[int, ...] | None]) -> int:
     return math.prod(len(classifier.places) for classifier in classifiers)

@@ -36,7 +36,7 @@ class Keyed(NamedTuple):
     keys: list[Value]
 
 
-class Term(msgspec.Struct, eq=False):
+class Term(msgspec.Struct, eq=False, gc=False):
     """A condition on each event: a test of a vector, or being among the latest of some others."""
 
     number: int
@@ -46,13 +46,13 @@ class Term(msgspec.Struct, eq=False):
     register: int = -1
 
 
-class Filter(NamedTuple):
+class Filter(msgspec.Struct, frozen=True, gc=False):
     terms: tuple[Term, ...]
     near: int
     far: int
 
 
-class Match(NamedTuple):
+class Match(msgspec.Struct, frozen=True, gc=False):
     """Vectors of events that must equal a frame's keys, or in a sweep each row's `fields`."""
 
     frame: Frame
@@ -60,7 +60,7 @@ class Match(NamedTuple):
     fields: tuple[Value, ...] = ()
 
 
-class Aggregation(NamedTuple):
+class Aggregation(msgspec.Struct, frozen=True, gc=False):
     """One aggregate. It may be of each candidate's matching events, or in a sweep of only the newest."""
 
     measure: Measure
@@ -113,7 +113,8 @@ class Scan:
         measure = self._measures.get(key)
         if measure is None:
             measure = self._measures[key] = measure_of(self, aggregate, chain.group)
-        aggregation = Aggregation(measure, *self._filter(chain), match, limit)
+        kept = self._filter(chain)
+        aggregation = Aggregation(measure, kept.terms, kept.near, kept.far, match, limit)
         measure.far = max(measure.far, chain.far)
         value = self.aggregations.get(aggregation)
         if value is None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from f3l._engine.core import type_of
+from f3l.base.turns import in_turns
 from f3l.graph import types
 from f3l.graph.node import Node
 from f3l.plan.scan.chains import Chain
@@ -39,14 +40,21 @@ class Split(NamedTuple):
     is_grouped: bool
 
 
-class Summary(NamedTuple):
-    """An aggregate apart from its window. `windows` has the ages of each value that is asked of it."""
+class Summary(msgspec.Struct, frozen=True, gc=False):
+    """An aggregate apart from its window. `windows` has the chain of each value that is asked of it."""
 
     id: bytes
     measure: Measure
     is_age: bool
-    item_kinds: list[int]  # where its values are lists; and then the keys' where they are maps
-    windows: dict[Value, tuple[int, int]]
+    item_kinds: tuple[int, ...]  # where its values are lists; and then the keys' where they are maps
+    windows: dict[Value, Chain]
+
+
+class Sieve(msgspec.Struct, frozen=True, gc=False):
+    """A filter's summaries in order, and what their IDs have in common."""
+
+    summaries: dict[int, Summary]  # the collector would track a list
+    id: bytes
 
 
 class Summaries:
@@ -55,12 +63,12 @@ class Summaries:
 
     def __init__(self, outer: Lowered, source: Node, direct: Scan, thresholds: Thresholds) -> None:
         self.events = Scan(outer, source, Keyed(direct.read, direct.keys), SLOTS, 0, is_sweep=True)
-        self.splits: dict[Split, dict[tuple[Term, ...], list[Summary]]] = {}
+        self.splits: dict[Split, dict[tuple[Term, ...], dict[int, Summary]]] = {}
         self.reach = 0  # of the scan's aggregates that are summarised
         self.others: int | None = None  # and of those that are not, if any
         self._outer, self._source, self._direct = outer, source, direct
         self._thresholds = thresholds
-        self._sieves: dict[tuple[object, ...], tuple[list[Summary], bytes]] = {}
+        self._sieves: dict[tuple[object, ...], Sieve] = {}
         self._summaries: dict[tuple[object, ...], Summary] = {}
         self._measures: dict[tuple[object, ...], Measure] = {}
 
@@ -81,17 +89,17 @@ class Summaries:
             aggregate.inputs[1].id if aggregate.inputs[1:] else "",
             selected.group and selected.group.id,
         )
-        summary = self._summaries.get((place, of_measure))
+        summary = self._summaries.get(key := place + of_measure)
         if summary is None:
             if place not in self._sieves:
                 self._sieves[place] = self._sieve(aggregate, selected, target.frame)
             if of_measure not in self._measures:
                 self._measures[of_measure] = measure_of(self.events, aggregate, None)
-            sieve, id_ = self._sieves[place]
+            sieve = self._sieves[place]
             measure, kinds = self._measures[of_measure], _item_kinds(aggregate.inputs[-1].type)
-            summary = Summary(_digest(id_, of_measure), measure, is_age(aggregate), kinds, {})
-            sieve.append(self._summaries.setdefault((place, of_measure), summary))
-        summary.windows[target] = chain.near, chain.far
+            summary = Summary(_digest(sieve.id, of_measure), measure, is_age(aggregate), tuple(kinds), {})
+            sieve.summaries[len(sieve.summaries)] = self._summaries[key] = summary
+        summary.windows[target] = chain
         self.reach = max(self.reach, chain.far)
 
     @property
@@ -99,14 +107,14 @@ class Summaries:
         """Not where the scan must go as far back anyway, unless its events may not all come in time."""
         return self.reach > (0 if self._thresholds.is_shared else self.others or 0)
 
-    def _sieve(self, aggregate: Node, selected: Selected, frame: Frame) -> tuple[list[Summary], bytes]:
-        """The list of the filter's summaries, and what their IDs have in common."""
+    def _sieve(self, aggregate: Node, selected: Selected, frame: Frame) -> Sieve:
         builder = self._outer.builder
         equalities = sorted(selected.equalities, key=lambda it: (it.of_event.id, it.of_row.id))
         keys = [self.events.events(it.of_event, it.of_event.type) for it in equalities]
         if selected.group is not None:
             keys.append(self.events.events(selected.group, types.key_type(aggregate.type)))
-        wanted = [builder.convert(self._outer.values[row.id], row.type, row.type) for _, row in equalities]
+        rows = [it.of_row for it in equalities]
+        wanted = [builder.convert(self._outer.values[row.id], row.type, row.type) for row in rows]
         wanted = [
             self._direct.from_outside(it) if frame is SLOTS else builder.spread(it, ROWS) for it in wanted
         ]
@@ -116,16 +124,17 @@ class Summaries:
         )
         conditions = sorted({it.id for it in selected.conditions})
         id_ = _digest(self._source.id, conditions, [it.of_event.id for it in equalities])
-        return self.splits.setdefault(split, {}).setdefault(terms, []), id_
+        return Sieve(self.splits.setdefault(split, {}).setdefault(terms, {}), id_)
 
     def emit(self, number: int) -> None:
         """The outline and all that it declares, once the scan's own results have their places."""
         events, assembler, thresholds = self.events, self.events.builder.assembler, self._thresholds
         sieves = [list(sieves.values()) for sieves in self.splits.values()]
-        summaries = [summary for of_split in sieves for sieve in of_split for summary in sieve]
-        ages = sorted({age for it in summaries for window in it.windows.values() for age in window})
+        summaries = [summary for of_split in sieves for sieve in of_split for summary in sieve.values()]
+        ages = sorted({age for it in in_turns(summaries) for window in _ages(it) for age in window})
         layout = [
-            [[(it.id, *it.windows.values()) for it in sieve] for sieve in of_split] for of_split in sieves
+            [tuple([(it.id, *_ages(it)) for it in sieve.values()]) for sieve in in_turns(of_split)]
+            for of_split in sieves
         ]
         events.read.outlines.append(number)
         registers = Registers(events)
@@ -143,7 +152,7 @@ class Summaries:
         )
         registers.bind(events.now)
         emit_values(assembler, events.builder.pending)
-        bitmaps = {terms: registers.bitmaps(terms) for sieves in self.splits.values() for terms in sieves}
+        bitmaps = {terms: tuple(registers.bitmaps(terms)) for sieves in self.splits.values() for terms in sieves}
         edges = {age: edge for edge, age in enumerate(ages)}
         for split, of_split in self.splits.items():
             assembler.emit(
@@ -158,7 +167,7 @@ class Summaries:
             )
             for terms, sieve in of_split.items():
                 assembler.emit("sieve", terms=bitmaps[terms])
-                for summary in sieve:
+                for summary in sieve.values():
                     self._emit_summary(summary, edges)
         assembler.end_loop(begin, "outline")
 
@@ -176,11 +185,15 @@ class Summaries:
             is_age=summary.is_age,
             values=[measure.values.index] if measure.values else [],
             periods=[measure.periods.index] if measure.periods else [],
-            nears=[edges[near] for near, _ in summary.windows.values()],
-            fars=[edges[far] for _, far in summary.windows.values()],
+            nears=[edges[it.near] for it in summary.windows.values()],
+            fars=[edges[it.far] for it in summary.windows.values()],
             targets=indices(summary.windows),
             item_kinds=summary.item_kinds,
         )
+
+
+def _ages(summary: Summary) -> list[tuple[int, int]]:
+    return [(chain.near, chain.far) for chain in summary.windows.values()]
 
 
 def _item_kinds(type_: str) -> list[int]:

@@ -13,6 +13,7 @@ from f3l.base.limits import INT_MIN
 from f3l.graph import types
 from f3l.graph.analysis import Declared
 from f3l.stores.erasure import Flags, copy_of
+from f3l.stores.memory.joined import SMALL_TABLE, Joined, joined
 from f3l.stores.memory.reads import Read
 from f3l.stores.protocol import Query
 from f3l.stores.views import Arranged, Layout, Untimed, ticks_of
@@ -22,14 +23,13 @@ from f3l.tables.mismatch import Mismatch
 from f3l.tables.reader import plain_form
 from f3l.tables.table import Rows
 
-_SMALL_TABLE = 4096  # rows: converting fewer costs mostly a fixed amount
 _SMALL_CHUNK = 32_768  # rows: laying fewer out again takes a few milliseconds at most
 
 
 class Chunk:
     """Tables that were appended one after another.
 
-    Where they are small, it keeps each column that was converted, so that no merge converts each table
+    Where they are small or hold Python's objects, it keeps each column that was converted, so that no merge converts each table
     again. Scalars that the core has read are kept as its columns, and the rest as canonical arrays.
     """
 
@@ -39,7 +39,9 @@ class Chunk:
         self.layouts: dict[Layout, Arranged | Mismatch] = {}
         self.parts: dict[str, core.Part] = {}  # by the name of a read
         self._halves = halves
-        self._is_small = self.rows < _SMALL_TABLE * len(tables)
+        self._is_small = self.rows < SMALL_TABLE * len(tables) or any(
+            type(it) is Joined and it.has_objects for it in tables
+        )
         self._typed: dict[Declared, core.Column | pa.Array] = {}
         if halves and self._is_small:
             self._typed |= core.join_common([half._typed for half in halves])  # noqa: SLF001
@@ -191,6 +193,6 @@ def with_appended(chunks: tuple[Chunk, ...], new: Chunk, reads: Sequence[Read]) 
     last = new
     if kept < len(chunks):
         halves = [chunk for chunk in (*chunks[kept:], new) if chunk.rows]
-        last = Chunk(sum([half.tables for half in halves], ()), halves)
+        last = Chunk(joined([table for half in halves for table in half.tables]), halves)
     last.lay_out(reads)
     return (*chunks[:kept], last)

@@ -43,7 +43,7 @@ def aggregates_in(outputs: Iterable[Node], source: str) -> Aggregates:
     found: Aggregates = {}
     for node in nodes:
         if OPS[node.op].kind == "aggregate" and not growth.obstacle(node):
-            conditions, equalities, group, _ = growth.selected[node.inputs[0].id]
+            conditions, equalities, group, _ = msgspec.structs.astuple(growth.selected[node.inputs[0].id])
             if (own := source_of(node)).name == source and own.at:
                 ids = [{it.id for it in conditions}, {it.of_event.id for it in equalities}]
                 key = node.inputs[0].source_id, node.op, node.params, *[it.id for it in node.inputs[1:]]

@@ -1,0 +1,221 @@
+"""Small batches, joined as their chunks merge, so that many appends cost the memory of one.
+
+A table is some dozens of objects, and a full collection stops every thread while it walks them all. So a small
+table soon becomes a *slip*, which the collector doesn't track. A *pile* of slips is then joined in columns.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+import msgspec
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from f3l.base.turns import give_way, in_turns
+from f3l.stores.erasure import Flags, plain_type
+from f3l.stores.memory.strands import (
+    Objects,
+    Strand,
+    Strands,
+    as_rows,
+    packed,
+    strands_of,
+    twisted,
+    unpacked,
+)
+from f3l.tables.in_memory import ArrowColumn, ObjectColumn, PackedColumns
+from f3l.tables.table import Column, Rows, Table, row_number
+
+SMALL_TABLE = 4096  # rows: converting fewer costs mostly a fixed amount
+_MOST_SLIPS = 256
+_FEW_COLUMNS = 64  # in all, at two more for each table: too few objects to set off a collection
+_ENCODED = {
+    it.id
+    for it in (
+        *(pa.string_view(), pa.binary_view(), pa.list_view(pa.null()), pa.large_list_view(pa.null())),
+        *(pa.dictionary(pa.int8(), pa.null()), pa.run_end_encoded(pa.int16(), pa.null())),
+        *(pa.dense_union([]), pa.sparse_union([])),
+    )
+}
+
+
+class Slip(msgspec.Struct, frozen=True, gc=False):
+    """One batch: its columns of Python's values, and its others as messages in Arrow's IPC format."""
+
+    rows: int
+    names: tuple[str, ...] = ()
+    objects: tuple[Objects, ...] = ()
+    schema: bytes = b""
+    arrays: bytes = b""
+
+
+class Joined(Table):
+    """Batches end to end. A column is null in those that lack it, and a message gives a row of its batch."""
+
+    def __init__(self, label: str, strands: dict[str, list[Strand]], places: npt.NDArray[Any]) -> None:
+        self.columns = {name: Strands(twisted(own), len(places)) for name, own in strands.items()}
+        self.places = places.astype(np.min_scalar_type(places.max()), copy=False)  # of each row in its batch
+        self.has_objects = any(
+            not isinstance(it.values, pa.Array) for column in self.columns.values() for it in column.strands
+        )
+        place = partial(_place, self.places)
+        super().__init__(label, [*strands], [*self.columns.values()], len(places), place=place)
+
+    def remade(self, kept: Flags, make: Callable[[str, Column, Rows], Column]) -> Table:
+        """Its columns copy themselves. One that only the dropped rows had goes with them."""
+        rows = np.flatnonzero(kept)
+        strands = {name: list(column.select(rows).strands) for name, column in self.columns.items()}
+        return Joined(self.label, {name: own for name, own in strands.items() if own}, self.places[rows])
+
+
+class _Slips(Sequence[Column]):
+    """A pile's columns, which are joined only if they are read."""
+
+    def __init__(self, label: str, names: tuple[str, ...], each: tuple[Slip, ...]) -> None:
+        self._label, self._names, self.each = label, names, each
+        self._joined: Joined | None = None
+
+    @property
+    def joined(self) -> Joined:
+        """No `cached_property`, which in Python 3.11 has one lock for all, and a fork may find it held."""
+        if self._joined is None:
+            places = np.array([row for slip in self.each for row in range(slip.rows)])
+            self._joined = Joined(self._label, _strands_in(self.each, self._names), places)
+        return self._joined
+
+    def place(self, row: int) -> str:
+        return _place(self.joined.places, row)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __getitem__(self, position: Any) -> Any:
+        return self.joined.columns[self._names[position]]
+
+
+class Pile(Table):
+    """Slips that are still too few to be worth joining."""
+
+    def __init__(self, label: str, names: tuple[str, ...], slips: tuple[Slip, ...], rows: int) -> None:
+        self.slips = _Slips(label, names, slips)
+        super().__init__(label, names, self.slips, rows, place=self.slips.place)
+
+    def remade(self, kept: Flags, make: Callable[[str, Column, Rows], Column]) -> Table:
+        return self.slips.joined.remade(kept, make)
+
+
+def joined(tables: Sequence[Table]) -> Sequence[Table]:
+    """The same rows in few tables. Large tables and files stay as they are."""
+    if len(tables) * (len(tables[-1].names) + 2) <= _FEW_COLUMNS:
+        return tables
+    done: list[Table] = []
+    slips: list[Slip] = []
+    names: dict[str, None] = {}
+
+    def end_pile(must_join: bool) -> None:
+        if slips:
+            pile = Pile(tables[0].label, tuple(names), tuple(slips), sum([slip.rows for slip in slips]))
+            is_full = len(slips) >= _MOST_SLIPS or pile.num_rows >= SMALL_TABLE
+            done.append(pile.slips.joined if must_join or is_full else pile)
+            slips.clear()
+            names.clear()
+
+    for table in tables:
+        if type(table) is Pile:
+            slips += table.slips.each
+        elif slip := _slip_of(table):
+            slips.append(slip)
+        else:
+            end_pile(must_join=type(table) is Joined)
+            done.append(table)
+            continue
+        names |= dict.fromkeys(table.names)
+    end_pile(must_join=False)
+    runs: Iterable[tuple[bool, Iterable[Any]]] = itertools.groupby(done, lambda it: type(it) is Joined)
+    return [it for is_joined, run in runs for it in ([_as_one(list(run))] if is_joined else run)]
+
+
+def _as_one(parts: list[Joined]) -> Joined:
+    if len(parts) == 1:
+        return parts[0]
+    strands: dict[str, list[Strand]] = {}
+    first = 0
+    for part in parts:
+        for name, column in part.columns.items():
+            strands.setdefault(name, []).extend([strand.moved(first) for strand in in_turns(column.strands)])
+        first += part.num_rows
+    return Joined(parts[0].label, strands, np.concatenate([part.places for part in parts]))
+
+
+def _place(places: npt.NDArray[Any], row: int) -> str:
+    return row_number(int(places[row]))
+
+
+def _slip_of(table: Table) -> Slip | None:
+    """None for a table that can't be joined."""
+    names, rows = table.names, table.num_rows
+    if not 0 < rows <= SMALL_TABLE or (columns := table.as_given()) is None or len(set(names)) < len(names):
+        return None
+    if type(columns) is PackedColumns:
+        header, buffer = columns.packed
+        return Slip(rows, schema=header.message, arrays=buffer.to_pybytes())
+    objects, arrays = {}, {}
+    for name, column in zip(names, columns, strict=True):
+        if type(column) is ObjectColumn and (values := column.plain()) is not None:
+            objects[name] = packed(values)
+        elif type(column) is ArrowColumn:
+            arrays[name] = column
+        else:
+            return None
+    if not arrays:
+        return Slip(rows, names, tuple(objects.values()))
+    try:
+        batch = pa.RecordBatch.from_arrays([_portable(it.raw()) for it in arrays.values()], [*arrays])
+        messages = batch.schema.serialize().to_pybytes(), batch.serialize().to_pybytes()
+    except (pa.ArrowException, UnicodeError):
+        return None
+    return Slip(rows, tuple(objects), tuple(objects.values()), *messages)
+
+
+def _portable(array: pa.Array) -> pa.Array:
+    if not _is_portable(type_ := plain_type(array.type)):
+        raise pa.ArrowNotImplementedError(f"{array.type} is not joined")
+    return array if type_ == array.type else array.cast(type_)
+
+
+def _is_portable(type_: pa.DataType) -> bool:
+    """Whether one message holds just its values, and gives them back in the same type."""
+    if isinstance(type_, pa.BaseExtensionType) or type_.id in _ENCODED:
+        return False
+    return all(_is_portable(type_.field(at).type) for at in range(type_.num_fields))
+
+
+def _strands_in(slips: Sequence[Slip], names: Sequence[str]) -> dict[str, list[Strand]]:
+    objects: dict[str, tuple[list[Any], list[int]]] = {}
+    messages: dict[bytes, tuple[list[bytes], list[int]]] = {}
+    end = 0
+    for slip in in_turns(slips):
+        own = range(end, end := end + slip.rows)
+        for name, held in zip(slip.names, slip.objects, strict=True):
+            values, rows = objects.get(name) or objects.setdefault(name, ([], []))
+            values += unpacked(held)
+            rows += own
+        if slip.schema:
+            stream, rows = messages.get(slip.schema) or messages.setdefault(slip.schema, ([slip.schema], []))
+            stream.append(slip.arrays)
+            rows += own
+    strands: dict[str, list[Strand]] = {name: [] for name in names}
+    for name, (values, rows) in objects.items():
+        give_way()
+        strands[name] += strands_of(values, rows)
+    for stream, rows in messages.values():
+        give_way()
+        table, own_rows = pa.ipc.open_stream(b"".join(stream)).read_all(), as_rows(rows)
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            strands[name].append(Strand(pa.concat_arrays(column.chunks), own_rows))
+    return strands
