@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol, TypeVar, runtime_checkable
 import msgspec
 
 from f3l.base.errors import ConfigError, InputError
-from f3l.base.forks import after_fork, no_fork
+from f3l.base.forks import after_fork
 from f3l.base.turns import free_in_turns, in_turns
 from f3l.base.words import first_line, show
 from f3l.graph.config import FeatureConfig
@@ -110,18 +110,22 @@ class Follower:
         self._engine = weakref.ref(engine)
         self._serve = serve
         self._lock = threading.Lock()
+        self._is_loading = False
         self.refresh()
         after_fork(self, Follower._resume_in_child)
         self._start()
 
     def refresh(self) -> bool:
         """Whether the plan changed. On an error, the last plan keeps serving."""
-        with no_fork(), self._lock:
+        with self._lock:
             try:
-                return stamp_of(self.registry) != self._stamp and self._load()
+                self._is_loading = stamp_of(self.registry) != self._stamp
+                return self._is_loading and self._load()
             except Exception:
                 self.failures += 1
                 raise
+            finally:
+                self._is_loading = False
 
     def _load(self) -> bool:
         listing = listing_of(self.registry, self.model, self._features, self.configs)
@@ -183,6 +187,9 @@ class Follower:
 
     def _resume_in_child(self) -> None:
         self._lock = threading.Lock()
+        if self._is_loading:  # the engine may have the old plan or the new, so the next refresh swaps
+            self._stamp = self._plan = None
+            self._is_loading = False
         if self._watch is not None:
             self._end.detach()
             self._start()

@@ -115,11 +115,11 @@ def statements(registry):
     def note(connection, cursor, statement, parameters, *_):
         seen.append((statement, parameters))
 
-    sa.event.listen(registry._db._engine, "before_cursor_execute", note)
+    sa.event.listen(registry._db._driver.engine, "before_cursor_execute", note)
     try:
         yield seen
     finally:
-        sa.event.remove(registry._db._engine, "before_cursor_execute", note)
+        sa.event.remove(registry._db._driver.engine, "before_cursor_execute", note)
 
 
 def check_consistent(registry):

@@ -11,7 +11,7 @@ import pytest
 import sqlalchemy as sa
 
 import f3l
-from f3l.release.storage import database
+from f3l.release.storage import address, driver
 from tests.release.conftest import POSTGRES, needs_postgres
 from tests.release.support import build, count, in_child, python, sql, states
 
@@ -74,7 +74,7 @@ def test_a_reader_sees_one_snapshot(registry):
 
 def test_a_writer_waits_only_so_long_and_readers_not_at_all(registry, location, monkeypatch):
     registry.release(build(a=count(1)))
-    monkeypatch.setattr(database, "LOCK_SECONDS", 1)
+    monkeypatch.setattr(driver, "LOCK_SECONDS", 1)
     with f3l.Registry(location) as impatient:
         with registry._db.write():
             assert list(impatient.live()) == ["a"]
@@ -108,13 +108,38 @@ def test_parent_and_child_share_a_registry_after_a_fork(registry):
         f"postgresql://u:{SECRET}/db",
         f"postgresql://127.0.0.1:1/db?password=a@{SECRET}",
         f"host=127.0.0.1 password={SECRET}",
+        f"postgresql://u:{SECRET}@127.0.0.1:1,127.0.0.1:x/db",
+        f"postgresql://u:{SECRET}@127.0.0.1:65536/db",
+        f"postgresql://127.0.0.1:1/db?user={SECRET}@127.0.0.1:1",
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_a_mistyped_url_is_neither_repeated_nor_taken_for_a_file(url, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert SECRET not in refused(url, f3l.InputError)
     assert os.listdir() == []
+
+
+@pytest.mark.parametrize(
+    ("given", "host", "port"),
+    [
+        ("u:p,q/r?s@one:1/db", "one", 1),
+        ("[::1]:1/db", "::1", 1),
+        ("%2Frun%2Fpostgresql/db", "/run/postgresql", None),
+        ("/db", None, None),
+        ("u:p@one:1,two:2/db", "one,two", "1,2"),
+        ("one,[::1]:2,three/db", "one,::1,three", ",2,"),
+        ("one,two/db?port=3", "one,two", "3,3"),
+        ("/db?host=one,two&port=1,2", "one,two", "1,2"),
+    ],
+)
+def test_hosts_are_read_as_libpq_reads_them(given, host, port):
+    url = address.parse(f"postgresql://{given}").url
+    assert (url.query.get("host", url.host), url.query.get("port", url.port), url.database) == (
+        host,
+        port,
+        "db",
+    )
 
 
 def test_without_psycopg_the_message_names_the_extra(monkeypatch):
@@ -137,7 +162,7 @@ def test_no_password_is_shown_when_a_connection_fails():
 
 @needs_postgres
 def test_a_server_that_never_answers_is_given_up_on(monkeypatch):
-    monkeypatch.setattr(database, "CONNECT_SECONDS", 2)
+    monkeypatch.setattr("f3l.release.storage.postgres.CONNECT_SECONDS", 2)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         message = refused(f"postgres://u:{SECRET}@127.0.0.1:{silent.getsockname()[1]}/db", f3l.RegistryError)
     assert "timeout" in message and SECRET not in message

@@ -76,7 +76,8 @@ def test_only_what_is_wanted_and_changed_is_read(registry, monkeypatch):
     assert (list(few.features), loaded[:2], len(loaded)) == (["f9", "f1"], ["f1", "f9"], 2 + 29)
     with statements(registry) as seen:
         assert everything.refresh() is False
-    assert len(seen) == 1
+    [query] = [statement for statement, _ in seen if not statement.startswith(("BEGIN", "PRAGMA"))]
+    assert query.endswith("FROM f3l_registry")
     registry.release(build(f2=count(100)))
     loaded.clear()
     assert (few.refresh(), everything.refresh(), loaded) == (False, True, ["f2"])
@@ -207,7 +208,7 @@ def test_a_file_that_goes_is_not_made_anew_and_a_restored_backup_is_noticed(tmp_
 def test_the_watch_ends_with_its_engine(registry):
     before = set(threading.enumerate())
     engine = serve(registry, watch=3600)
-    [thread] = set(threading.enumerate()) - before
+    [thread] = [it for it in set(threading.enumerate()) - before if it.name == "f3l-watch"]
     assert thread.daemon
     del engine
     gc.collect()
