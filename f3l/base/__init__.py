@@ -1,1 +1,1 @@
-"""What every layer shares: errors, limits, wording, durations and forks."""
+"""What every layer shares: errors, limits, wording, durations, cached properties and forks."""

@@ -7,9 +7,9 @@ import os
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from pathlib import Path
 
+from f3l.base.cached import cached_property
 from f3l.base.errors import InputError
 from f3l.base.limits import MAX_SOURCE_BYTES
 

@@ -11,9 +11,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 
+from f3l.base.cached import cached_property
 from f3l.language.files import SourceFile
 
 KEYWORDS = ("request", "candidate", "source", "let", "def", "extern", "feature", "for")
