@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from f3l.base import forks as _forks  # noqa: F401  # so that a fork waits for the imports that come later
+
 if TYPE_CHECKING:
     from f3l.base.errors import CompileError as CompileError
     from f3l.base.errors import ConfigError as ConfigError

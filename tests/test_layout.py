@@ -1,5 +1,6 @@
 """The shape of the package. `lint-imports` checks its layers, and that no imports go in a circle."""
 
+import re
 from pathlib import Path
 
 import f3l
@@ -13,3 +14,9 @@ def test_no_package_is_a_heap():
         str(package): len([*package.glob("*.py"), *package.glob("*/__init__.py")]) for package in packages
     }
     assert {package: size for package, size in sizes.items() if size > MOST_MODULES} == {}
+
+
+def test_no_module_uses_the_cached_property_whose_lock_a_fork_can_leave_held():
+    modules = Path(f3l.__file__).parent.rglob("*.py")
+    uses = re.compile(r"functools\.cached_property|from functools import .*cached_property")
+    assert [str(module) for module in modules if uses.search(module.read_text("utf-8"))] == []

@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 
+from f3l.base.forks import no_fork
 from f3l.base.words import show
 
 MOST_OUTPUT = 16 << 10  # bytes kept, from the end
@@ -27,14 +28,15 @@ def run(
 ) -> tuple[str | None, str]:
     """How it failed, or None, and what it printed. Whatever it started in its process group ends with it."""
     try:
-        process = subprocess.Popen(
-            arguments,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env=environment,
-            start_new_session=True,
-        )
+        with no_fork():  # a child would inherit a pipe whose end `Popen` waits for
+            process = subprocess.Popen(
+                arguments,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env=environment,
+                start_new_session=True,
+            )
     except OSError as error:
         return f"can't start {show(arguments[0])}: {error.strerror}", ""
     output = bytearray()

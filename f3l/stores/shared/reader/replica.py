@@ -136,8 +136,9 @@ class Cache:
     def _recover(self) -> None:
         """In a forked child. What another thread was changing can't be trusted."""
         self.native.recover()
-        if self._lock.locked():
-            self._lock = threading.Lock()
+        # A thread that is waiting for the GIL may have the lock, which `locked` does not show yet.
+        lock, self._lock = self._lock, threading.Lock()
+        if lock.locked():
             self.clear()
 
 
