@@ -5,13 +5,13 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
 from f3l._engine import core
+from f3l.base.cached import cached_property
 from f3l.base.turns import free_in_turns, give_way, in_turns
 from f3l.graph import types
 from f3l.graph.analysis import needs_all

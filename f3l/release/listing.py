@@ -36,9 +36,10 @@ def read(
     source = wanted.outerjoin(schema.versions, (_own.feature == name) & (_own.version == wanted.c.version))
 
     def rows(names: Sequence[str] | None, *columns: Any) -> Iterator[Any]:
-        """A few at a time: the collector tracks rows, and thousands held at once set off a full collection."""
+        """A few at a time: the collector tracks rows, and thousands at once set off a full collection."""
         query = sa.select(name, *columns).select_from(source).order_by(*order)
-        for each in [query] if names is None else (query.where(name.in_(it)) for it in database.chunks(names)):
+        queries = [query] if names is None else (query.where(name.in_(it)) for it in database.chunks(names))
+        for each in queries:
             with connection.execute(each) as result:
                 yield from in_turns(result)
 

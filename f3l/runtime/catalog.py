@@ -5,12 +5,12 @@ from __future__ import annotations
 import logging
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
 
+from f3l.base.cached import cached_property
 from f3l.base.errors import InputError
 from f3l.base.turns import in_turns
 from f3l.base.words import first_line, nearest, printable, show

@@ -147,7 +147,10 @@ class Follower:
                 unavailable[name] = Unavailable(entry.type, entry.per_candidate, self._absence())
 
         order = self._features or list(listed)
-        plan = [(name, listed[name].id, name in unavailable and unavailable[name].cause) for name in in_turns(order)]
+        plan = [
+            (name, listed[name].id, name in unavailable and unavailable[name].cause)
+            for name in in_turns(order)
+        ]
         changed = plan != self._plan
         if changed and (engine := self._engine()) is not None:
             self._serve(engine, configs.values(), order, unavailable)

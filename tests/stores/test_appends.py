@@ -113,7 +113,8 @@ def outcomes(seed):
 @pytest.mark.parametrize("seed", first_is_quick(range(8)))
 def test_the_quick_way_and_the_general_way_agree(seed, monkeypatch):
     quick = outcomes(seed)
-    monkeypatch.setattr(chunks, "_SMALL_TABLE", 0)
+    monkeypatch.setattr(chunks, "SMALL_TABLE", 0)
+    monkeypatch.setattr(chunks, "joined", lambda tables: tables)
     monkeypatch.setattr(in_memory, "pack", lambda table: None)
     assert outcomes(seed) == quick
 
@@ -140,7 +141,7 @@ def test_a_datetime_reads_the_same_either_way(time, monkeypatch):
         return store.read([Query("ads", ("user",), [(1,)], "ts", None, None, {"user": "int", "ts": "time"})])
 
     quick = outcome()
-    monkeypatch.setattr(chunks, "_SMALL_TABLE", 0)
+    monkeypatch.setattr(chunks, "SMALL_TABLE", 0)
     assert outcome() == quick
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import msgspec
 
 from f3l._engine import core
+from f3l.base.cached import cached_property
 from f3l.graph import types
 from f3l.graph.node import Node
 from f3l.graph.signatures import resolve

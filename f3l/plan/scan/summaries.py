@@ -152,7 +152,9 @@ class Summaries:
         )
         registers.bind(events.now)
         emit_values(assembler, events.builder.pending)
-        bitmaps = {terms: tuple(registers.bitmaps(terms)) for sieves in self.splits.values() for terms in sieves}
+        bitmaps = {
+            terms: tuple(registers.bitmaps(terms)) for sieves in self.splits.values() for terms in sieves
+        }
         edges = {age: edge for edge, age in enumerate(ages)}
         for split, of_split in self.splits.items():
             assembler.emit(

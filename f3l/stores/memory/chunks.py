@@ -29,8 +29,8 @@ _SMALL_CHUNK = 32_768  # rows: laying fewer out again takes a few milliseconds a
 class Chunk:
     """Tables that were appended one after another.
 
-    Where they are small or hold Python's objects, it keeps each column that was converted, so that no merge converts each table
-    again. Scalars that the core has read are kept as its columns, and the rest as canonical arrays.
+    Where they are small or hold Python's objects, it keeps each column that was converted, so that no merge
+    converts it again: scalars that the core has read as its columns, and the rest as canonical arrays.
     """
 
     def __init__(self, tables: Sequence[Table], halves: Sequence[Chunk] = ()) -> None:

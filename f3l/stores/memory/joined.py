@@ -1,7 +1,7 @@
 """Small batches, joined as their chunks merge, so that many appends cost the memory of one.
 
-A table is some dozens of objects, and a full collection stops every thread while it walks them all. So a small
-table soon becomes a *slip*, which the collector doesn't track. A *pile* of slips is then joined in columns.
+A table is some dozens of objects, and a full collection stops every thread while it walks them all. So a
+small table soon becomes a *slip*, which the collector doesn't track. A *pile* of slips is then joined.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
+from f3l.base.cached import cached_property
 from f3l.base.turns import give_way, in_turns
 from f3l.stores.erasure import Flags, plain_type
 from f3l.stores.memory.strands import (
@@ -78,15 +79,11 @@ class _Slips(Sequence[Column]):
 
     def __init__(self, label: str, names: tuple[str, ...], each: tuple[Slip, ...]) -> None:
         self._label, self._names, self.each = label, names, each
-        self._joined: Joined | None = None
 
-    @property
+    @cached_property
     def joined(self) -> Joined:
-        """No `cached_property`, which in Python 3.11 has one lock for all, and a fork may find it held."""
-        if self._joined is None:
-            places = np.array([row for slip in self.each for row in range(slip.rows)])
-            self._joined = Joined(self._label, _strands_in(self.each, self._names), places)
-        return self._joined
+        places = np.array([row for slip in self.each for row in range(slip.rows)])
+        return Joined(self._label, _strands_in(self.each, self._names), places)
 
     def place(self, row: int) -> str:
         return _place(self.joined.places, row)

@@ -48,7 +48,8 @@ class Strand(msgspec.Struct, frozen=True, eq=False, gc=False):
 
     def moved(self, by: int) -> Strand:
         rows = self.rows
-        return Strand(self.values, range(rows.start + by, rows.stop + by) if type(rows) is range else rows + by)  # type: ignore[operator]
+        moved = range(rows.start + by, rows.stop + by) if isinstance(rows, range) else rows + by
+        return Strand(self.values, moved)
 
 
 class Strands(Column):
@@ -72,7 +73,9 @@ class Strands(Column):
     def raw(self) -> pa.Array:
         """In the type of its first values."""
         arrays = [strand.column().raw() for strand in self.strands]
-        first = min(range(len(arrays)), key=lambda at: (arrays[at].type == pa.null(), self.strands[at].rows[0]))
+        first = min(
+            range(len(arrays)), key=lambda at: (arrays[at].type == pa.null(), self.strands[at].rows[0])
+        )
         return self._in_rows([array.cast(arrays[first].type) for array in arrays])
 
     def select(self, rows: Rows) -> Strands:
@@ -119,7 +122,7 @@ def packed(values: list[Any]) -> Objects:
 
 
 def unpacked(values: Objects) -> Sequence[Any]:
-    return pickle.loads(values) if isinstance(values, bytes) else values  # type: ignore[no-any-return]
+    return pickle.loads(values) if isinstance(values, bytes) else values
 
 
 def strands_of(values: list[Any], rows: list[int]) -> list[Strand]:
