@@ -33,8 +33,6 @@ _DETAILS = {
     "resident growth a request",
     "adding up, a request",
     "full collections meanwhile",
-    "a full collection, imports alone",
-    "a full collection afterwards",
 }
 
 

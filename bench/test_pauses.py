@@ -3,6 +3,7 @@
 The server is a new process, so its collector walks what a service's would and nothing of the benchmarks.
 """
 
+import contextlib
 import gc
 import re
 import sys
@@ -19,6 +20,7 @@ import f3l
 from bench.cases import AT, USER_20K, Case, Served
 from bench.harness import compiled, machine
 from bench.harness.race import Timing
+from bench.stores.places import KINDS, defined, opened
 from bench.workloads import catalog, oracle, traffic
 from bench.workloads.schema import VARIANTS
 
@@ -37,7 +39,7 @@ class Waits(NamedTuple):
 
 
 def answer(user):
-    return _server["engine"].extract({"user_id": user}, at=AT).dense()
+    return _server["engine"].extract({"user_id": user}, at=AT, strict=True).dense()
 
 
 def requests_during(work, *arguments):
@@ -76,21 +78,15 @@ def report(race, case, subject, runs, **target):
         race.report(case, "full collections meanwhile", amount=sum(waits.full_collections for waits in runs))
 
 
-def start_watching(location, tables):
-    """Gives what a full collection takes with one feature served, and so with all imported."""
-    registry, store = f3l.Registry(location), f3l.MemoryStore(tables, cache=0)
-    f3l.Engine.from_registry(registry, features=["f00000"], store=store)
-    floor = full_collection_ms()
-    _server["engine"] = f3l.Engine.from_registry(registry, watch=0.1, store=store)
-    return floor
+def start_serving(location, store):
+    """`store` is a shared store's place, or a `MemoryStore`'s tables."""
+    store = opened(store, cache=0) if isinstance(store, str) else f3l.MemoryStore(store, cache=0)
+    _server["engine"] = f3l.Engine.from_registry(f3l.Registry(location), store=store)
 
 
-def await_plan(number):
-    engine, deadline = _server["engine"], time.monotonic() + 300
-    while engine._follower.version < number:
-        assert time.monotonic() < deadline, "the watcher did not swap"
-        time.sleep(0.05)
-    assert not engine.refresh()  # which waits until the watcher has freed what it is done with
+def swap():
+    """As the thread of `watch=` does."""
+    assert _server["engine"].refresh()
 
 
 def as_floats(features):
@@ -100,37 +96,49 @@ def as_floats(features):
 
 
 def test_swaps(race, served, small, tmp_path):
-    """This process releases, as a CI job would, and the server watches the registry."""
+    """This process releases, as a CI job would. A server for each store then takes the release up in turn."""
     case = served(USER_20K)
     others = Served(replace(case.case, schema=VARIANTS["seed-2"])).features
     first, second = as_floats(case.features), as_floats(others)
     tables = {source: traffic.to_arrow(events) for source, events in case.requests[0].history.items()}
-    registry, singly = f3l.Registry(tmp_path / "registry.db"), 1 if small else 10
+    location, singly = tmp_path / "registry.db", 1 if small else 10
+    stack = contextlib.ExitStack()
 
     def release(configs):
-        registry.release(f3l.Build({config.name: config for config in configs}, []))
+        with f3l.Registry(location) as registry:
+            registry.release(f3l.Build({config.name: config for config in configs}, []))
+
+    def loaded(kind):
+        place = stack.enter_context(defined(kind, first + second))
+        with opened(place) as store:
+            for source, table in tables.items():
+                store.append(source, table)
+        return place
 
     def measure():
         release(first)
-        with machine.new_process() as server:
-            floor = server.submit(start_watching, tmp_path / "registry.db", tables).result()
-            idle, swaps = server.submit(requests_during, time.sleep, 0.01 if small else 5).result(), []
-            changes = [[config] for config in second[:singly]] + [second]
-            for number, configs in enumerate(changes, 2):
-                release(configs)
-                swaps.append(server.submit(requests_during, await_plan, number).result())
-            wanted = oracle.expected(others, case.requests[0], case.case.schema)
-            oracle.assert_same("after the swaps", server.submit(answer, 0).result(), wanted)
-            return floor, server.submit(full_collection_ms).result(), idle, swaps
+        stores = {"MemoryStore": tables} | {kind: loaded(kind) for kind in KINDS}
+        servers = {kind: stack.enter_context(machine.new_process()) for kind in stores}
+        waits = {}
+        for kind, server in servers.items():
+            server.submit(start_serving, location, stores[kind]).result()
+            waits[kind] = [server.submit(requests_during, time.sleep, 0.01 if small else 5).result()]
+        for configs in [[config] for config in second[:singly]] + [second]:
+            release(configs)
+            for kind, server in servers.items():
+                waits[kind].append(server.submit(requests_during, swap).result())
+        wanted = oracle.expected(others, case.requests[0], case.case.schema)
+        for kind, server in servers.items():
+            oracle.assert_same(f"{kind} after the swaps", server.submit(answer, 0).result(), wanted)
+        return waits, servers["MemoryStore"].submit(full_collection_ms).result()
 
-    with registry:
-        floor, full, idle, swaps = race.once(measure)
-    report(race, "user-20k, no swap", "requests", [idle])
-    report(race, f"{singly} swaps, one feature new", "requests meanwhile", swaps[:-1], most=MOST_MS)
-    name = "a swap, all features new"
-    report(race, name, "requests meanwhile", swaps[-1:], most=MOST_MS)
-    race.report(name, "a full collection, imports alone", amount=floor, unit="ms")
-    race.report(name, "a full collection afterwards", amount=full, unit="ms", ratio=full / floor, to="that")
+    with stack:
+        waits, full = race.once(measure)
+    for kind, (idle, *of_one, of_all) in waits.items():
+        report(race, f"{kind}, no swap", "requests", [idle])
+        report(race, f"{kind}, {singly} swaps of one new feature", "requests meanwhile", of_one, most=MOST_MS)
+        report(race, f"{kind}, a swap of all", "requests meanwhile", [of_all], most=MOST_MS)
+    race.report("user-20k", "a full collection, which the host may set off", amount=full, unit="ms")
 
 
 def append(events, form):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from f3l.base.turns import in_turns
 from f3l.graph.analysis import reaches
 from f3l.graph.node import Node
 from f3l.plan.inputs import Read
@@ -25,7 +26,7 @@ def aggregates_of(nodes: Sequence[Node], reads: Sequence[Read]) -> dict[Read, li
     growth, reach = Growth(nodes if any(read.outlines for read in reads) else ()), reaches(nodes)
     by_source = {nodes[number - 1].id: read for read in reads for number in read.nodes}
     found: dict[Read, list[Aggregate]] = {read: [] for read in reads}
-    for number, node in enumerate(nodes, 1):
+    for number, node in enumerate(in_turns(nodes), 1):
         if node.id in reach:
             read, (near, far, _) = by_source[str(node.inputs[0].source_id)], reach[node.id]
             is_summarised = bool(read.outlines) and not growth.obstacle(node)

@@ -6,6 +6,7 @@ from collections.abc import Container
 
 from f3l._engine import core
 from f3l.base.limits import INT_MIN
+from f3l.base.turns import in_turns
 from f3l.graph.analysis import ENDLESS
 from f3l.plan.inputs import Read, Stage
 from f3l.plan.planner import Plan
@@ -22,9 +23,9 @@ class Demand:
         self._reaches: dict[str, dict[int, list[int]]] = {}  # nodes, by source and by age from the farthest
         for read in reads:
             own = plan.aggregates[read]
-            nearest = min([min(it.near, it.far) for it in own], default=ENDLESS)
+            nearest = min([min(it.near, it.far) for it in in_turns(own)], default=ENDLESS)
             self._ages[read] = nearest, max([it.far for it in own], default=0)
-            for it in own:
+            for it in in_turns(own):
                 self._reaches.setdefault(read.source, {}).setdefault(it.far, []).append(it.node)
         for source, by_age in self._reaches.items():
             self._reaches[source] = dict(sorted(by_age.items(), reverse=True))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
@@ -46,11 +46,11 @@ _ENCODED = {
 
 
 class Slip(msgspec.Struct, frozen=True, gc=False):
-    """One batch: its columns of Python's values, and its others as messages in Arrow's IPC format."""
+    """One batch: its columns of Python's values end to end, and its others in Arrow's IPC format."""
 
     rows: int
-    names: tuple[str, ...] = ()
-    objects: tuple[Objects, ...] = ()
+    names: tuple[str, ...] = ()  # of the first kind
+    objects: Objects = ()
     schema: bytes = b""
     arrays: bytes = b""
 
@@ -161,22 +161,29 @@ def _slip_of(table: Table) -> Slip | None:
     if type(columns) is PackedColumns:
         header, buffer = columns.packed
         return Slip(rows, schema=header.message, arrays=buffer.to_pybytes())
-    objects, arrays = {}, {}
+    objects: list[Any] = []
+    arrays = {}
     for name, column in zip(names, columns, strict=True):
         if type(column) is ObjectColumn and (values := column.plain()) is not None:
-            objects[name] = packed(values)
+            objects += values
         elif type(column) is ArrowColumn:
             arrays[name] = column
         else:
             return None
     if not arrays:
-        return Slip(rows, names, tuple(objects.values()))
+        return Slip(rows, _shared(names), packed(objects))
     try:
         batch = pa.RecordBatch.from_arrays([_portable(it.raw()) for it in arrays.values()], [*arrays])
         messages = batch.schema.serialize().to_pybytes(), batch.serialize().to_pybytes()
     except (pa.ArrowException, UnicodeError):
         return None
-    return Slip(rows, tuple(objects), tuple(objects.values()), *messages)
+    return Slip(rows, _shared(tuple([it for it in names if it not in arrays])), packed(objects), *messages)
+
+
+@lru_cache(64)
+def _shared(names: tuple[str, ...]) -> tuple[str, ...]:
+    """The same tuple as last time, since each new one brings a collection nearer."""
+    return names
 
 
 def _portable(array: pa.Array) -> pa.Array:
@@ -198,9 +205,10 @@ def _strands_in(slips: Sequence[Slip], names: Sequence[str]) -> dict[str, list[S
     end = 0
     for slip in in_turns(slips):
         own = range(end, end := end + slip.rows)
-        for name, held in zip(slip.names, slip.objects, strict=True):
+        held = unpacked(slip.objects)
+        for at, name in enumerate(slip.names):
             values, rows = objects.get(name) or objects.setdefault(name, ([], []))
-            values += unpacked(held)
+            values += held[at * slip.rows : (at + 1) * slip.rows]
             rows += own
         if slip.schema:
             stream, rows = messages.get(slip.schema) or messages.setdefault(slip.schema, ([slip.schema], []))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from f3l._engine import core
+from f3l.base.turns import in_turns
 from f3l.plan.inputs import Read
 from f3l.plan.planner import Plan
 
@@ -21,7 +22,7 @@ class Reading(core.Reading):
             columns,
             [columns.index(column) for column in read.columns],
             read.at is not None,
-            sorted({0}.union(*[(min(it.near, it.far), it.far) for it in aggregates])),
+            sorted({0, *(age for it in in_turns(aggregates) for age in (min(it.near, it.far), it.far))}),
             max([it.far for it in aggregates if not it.is_summarised], default=0),
             max([it.far for it in aggregates if it.is_summarised], default=0),
         )
