@@ -123,3 +123,8 @@ class _Settled(Column):
         if None not in self.arrays:
             raise Unfit("the column can't be read")
         return self.arrays[None]
+
+
+def erased_before(counts: list[int]) -> str:
+    """How the refusal of an erasure ends, which may have removed some events already."""
+    return f"; {sum(counts):,} events were erased before that" if any(counts) else ""

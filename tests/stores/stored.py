@@ -81,7 +81,7 @@ def contents(space):
 
 
 def written(space):
-    """Bytes as hex, but for the readable ones. Writers' slots are left out: no other process reads them."""
+    """Bytes as hex, but for the readable ones. Writers' slots and their lifetimes are left out."""
 
     def text(value):
         if isinstance(value, dict):
@@ -91,7 +91,11 @@ def written(space):
         value = value.replace(space.prefix.encode(), b"f3l")
         return value.decode() if value.isascii() and value.decode().isprintable() else f"0x{value.hex()}"
 
-    return {key: text(value) for key, value in contents(space).items() if not re.search(r":batch:\w+$", key)}
+    return {
+        key: text(value)
+        for key, value in contents(space).items()
+        if not re.search(r":batch:\w+$|\.receipts$", key)
+    }
 
 
 def as_bytes(text):

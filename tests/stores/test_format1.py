@@ -1,13 +1,15 @@
 """A source in format 1 still opens for reads and writes: definitions, batches and round trips."""
 
+import itertools
 import threading
+import time
 import warnings
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 import f3l
-from f3l.stores.redis import connection, oldkeys
+from f3l.stores.redis import connection, oldkeys, reader1
 from tests.stores.conftest import configs, event, served
 from tests.stores.stored import contents, in_format_1, is_commit
 
@@ -158,6 +160,16 @@ def test_nothing_of_an_erased_or_expired_key_is_left(space, store):
     assert not any(gone in left for gone in ("424242", "131313", "515151", "616161"))
 
 
+@pytest.mark.parametrize("before", [0, 2])
+def test_a_refused_erasure_counts_what_it_has_erased_if_anything(store, monkeypatch, before):
+    monkeypatch.setattr("f3l.stores.redis.writer.PIECE", 1)
+    store.append("ads", [event(days=1) | {"note": "a"}] * before)
+    store.append("ads", [event()])
+    with pytest.raises(f3l.InputError) as raised:
+        store.erase("ads", {"note": "a"})
+    assert str(raised.value).partition("; ")[2] == ("2 events were erased before that" if before else "")
+
+
 def test_a_key_of_another_kind_fails_only_the_read_that_meets_it(space, store, engine):
     store.append("ads", [event()])
     space.client.set(f'{space.prefix}:"ads":events:["ad"]:[9]', "junk")
@@ -171,3 +183,61 @@ def test_a_key_of_another_kind_fails_only_the_read_that_meets_it(space, store, e
 def test_it_cannot_be_pruned(store):
     with pytest.raises(f3l.InputError, match="run f3l migrate"):
         store.define(configs(MINE), prune=True)
+
+
+def test_a_read_of_many_pages_has_each_event_once_and_in_order(store, monkeypatch):
+    monkeypatch.setattr(reader1, "_ROUND_EVENTS", 4)
+    monkeypatch.setattr(reader1, "_LEAST_EVENTS", 2)
+    rows = [event(ad=ad % 3, minutes=1 + ad // 4) for ad in range(40)]
+    store.append("ads", rows)
+    twin = f3l.MemoryStore({"ads": rows})
+    ours, theirs = (served(f3l.Engine(configs(), store=it), ads=range(4)).to_dict() for it in (store, twin))
+    assert ours == theirs
+    assert ours["shown"] == [14, 13, 13, 0]
+
+
+@pytest.mark.parametrize("rounds", [1, 2, 3])
+def test_a_read_that_is_cut_short_serves_just_the_windows_that_it_has_whole(store, monkeypatch, rounds):
+    """The second round ends among the ties at the edge of the two hours."""
+    monkeypatch.setattr(reader1, "_ROUND_EVENTS", 4)
+    monkeypatch.setattr(reader1, "_LEAST_EVENTS", 1)
+    now = datetime.now(UTC)
+    minutes = [1, 2, 3, 70, 80, 120, 120, 120, 120, *range(200, 220)]
+    store.append("ads", [event() | {"ts": now - timedelta(minutes=it)} for it in minutes])
+    text = "\n".join(f"feature h{it} = ads.window({it}h).count()" for it in (1, 2, 9))
+    engine, trips = f3l.Engine(configs(text), store=store), itertools.count(1)
+    served(engine)
+    real = time.monotonic
+    on_round_trips(
+        monkeypatch,
+        lambda *_: next(trips) == rounds and monkeypatch.setattr(time, "monotonic", lambda: real() + 60),
+    )
+    result = served(engine, at=now)
+    assert result.to_dict() == ({"h1": 3, "h2": 9} if rounds == 3 else {"h1": 3})
+    assert "format 1 has no summaries: run f3l migrate" in result.errors["h9"]
+
+
+def test_a_slow_first_round_does_not_end_a_read(space, store, monkeypatch):
+    monkeypatch.setattr(reader1, "_ROUND_EVENTS", 4)
+    monkeypatch.setattr(reader1, "_LEAST_EVENTS", 1)
+    store.append("ads", [event()] * 10)
+    engine = f3l.Engine(configs(MINE), store=f3l.RedisStore(space.url, timeout=600))
+    served(engine)
+    real = time.monotonic
+    on_round_trips(monkeypatch, lambda *_: monkeypatch.setattr(time, "monotonic", lambda: real() + 300))
+    assert served(engine)["mine"] == [7] * 10
+
+
+def test_a_column_that_never_comes_costs_a_request_one_page_of_shapes(store, monkeypatch):
+    def append(numbers):
+        for number in numbers:
+            store.append("ads", [event(user=2) | {f"extra{number:064}": 1}])  # too long for a compact hash
+
+    monkeypatch.setattr(reader1, "_PAGE_SHAPES", 4)
+    engine, commands = f3l.Engine(configs(f"{MINE}\nfeature said = ads.last(note)"), store=store), []
+    append(range(60))
+    served(engine)
+    append([60])
+    on_round_trips(monkeypatch, lambda sent, _: commands.extend(it[0] for it in sent))
+    assert served(engine)["mine"] == []
+    assert commands.count("HSCAN") == 2

@@ -6,6 +6,7 @@ import itertools
 import json
 import random
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -412,14 +413,13 @@ def test_a_batch_that_goes_on_meanwhile_keeps_its_place_among_ties(space):
 
 
 @pytest.mark.parametrize("is_tidied", [False, True])
-def test_names_keep_their_meaning_and_their_lifetimes(space, is_tidied):
+def test_names_keep_their_meaning_and_their_lifetimes(space, monkeypatch, is_tidied):
     store, row = in_format_1(space, configs()), event()
     store.define([], retention={"ads": "2d"})
     store.append("ads", [row], batch="whole")
     for name, nth in (("part", 2), ("none", 1)):
         with pytest.raises(Killed), at_nth(nth, kill, is_commit):
             store.append("ads", [row] * 1002, batch=name)
-    space.client.expire(f'{space.prefix}:"ads":batch:"whole"', 500)
     migrate(space) if is_tidied else cut_short(space, "_clear_up")
     store = space.store()
     for name in ("whole", "part", "none"):
@@ -430,7 +430,12 @@ def test_names_keep_their_meaning_and_their_lifetimes(space, is_tidied):
         assert [store.append("ads", rows, batch=name) for name, rows in batches.items()] == added
     text = "feature n = ads.window(1d).count()"
     assert served(f3l.Engine(configs(text), store=store))["n"] == 2005
-    assert sum(0 < space.client.ttl(key) <= 500 for key in space.names()) == 1
+    later = time.time_ns() + 3 * 86400 * 10**9
+    monkeypatch.setattr(time, "time_ns", lambda: later)
+    assert [space.store().append("ads", [row | {"ad": 9}], batch=name) for name in ("whole", "part")] == [
+        1,
+        1,
+    ]
 
 
 @pytest.mark.parametrize("name", [None, "monday"])

@@ -71,8 +71,8 @@ class Metered:
 
         monkeypatch.setattr(self.access.medium, "look", metered)
         clock = types.SimpleNamespace(monotonic=lambda: 1 + self.bytes / BYTES_A_SECOND)
-        for module in ("fetch", "feed", "loader"):
-            monkeypatch.setattr(f"f3l.stores.shared.reader.{module}.time", clock)
+        for module in ("deadline", "shared.reader.fetch"):
+            monkeypatch.setattr(f"f3l.stores.{module}.time", clock)
         self.engine = f3l.Engine(configs(*names), store=self.store)
 
 

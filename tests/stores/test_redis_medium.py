@@ -9,12 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from f3l.stores.deadline import Deadline
 from f3l.stores.protocol import StoreError
 from f3l.stores.redis import cluster, connection, scripts
 from f3l.stores.redis.connection import Link
 from f3l.stores.redis.keys import RedisKeys
 from f3l.stores.redis.medium import RedisMedium
-from f3l.stores.redis.shard import shards_of
+from f3l.stores.redis.shard import only_shard, shards_of
 from f3l.stores.shared.medium import (
     DEFINITION,
     TAIL,
@@ -69,7 +70,10 @@ def test_a_source_is_filled_beside_format_1_and_switched_with_one_key(on_server)
     assert (copies(serving), copies(filling), serving.sources()) == ({b"format 1"}, {FIRST}, ["ads"])
     assert add(serving, [name(0)]) is None
     assert [it for it in on_server.names() if b':"' in it] == [key.encode()]
-    assert [0 < client.ttl(it) <= 60 for it in on_server.names() if it.endswith(b":r")] == [True]
+    ((receipt, last_second),) = client.zrange(
+        only_shard(on_server.prefix, "ads").receipts, 0, -1, withscores=True
+    )
+    assert receipt.endswith(b":r") and 0 < last_second - time.time() <= 60
     assert serving.define("ads", b"format 1", FIRST, {b"next": b""})
     assert (client.get(key), add(serving, [name(0)]), add(filling, [name(0)])) == (FIRST, [18], None)
 
@@ -189,7 +193,7 @@ def test_the_outbox_is_bounded(on_cluster):
 def spread(own_cluster):
     """A medium whose shard 0 is not on the node in its URL, and the node of each of its shards."""
     prefix = f"test-{secrets.token_hex(6)}"
-    medium = defined(RedisMedium(Link(f"{own_cluster.url}?prefix={prefix}"), timeout=0.4))
+    medium = defined(RedisMedium(Link(f"{own_cluster.url}?prefix={prefix}")))
     owners = [own_cluster.owner(it.slot) for it in shards_under(prefix)]
     assert owners[0] is not own_cluster.nodes[0]
     yield medium, owners
@@ -207,7 +211,7 @@ def test_a_hanging_node_fails_only_its_own_shards(spread, own_cluster):
     add(medium, EVERY_SHARD)
 
     def look_around():
-        found = tails(medium, EVERY_SHARD, time.monotonic() + 0.4)
+        found = tails(medium, EVERY_SHARD, Deadline(0.4))
         assert [it == entry(0) for it in found] == [owner is not node for owner in owners]
         return str(found[owners.index(node)])
 
@@ -219,13 +223,15 @@ def test_a_hanging_node_fails_only_its_own_shards(spread, own_cluster):
         look_around()
     finally:
         node.signal(signal.SIGCONT)
-    until(lambda: tails(medium, EVERY_SHARD, time.monotonic() + 5) == [entry(0)] * 16)
+    until(lambda: tails(medium, EVERY_SHARD, Deadline(5)) == [entry(0)] * 16)
 
 
 @slow
-def test_a_silence_names_the_whole_time_out_however_little_was_left(on_server):
-    medium = defined(RedisMedium(Link(on_server.url), timeout=0.25))
-    (late,) = tails(medium, [name(0)], time.monotonic() - 1)
+def test_a_silence_names_the_whole_time_out_however_little_was_left(on_server, monkeypatch):
+    medium = defined(RedisMedium(Link(on_server.url)))
+    deadline, real = Deadline(0.25), time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: real() + 1)
+    (late,) = tails(medium, [name(0)], deadline)
     assert str(late).endswith("did not answer within 0.25 s")
 
 
@@ -264,7 +270,7 @@ def test_a_slot_that_moves_is_followed(spread, own_cluster):
     source.ask("MIGRATE", "127.0.0.1", target.port, "", 0, 5000, "AUTH", password, "KEYS", *keys)
     assert look(medium, [TAIL + name(0)], position) == ([entry(0)], position, [])
     # Redis takes no command with an absent key among several until the slot has moved.
-    moving, other = tails(medium, [name(16), name(1)], time.monotonic() + 0.4)
+    moving, other = tails(medium, [name(16), name(1)], Deadline(0.4))
     assert ("is moving these keys" in str(moving), other) == (True, entry(0))
     with ThreadPoolExecutor() as pool:
         adding = pool.submit(add, medium, EVERY_SHARD)

@@ -10,8 +10,9 @@ import time
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+from f3l.stores.deadline import Deadline
 from f3l.stores.protocol import StoreError
-from f3l.stores.redis.connection import Link, Packed, Refusal, Silence, packed
+from f3l.stores.redis.connection import DEPOSED, Link, Packed, Refusal, Silence, packed
 from f3l.stores.redis.fanout import ask, ask_all
 
 SLOTS = 16384
@@ -41,11 +42,14 @@ class Server:
     def owner(self, slot: int) -> Link:
         return self._link
 
-    def run(self, jobs: Sequence[Job], deadline: float, *, is_hurried: bool = False) -> list[Outcome]:
+    def primaries(self) -> dict[Link, int]:
+        return {self._link: 0}
+
+    def run(self, jobs: Sequence[Job], deadline: Deadline, *, is_hurried: bool = False) -> list[Outcome]:
         replies = ask(self._link, [command for job in jobs for command in job.commands], deadline)
         outcomes, start = [], 0
         for job in jobs:
-            outcomes.append(_outcome(self._link, replies[start : (start := start + len(job.commands))]))
+            outcomes.append(_outcome(replies[start : (start := start + len(job.commands))]))
         return outcomes
 
     def close(self) -> None:
@@ -65,7 +69,11 @@ class Cluster:
     def owner(self, slot: int) -> Link:
         return self._owners[slot]
 
-    def run(self, jobs: Sequence[Job], deadline: float, *, is_hurried: bool = False) -> list[Outcome]:
+    def primaries(self) -> dict[Link, int]:
+        """Each with one of its slots."""
+        return dict(zip(self._owners, range(SLOTS), strict=True))
+
+    def run(self, jobs: Sequence[Job], deadline: Deadline, *, is_hurried: bool = False) -> list[Outcome]:
         """Each job fails on its own. If hurried, those of a node that is known to hang fail at once."""
         if self._pid != os.getpid():
             self._start()
@@ -84,7 +92,7 @@ class Cluster:
                 elif isinstance(fault, Silence):
                     self._watch(link)
                     failed[number] = link
-                elif type(fault) is StoreError or getattr(fault, "code", "") == "CLUSTERDOWN":
+                elif type(fault) is StoreError or getattr(fault, "code", "") in ("CLUSTERDOWN", *DEPOSED):
                     failed[number] = link
             if failed:
                 self._read_map(set(failed.values()), min(deadline, last_try))
@@ -104,7 +112,7 @@ class Cluster:
         jobs: Sequence[Job],
         pending: dict[int, Link | None],
         outcomes: list[Any],
-        deadline: float,
+        deadline: Deadline,
         is_hurried: bool,
     ) -> dict[int, Link]:
         """One round trip, which fills in the outcomes. Gives where each job went."""
@@ -123,7 +131,7 @@ class Cluster:
             places[number] = link, slice(start + 1, len(line), 2) if asked else slice(start, len(line))
         replies = ask_all(asks, deadline)
         for number, (link, part) in places.items():
-            outcomes[number] = _outcome(link, replies[link][part])
+            outcomes[number] = _outcome(replies[link][part])
         return {number: link for number, (link, _) in places.items()}
 
     def _follow(self, slot: int, link: Link, refusal: Refusal) -> Link | None:
@@ -156,10 +164,11 @@ class Cluster:
             return
         self._next_map = now + _MAP_SECONDS
         nodes = [it for it in self._nodes if it not in failed and it not in self._hanging]
+        until = Deadline(min(deadline - now, _ANSWER_SECONDS))
         labels = {it.label for it in self._nodes}
         # The URL's name may lead to a new node when all the known ones have been replaced.
         for link in random.sample(nodes, len(nodes)) + [self._seed] * (self._seed.label not in labels):
-            (ranges,) = ask(link, [_SLOTS], min(deadline, now + _ANSWER_SECONDS))
+            (ranges,) = ask(link, [_SLOTS], until)
             if ranges and not isinstance(ranges, StoreError):
                 self._learn(link, ranges)
                 return
@@ -170,10 +179,10 @@ class Cluster:
         def watch() -> None:
             try:
                 while time.monotonic() < self._wanted.get(link, -_WATCH_SECONDS) + _WATCH_SECONDS:
-                    if not isinstance(ask(link, [_PING], time.monotonic() + _ANSWER_SECONDS)[0], Silence):
+                    if not isinstance(ask(link, [_PING], Deadline(_ANSWER_SECONDS))[0], Silence):
                         break
                     self._hanging.add(link)
-                    self._read_map([link], time.monotonic() + _ANSWER_SECONDS)
+                    self._read_map([link], Deadline(_ANSWER_SECONDS))
             finally:
                 self._hanging.discard(link)
                 self._wanted.pop(link, None)
@@ -196,14 +205,14 @@ class Cluster:
         self._pid = os.getpid()
 
 
-def servers_at(link: Link, deadline: float) -> Server | Cluster:
+def servers_at(link: Link, deadline: Deadline) -> Server | Cluster:
     """HELLO tells which it is, and no ACL forbids that. A proxy that refuses it counts as one server."""
     (hello,) = ask(link, [_HELLO], deadline)
     if isinstance(hello, StoreError) and (not isinstance(hello, Refusal) or hello.code == "BUSY"):
         raise hello
     if isinstance(hello, Refusal) or (b"mode", b"cluster") not in itertools.pairwise(hello):
         return Server(link)
-    (ranges,) = replies_of(_outcome(link, ask(link, [_SLOTS], deadline)))
+    (ranges,) = replies_of(_outcome(ask(link, [_SLOTS], deadline)))
     return Cluster(link, ranges)
 
 
@@ -213,12 +222,8 @@ def replies_of(outcome: Outcome) -> list[Any]:
     return outcome
 
 
-def _outcome(link: Link, replies: list[Any]) -> Outcome:
+def _outcome(replies: list[Any]) -> Outcome:
     for reply in replies:
         if isinstance(reply, StoreError):
-            if isinstance(reply, Refusal) and reply.code == "OOM":
-                full = Refusal(f"{link.label} is full: raise its maxmemory, or shorten the retention")
-                full.code = reply.code
-                return full
             return reply
     return replies

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import math
 import os
 import re
 import socket
 import threading
 import time
 import urllib.parse
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 from f3l.base.errors import Error, InputError
 from f3l.base.words import printable
+from f3l.stores.deadline import Deadline
 from f3l.stores.protocol import StoreError
 
 with contextlib.suppress(ImportError):  # `from f3l import *` must work without it
@@ -32,12 +34,17 @@ _FORMS = (
 _CONNECT_SECONDS = 5.0
 _MOST_CONNECTING = 16
 _READ_BYTES = 1 << 18
+# A primary that has become a replica may go on answering reads, so only a new connection finds its successor.
+_RENEWAL_SECONDS, _LIFE_SECONDS = 30.0, 60.0
+DEPOSED = "MASTERDOWN", "NOREPLICAS", "READONLY"  # the answers of a server that may have a successor
 # The client takes these words off a reply, and some of its versions tell them only by a class.
 _CODES = {
     "AskError": "ASK",
     "ClusterDownError": "CLUSTERDOWN",
+    "MasterDownError": "MASTERDOWN",
     "MovedError": "MOVED",
     "OutOfMemoryError": "OOM",
+    "ReadOnlyError": "READONLY",
     "TryAgainError": "TRYAGAIN",
 }
 
@@ -49,9 +56,7 @@ class Refusal(StoreError):
 
 
 class Silence(StoreError):
-    """The server did not answer in time. `link` is to the one that was waited for, if any was."""
-
-    link: Link | None = None
+    """The server did not answer in time."""
 
 
 class Packed(bytes):
@@ -92,6 +97,7 @@ def _timed(kind: Any) -> Any:
     class Connection(kind):  # type: ignore[misc]
         def _connect(self) -> _Socket:
             self.timed = _Socket(super()._connect())
+            self.renewal, self.end = time.monotonic() + _RENEWAL_SECONDS, time.monotonic() + _LIFE_SECONDS
             return self.timed
 
     return Connection
@@ -110,6 +116,8 @@ class Link:
         self.label = printable(f"Redis at {place}")
         self._secrets = [value for name, value in settings.items() if "password" in name and value]
         kind: Any = settings.pop("connection_class", redis.Connection)
+        if issubclass(kind, redis.SSLConnection):  # before version 6, the client takes any name by default
+            settings.setdefault("ssl_check_hostname", settings.get("ssl_cert_reqs") != "none")
         self._settings = settings | {
             "protocol": 2,
             "decode_responses": False,
@@ -134,49 +142,69 @@ class Link:
             self._kind = _timed(redis.Connection)
         self._start()
 
-    def session(self, seconds: float, deadline: float | None = None) -> Session:
+    def session(self, deadline: Deadline) -> Session:
         if self._pid != os.getpid():
             self._start()
-        return Session(self, seconds, deadline)
+        return Session(self, deadline)
 
     def ask(self, seconds: float, *commands: Command) -> list[Any]:
-        with self.session(seconds) as session:
+        with self.session(Deadline(seconds)) as session:
             return session.ask(*commands)
 
     def close(self) -> None:
         while (connection := self.take_idle()) is not None:
             connection.disconnect()
 
+    @contextlib.contextmanager
+    def scanning(self) -> Iterator[None]:
+        """Meanwhile no connection ends of age. A cursor means nothing to another server, so a scan must start
+        again if `breaks` grows, and a long one would never end."""
+        self._scans.add(token := object())
+        try:
+            yield
+        finally:
+            self._scans.discard(token)
+
     def take_idle(self) -> Any:
         try:
-            return self.idle.pop()
+            while self._is_spent(connection := self.idle.pop()):
+                connection.disconnect()
         except IndexError:
             return None
+        return connection
+
+    def give_back(self, connection: Any) -> None:
+        """One that is getting old serves on until its successor is open, so no request waits for that."""
+
+        def replace(new: Any) -> None:
+            if self._scans:
+                new.disconnect()
+                return
+            connection.end = 0
+            self.idle.append(new)
+            for old in filter(self._is_spent, self.idle.copy()):
+                with contextlib.suppress(ValueError):  # a session has taken it
+                    self.idle.remove(old)
+                    old.disconnect()
+
+        is_due = time.monotonic() >= connection.renewal and not self._scans
+        if is_due:
+            connection.renewal = math.inf
+        self.idle.append(connection)
+        if is_due:
+            with contextlib.suppress(OSError):
+                self._connect_aside(0, replace, lambda _: None)
 
     def connect(self, deadline: float) -> Any:
         """On a thread, since looking a name up has no time-out. A late one serves the next call."""
         outcome: list[Any] = []
-        connecting, deciding = self._connecting, threading.Lock()
+        deciding = threading.Lock()
 
-        def attempt() -> None:
-            try:
-                connection = self._kind(**self._settings)
-                connection.connect()
-            except Exception as error:  # the client's own, of any class
-                outcome.append(error)
-            else:
-                with deciding:
-                    (self.idle if outcome else outcome).append(connection)
-            finally:
-                connecting.release()
+        def take(connection: Any) -> None:
+            with deciding:
+                (self.idle if outcome else outcome).append(connection)
 
-        if connecting.acquire(timeout=max(deadline - time.monotonic(), 0)):
-            thread = threading.Thread(target=attempt, name="f3l-connect", daemon=True)
-            try:
-                thread.start()
-            except RuntimeError as error:
-                connecting.release()
-                raise OSError(error) from None
+        if thread := self._connect_aside(max(deadline - time.monotonic(), 0), take, outcome.append):
             thread.join(max(deadline - time.monotonic(), 0))
         with deciding:
             outcome.append(redis.TimeoutError())
@@ -184,11 +212,9 @@ class Link:
             raise outcome.pop(0)
         return outcome[0]
 
-    def error(self, fault: BaseException, seconds: float) -> StoreError:
+    def error(self, fault: BaseException, deadline: Deadline) -> StoreError:
         if isinstance(fault, redis.TimeoutError | TimeoutError):
-            silence = Silence(f"{self.label} did not answer within {float(f'{max(seconds, 0):.3g}'):g} s")
-            silence.link = self
-            return silence
+            return Silence(f"{self.label} did not answer within {deadline.seconds:g} s")
         text = str(fault) or type(fault).__name__
         if isinstance(fault, redis.AuthenticationError) and not self._secrets:
             text = "it needs a password: write redis://:PASSWORD@HOST:PORT"
@@ -197,15 +223,48 @@ class Link:
         message = f"{self.label}: {printable(text[:300])}"
         if not isinstance(fault, redis.ResponseError):
             return StoreError(message)
-        refusal = Refusal(message)
-        refusal.code = _CODES.get(type(fault).__name__) or text.partition(" ")[0]
+        code = _CODES.get(type(fault).__name__) or text.partition(" ")[0]
+        full = f"{self.label} is full: raise its maxmemory, or shorten the retention"
+        refusal = Refusal(full if code == "OOM" else message)
+        refusal.code = code
         refusal.place = str(fault).rpartition(" ")[2] if refusal.code in ("ASK", "MOVED") else ""
         return refusal
+
+    def _is_spent(self, connection: Any) -> bool:
+        return bool(time.monotonic() >= connection.end) and not self._scans
+
+    def _connect_aside(
+        self, patience: float, succeed: Callable[[Any], None], fail: Callable[[Exception], None]
+    ) -> threading.Thread | None:
+        """None where too many others are connecting for so many seconds."""
+        connecting = self._connecting
+
+        def attempt() -> None:
+            try:
+                connection = self._kind(**self._settings)
+                connection.connect()
+            except Exception as error:  # the client's own, of any class
+                fail(error)
+            else:
+                succeed(connection)
+            finally:
+                connecting.release()
+
+        if not connecting.acquire(timeout=patience):
+            return None
+        thread = threading.Thread(target=attempt, name="f3l-connect", daemon=True)
+        try:
+            thread.start()
+        except RuntimeError as error:
+            connecting.release()
+            raise OSError(error) from None
+        return thread
 
     def _start(self) -> None:
         """Again in a forked child, which must not speak on its parent's connections."""
         self.idle: list[Any] = []
-        self.breaks = 0  # idle connections that were found closed, as after a restart
+        self.breaks = 0  # idle connections that were found closed or deposed, as after a restart
+        self._scans: set[object] = set()
         self._connecting = threading.Semaphore(_MOST_CONNECTING)
         self._pid = os.getpid()
 
@@ -213,17 +272,19 @@ class Link:
 class Session:
     """One connection, until a deadline. It is used again only if no reply is left unread."""
 
-    def __init__(self, link: Link, seconds: float, deadline: float | None) -> None:
-        self._link, self._seconds = link, seconds
-        self._deadline = deadline or time.monotonic() + seconds
+    def __init__(self, link: Link, deadline: Deadline) -> None:
+        self._link, self._deadline = link, deadline
         self._connection: Any = None
+        self._is_deposed = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
-        if self._connection is not None and kind is None:
-            self._link.idle.append(self._connection)
+        if self._is_deposed:
+            self._drop_stale()
+        elif self._connection is not None and kind is None:
+            self._link.give_back(self._connection)
         else:
             self._drop()
 
@@ -236,22 +297,25 @@ class Session:
         return replies
 
     def try_each(self, commands: Sequence[Command | Packed]) -> list[Any]:
-        """One round trip. Each command gets its reply, or a `StoreError`."""
+        """One round trip. Each command gets its reply, or a `StoreError`. They may be sent twice."""
         replies: list[Any] = []
         try:
             if self._connection is None and (idle := self._link.take_idle()) is not None:
                 self._connection = idle
                 try:
-                    return self._exchange(commands, replies)
+                    self._exchange(commands, replies)
+                    if not self._is_deposed:
+                        return replies
                 except redis.ConnectionError:
                     if replies:
                         raise
-                    self._drop_stale()
+                replies.clear()
+                self._drop_stale()
             self._connection = self._connection or self._link.connect(self._deadline)
             return self._exchange(commands, replies)
         except (redis.RedisError, OSError, ValueError) as fault:
             self._drop()
-            return replies + [self._link.error(fault, self._seconds)] * (len(commands) - len(replies))
+            return replies + [self._link.error(fault, self._deadline)] * (len(commands) - len(replies))
 
     def send(self, commands: Sequence[Packed]) -> int | None:
         """The first half of a round trip, if a connection is open. Gives the descriptor to wait on."""
@@ -276,7 +340,7 @@ class Session:
                 self._drop_stale()
                 return None
             self._drop()
-            return replies + [self._link.error(fault, self._seconds)] * (count - len(replies))
+            return replies + [self._link.error(fault, self._deadline)] * (count - len(replies))
 
     def _exchange(self, commands: Sequence[Command | Packed], replies: list[Any]) -> list[Any]:
         self._send(commands)
@@ -295,11 +359,12 @@ class Session:
             try:
                 replies.append(self._connection.read_response())
             except redis.ResponseError as refusal:
-                replies.append(self._link.error(refusal, self._seconds))
+                replies.append(error := self._link.error(refusal, self._deadline))
+                self._is_deposed |= isinstance(error, Refusal) and error.code in DEPOSED
         return replies
 
     def _drop_stale(self) -> None:
-        """The server closed it while it was idle, and so most likely the others."""
+        """The server closed it while it was idle, or is no longer the primary. So it is with the others."""
         self._drop()
         self._link.breaks += 1
         self._link.close()
@@ -307,7 +372,7 @@ class Session:
     def _drop(self) -> None:
         if self._connection is not None:
             self._connection.disconnect()
-            self._connection = None
+        self._connection, self._is_deposed = None, False
 
 
 def _settings(url: str) -> dict[str, Any]:

@@ -9,24 +9,24 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from f3l.stores.deadline import Deadline
 from f3l.stores.redis.connection import Link, Packed, Session
 
 _FITS_BYTES = 16 << 10  # in a socket's buffer, so that sending can't wait for a server that hangs
 _GRACE_SECONDS = 0.02  # to read an answer that has arrived, after another server has used up the time
 
 
-def ask(link: Link, commands: Sequence[Packed], deadline: float) -> list[Any]:
+def ask(link: Link, commands: Sequence[Packed], deadline: Deadline) -> list[Any]:
     """Each command gets its reply, or a `StoreError`."""
-    if (seconds := deadline - time.monotonic()) <= 0:  # trying would cost a good connection
-        return [link.error(TimeoutError(), 0)] * len(commands)
-    with link.session(seconds) as session:
+    if deadline <= time.monotonic():  # trying would cost a good connection
+        return [link.error(TimeoutError(), deadline)] * len(commands)
+    with link.session(deadline) as session:
         return session.try_each(commands)
 
 
-def ask_all(asks: Mapping[Link, Sequence[Packed]], deadline: float) -> dict[Link, list[Any]]:
+def ask_all(asks: Mapping[Link, Sequence[Packed]], deadline: Deadline) -> dict[Link, list[Any]]:
     """Whatever could block before the answer, such as connecting, gets a thread."""
-    seconds = deadline - time.monotonic()
-    if len(asks) == 1 or seconds <= 0:
+    if len(asks) == 1 or deadline <= time.monotonic():
         return {link: ask(link, commands, deadline) for link, commands in asks.items()}
     replies: dict[Link, list[Any]] = {}
     threads = []
@@ -46,7 +46,7 @@ def ask_all(asks: Mapping[Link, Sequence[Packed]], deadline: float) -> dict[Link
         waiting: dict[int, tuple[Link, Session]] = {}
         poll = select.poll()
         for link, commands in asks.items():
-            session = stack.enter_context(link.session(seconds))
+            session = stack.enter_context(link.session(deadline))
             descriptor = session.send(commands) if sum(map(len, commands)) <= _FITS_BYTES else None
             if descriptor is None:
                 aside(link)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import itertools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -192,6 +192,11 @@ def columns_in(shapes: Mapping[bytes, bytes]) -> dict[str, str]:
 def declared_in(shapes: Mapping[bytes, bytes]) -> set[tuple[str, str]]:
     """Every column that some event has, in each type that it is stored as."""
     return {column for text in shapes.values() for column in _shape(text)}
+
+
+def shapes_of(members: Iterable[bytes]) -> set[bytes]:
+    """Their IDs."""
+    return {member[_SHAPE_AT] for member in members}
 
 
 def _by_shape(members: Sequence[bytes]) -> dict[bytes, Any]:

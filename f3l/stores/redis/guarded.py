@@ -11,6 +11,7 @@ from typing import Any
 
 from f3l.stores.redis.connection import WRITE_SECONDS, Command, Link
 from f3l.stores.redis.keys import RedisKeys
+from f3l.stores.redis.scripts import whole
 
 _OWN = {
     # Gives a new number; or with a name's record, what that has.
@@ -31,10 +32,11 @@ _OWN = {
   end
 """,
     # The directory scores each key by the top four bytes of its oldest event's time, which tick every 4.3 s.
-    # This trims the keys that are due, and scores them anew. It gives how many there were.
+    # This trims the keys that are due, and scores them anew. It gives how many there were. With a
+    # lifetime, the step before it must be TIME.
     "TRIM": """(directory, lifetime, most)
   local tick = 0
-  if lifetime ~= '' then tick = math.max(math.floor((call('TIME')[1] - lifetime) * 1e9 / 2^32) + 2^31, 0) end
+  if lifetime ~= '' then tick = math.max(math.floor((reply[1] - lifetime) * 1e9 / 2^32) + 2^31, 0) end
   local due = call('ZRANGE', directory, '-inf', '(' .. tick, 'BYSCORE', 'LIMIT', 0, most)
   for _, key in ipairs(due) do
     call('ZREMRANGEBYLEX', key, '-', '(\\196\\28' .. struct.pack('>I4', tick))
@@ -56,7 +58,7 @@ _RUN = """
 for i, key in ipairs(KEYS) do
   if ARGV[i] ~= '*' and (call('GET', key) or '') ~= ARGV[i] then return false end
 end
-local at, reply = #KEYS + 1, false
+local at = #KEYS + 1
 while at <= #ARGV do
   local last, step = at + ARGV[at], own[ARGV[at + 1]]
   if step then reply = step(unpack(ARGV, at + 2, last)) else reply = call(unpack(ARGV, at + 1, last)) end
@@ -87,6 +89,7 @@ def change(
 
 
 @functools.cache
-def _script(steps: frozenset[str], needs_room: bool) -> str:
+def _script(steps: frozenset[str], needs_room: bool) -> bytes:
     own = "".join([f"function own.{name}{body}end\n" for name, body in _OWN.items() if name in steps])
-    return f"#!lua{'' if needs_room else ' flags=allow-oom'}\nlocal call, own = redis.call, {{}}\n{own}{_RUN}"
+    commands = frozenset([it.encode() for it in steps.difference(_OWN)])
+    return whole((f"local call, own, reply = redis.call, {{}}\n{own}{_RUN}".encode(),), needs_room, commands)

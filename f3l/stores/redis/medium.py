@@ -5,24 +5,27 @@ from __future__ import annotations
 import contextlib
 import json
 import re
-import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
+from f3l.stores.deadline import Deadline
 from f3l.stores.protocol import Damaged, StoreError
 from f3l.stores.redis import scripts
 from f3l.stores.redis.cluster import Cluster, Job, Server, replies_of, servers_at
-from f3l.stores.redis.connection import WRITE_SECONDS, Link, Silence, packed
+from f3l.stores.redis.connection import WRITE_SECONDS, Link, Refusal, packed
 from f3l.stores.redis.outbox import Outbox, parcel_of, tickets_in
 from f3l.stores.redis.scripts import Copy, Share
-from f3l.stores.redis.shard import CLUSTER_SHARDS, Shard, shards_of
+from f3l.stores.redis.shard import CLUSTER_SHARDS, Shard, last_second, shards_of
 from f3l.stores.shared.medium import DEFINITION, MOST_LOGGED, Cause, Look, Piece, Rewrite, Seen, shard_of
 
 with contextlib.suppress(ImportError):  # `from f3l import *` must work without it
     import redis.crc
 
 _MOST_LOGGED = b"%d" % MOST_LOGGED
+_MOST_FORGOTTEN = 1000  # receipts in one script
+_POLICY_SECONDS = 2.0
+_policy_in = re.compile(rb"^maxmemory_policy:([a-z-]+)", re.MULTILINE).search
 _is_position = re.compile(rb"[0-9]{1,18}-[0-9]{1,18}").fullmatch
 _CAUSES = {b"%d" % cause: cause for cause in Cause}
 
@@ -31,22 +34,24 @@ class RedisMedium:
     """A `Medium` in Redis 7 or Valkey. Nothing connects until it is needed.
 
     The item named `definition` stands in for `DEFINITION`, so a source can be filled before it is served.
-    `timeout` is the seconds from which requests' deadlines are made.
+    A change that a full server refuses is tried once more, after a call of `make_room`.
     """
 
     piece_keys = 3000  # Redis takes about 25 ms to append to so many. With 1,000, a load costs half more.
 
-    def __init__(self, link: Link, definition: bytes = DEFINITION, timeout: float | None = None) -> None:
+    def __init__(
+        self,
+        link: Link,
+        definition: bytes = DEFINITION,
+        make_room: Callable[[RedisMedium], None] | None = None,
+    ) -> None:
         self.label = link.label
-        self._link, self._definition, self._timeout = link, definition, timeout
+        self._link, self._definition, self._make_room = link, definition, make_room
         self._found: Server | Cluster | None = None
         self._roll = link.prefix.encode() + b":sources"  # their names, which a cluster's keys don't hold
 
-    def shards(self, deadline: float | None = None) -> int:
-        try:
-            return CLUSTER_SHARDS if isinstance(self._servers(deadline), Cluster) else 1
-        except Silence as silence:
-            raise self._reworded(silence, deadline) from None
+    def shards(self, deadline: Deadline | None = None) -> int:
+        return CLUSTER_SHARDS if isinstance(self._servers(deadline), Cluster) else 1
 
     def sources(self) -> list[str]:
         if self.shards() == 1:
@@ -59,9 +64,9 @@ class RedisMedium:
         found = self._definitions([self._shards(name)[0] for name in names])
         return [name for name, definition in zip(names, found, strict=True) if definition is not None]
 
-    def look(self, looks: Sequence[Look], deadline: float | None) -> Sequence[Seen | StoreError]:
+    def look(self, looks: Sequence[Look], deadline: Deadline | None) -> Sequence[Seen | StoreError]:
         """The log's end is read with the items, and the entries after that, so they reach at least as far."""
-        until = time.monotonic() + WRITE_SECONDS if deadline is None else deadline
+        until = deadline or Deadline(WRITE_SECONDS)
         jobs = []
         try:
             servers = self._servers(until)
@@ -74,10 +79,10 @@ class RedisMedium:
                     commands.append(packed(b"XRANGE", shard.log, b"(" + since, b"+", b"COUNT", _MOST_LOGGED))
                 jobs.append(Job(shard.slot, commands))
         except StoreError as error:
-            return [self._reworded(error, deadline)] * len(looks)
+            return [StoreError(str(error))] * len(looks)  # without the traceback, which holds the request
         outcomes = servers.run(jobs, until, is_hurried=deadline is not None) if jobs else []
         return [
-            self._reworded(it, deadline) if isinstance(it, StoreError) else _seen(look.since, *it)
+            it if isinstance(it, StoreError) else _seen(look.since, *it)
             for look, it in zip(looks, outcomes, strict=True)
         ]
 
@@ -149,23 +154,34 @@ class RedisMedium:
                 total += sum(size or 0 for size in sizes)
         return total
 
+    def forget_receipts(self, source: str) -> None:
+        """Those whose time is up, in either format."""
+        shard, now = self._shards(source)[0], last_second(0)
+        due = b"-inf", b"(" + now, b"BYSCORE", b"LIMIT", b"0", b"%d" % _MOST_FORGOTTEN
+        while members := self._ask(shard.slot, b"ZRANGE", shard.receipts, *due):
+            self._run([scripts.forget(shard, members, now)])
+
+    def eviction_policies(self) -> dict[str, str]:
+        """By the label of each primary that shows its own. Many hosts forbid CONFIG, and few INFO."""
+        servers = self._servers()
+        primaries = servers.primaries()
+        jobs = [Job(slot, [packed(b"INFO", b"memory")]) for slot in primaries.values()]
+        outcomes = servers.run(jobs, Deadline(_POLICY_SECONDS), is_hurried=True)
+        return {
+            link.label: found[1].decode()
+            for link, outcome in zip(primaries, outcomes, strict=True)
+            if not isinstance(outcome, StoreError) and (found := _policy_in(outcome[0]))
+        }
+
     def together(self, is_writing: bool) -> AbstractContextManager[object]:
         return contextlib.nullcontext()
 
     def close(self) -> None:
         (self._found or self._link).close()
 
-    def _reworded(self, error: StoreError, deadline: float | None) -> StoreError:
-        """Without the traceback, which holds the request, and with its whole time-out, not what was left."""
-        if deadline is not None and self._timeout and isinstance(error, Silence) and error.link:
-            return error.link.error(TimeoutError(), self._timeout)
-        return error if error.__traceback__ is None else StoreError(str(error))
-
-    def _servers(self, deadline: float | None = None) -> Server | Cluster:
+    def _servers(self, deadline: Deadline | None = None) -> Server | Cluster:
         if self._found is None:
-            self._found = servers_at(
-                self._link, time.monotonic() + WRITE_SECONDS if deadline is None else deadline
-            )
+            self._found = servers_at(self._link, deadline or Deadline(WRITE_SECONDS))
         return self._found
 
     def _shards(self, source: str) -> list[Shard]:
@@ -210,22 +226,29 @@ class RedisMedium:
     def _scan(self, slot: int, command: Sequence[bytes], *options: bytes) -> Iterator[list[bytes]]:
         """A cursor means nothing to another server, so it starts again if that may have changed."""
         servers, cursor, server = self._servers(), b"0", None
-        while True:
-            following, page = self._ask(slot, *command, cursor, *options, b"COUNT", b"2000")
-            before, server = server, (servers.owner(slot), servers.owner(slot).breaks)
-            if page:
-                yield page
-            if cursor != b"0" and server != before:
-                cursor = b"0"
-            elif (cursor := following) == b"0":
-                return
+        with self._link.scanning():  # a cluster's other links each lead to one node, whatever becomes of it
+            while True:
+                following, page = self._ask(slot, *command, cursor, *options, b"COUNT", b"2000")
+                before, server = server, (servers.owner(slot), servers.owner(slot).breaks)
+                if page:
+                    yield page
+                if cursor != b"0" and server != before:
+                    cursor = b"0"
+                elif (cursor := following) == b"0":
+                    return
 
     def _ask(self, slot: int, *command: bytes) -> Any:
         return self._run([Job(slot, [packed(*command)])])[0]
 
     def _run(self, jobs: Sequence[Job]) -> list[Any]:
         """The reply to each job's one command."""
-        outcomes = self._servers().run(jobs, time.monotonic() + WRITE_SECONDS) if jobs else []
+        outcomes = self._servers().run(jobs, Deadline(WRITE_SECONDS)) if jobs else []
+        refused = [at for at, it in enumerate(outcomes) if isinstance(it, Refusal) and it.code == "OOM"]
+        if refused and self._make_room:
+            self._make_room(self)
+            again = self._servers().run([jobs[at] for at in refused], Deadline(WRITE_SECONDS))
+            for at, outcome in zip(refused, again, strict=True):
+                outcomes[at] = outcome
         return [replies_of(outcome)[0] for outcome in outcomes]
 
 

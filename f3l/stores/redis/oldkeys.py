@@ -63,11 +63,17 @@ class OldKeys:
             self._ask(("ZREM", self.names.directory, *keys))
 
     def _scan(self, command: Command, start: bytes, step: int) -> Iterator[list[bytes]]:
-        cursor, options = None, ("MATCH", starting_with(start), "COUNT", PIECE)
-        while cursor != b"0":
-            ((cursor, found),) = self._ask((*command, cursor or 0, *options))
-            keys = found[::step]
-            yield from (keys[at : at + PIECE] for at in range(0, len(keys), PIECE))
+        cursor, options = b"0", ("MATCH", starting_with(start), "COUNT", PIECE)
+        with self._link.scanning():
+            breaks = None
+            while True:
+                ((following, found),) = self._ask((*command, cursor, *options))
+                before, breaks, keys = breaks, self._link.breaks, found[::step]
+                yield from (keys[at : at + PIECE] for at in range(0, len(keys), PIECE))
+                if cursor != b"0" and breaks != before:  # a cursor means nothing to another server
+                    cursor = b"0"
+                elif (cursor := following) == b"0":
+                    return
 
     def _ask(self, *commands: Command) -> list[Any]:
         return self._link.ask(WRITE_SECONDS, *commands)

@@ -13,6 +13,7 @@ from typing import Any
 
 import msgspec
 
+from f3l.stores.deadline import Deadline
 from f3l.stores.protocol import StoreError
 from f3l.stores.redis import scripts
 from f3l.stores.redis.cluster import Cluster, Job, Outcome, Server, replies_of
@@ -118,7 +119,7 @@ class Outbox:
             self._ask(b"HDEL", self._home.outbox, *[b"%d:%d" % it for it in done])
 
     def _ask(self, *command: bytes) -> Any:
-        (outcome,) = self._servers.run([_job(self._home, *command)], time.monotonic() + WRITE_SECONDS)
+        (outcome,) = self._servers.run([_job(self._home, *command)], Deadline(WRITE_SECONDS))
         return replies_of(outcome)[0]
 
     def _run(
@@ -127,7 +128,7 @@ class Outbox:
         """Gives the reply of each shard that gave one, and adds the others to `faults`."""
         outcomes: list[Outcome] = []
         if jobs:
-            deadline = time.monotonic() + (_FAVOUR_SECONDS if is_favour else WRITE_SECONDS)
+            deadline = Deadline(_FAVOUR_SECONDS if is_favour else WRITE_SECONDS)
             outcomes = self._servers.run(list(jobs.values()), deadline, is_hurried=is_favour)
         by_shard = dict(zip(jobs, outcomes, strict=True))
         faults |= {number: it for number, it in by_shard.items() if isinstance(it, StoreError)}

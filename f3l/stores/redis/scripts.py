@@ -5,14 +5,16 @@ A script with a `#!lua` line is refused whole by a full server, unless it has th
 
 from __future__ import annotations
 
+import functools
 import itertools
+import re
 import secrets
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from f3l.stores.redis.cluster import Job
 from f3l.stores.redis.connection import packed
-from f3l.stores.redis.shard import Shard
+from f3l.stores.redis.shard import Shard, last_second
 from f3l.stores.shared.medium import (
     BASE_PRIME,
     ERASURES,
@@ -28,7 +30,17 @@ START = b"0-0"  # an empty log's position
 MOST_STAGED = 1024  # parcels in a source's outbox
 FAILED, CROWDED = 0, 1  # what a script gives that has done nothing; else it gives a list
 
-_PLAIN, _EVEN_IF_FULL = b"#!lua", b"#!lua flags=allow-oom"
+# The fewest arguments of each command that a script may use, where that is not 1.
+_ARGUMENTS = {b"TIME": 0, b"XADD": 4}
+_ARGUMENTS |= dict.fromkeys(b"APPEND HDEL HMGET INCRBY SET ZREM ZSCORE".split(), 2)
+_ARGUMENTS |= dict.fromkeys(b"GETRANGE HSET HSETNX ZADD ZRANGE ZREMRANGEBYLEX ZREMRANGEBYRANK".split(), 3)
+_CHECKS = b"""
+for _, it in ipairs({%b}) do
+  if not redis.acl_check_cmd(unpack(it)) then
+    return redis.error_reply('NOPERM this user may not run ' .. it[1] .. ': allow it in the ACL')
+  end
+end
+"""
 
 # Scripts take their keys and arguments in order, with `key` and `argument`.
 _COMMON = b"""
@@ -92,30 +104,28 @@ end
 _STAGE = b"""
 local function stage(first)
   local outbox, last = KEYS[#KEYS], KEYS[#KEYS - 1]
-  local count, earlier, ticket = tonumber(argument()), call('HKEYS', outbox), ''
-  if count > 0 then
-    local now = call('TIME')
-    ticket = digits(math.max(now[1] * 1e6 + now[2], (call('GET', last) or 0) + 1))
-    call('SET', last, ticket)
-    for _ = 1, count do
-      call('HSET', outbox, argument() .. ':' .. ticket, digits(first) .. ':' .. argument())
-    end
+  local earlier, now = call('HKEYS', outbox), call('TIME')
+  local ticket = digits(math.max(now[1] * 1e6 + now[2], (call('GET', last) or 0) + 1))
+  call('SET', last, ticket)
+  for _ = 1, tonumber(argument()) do
+    call('HSET', outbox, argument() .. ':' .. ticket, digits(first) .. ':' .. argument())
   end
   return ticket, earlier
 end
-local function is_crowded() return call('HLEN', KEYS[#KEYS]) >= %d end
-""" % (MOST_STAGED,)
+"""
+_STAGE_NOTHING = b"local function stage() return '', call('HKEYS', KEYS[#KEYS]) end\n"
+_CROWDING = b"local function is_crowded() return call('HLEN', KEYS[#KEYS]) >= %d end\n" % MOST_STAGED
 
 _APPEND = b"""
-local definition, receipt, serial = key(), key(), key()
+local definition, receipt, serial, receipts = key(), key(), key(), key()
 if not holds(definition, argument()) or not holds(receipt, argument()) then return 0 end
-local value, seconds, events = argument(), argument(), argument()
+local value, events, member, last_second = argument(), argument(), argument(), argument()
 if is_crowded() then return 1 end
 local first = tonumber(call('GET', serial) or 0)
 local lengths = add(first)
 call('INCRBY', serial, events)
 set(receipt, value)
-if seconds ~= '' then call('EXPIRE', receipt, seconds) end
+if last_second == '' then call('ZREM', receipts, member) else call('ZADD', receipts, last_second, member) end
 local ticket, earlier = stage(first)
 return {ticket, earlier, first, lengths}
 """
@@ -126,6 +136,15 @@ if is_crowded() then return 1 end
 for _ = 1, #KEYS - 2 do set(key(), argument()) end
 local ticket, earlier = stage(0)
 return {ticket, earlier, 0, {}}
+"""
+
+_FORGET = b"""
+for i = 2, #KEYS do
+  if tonumber(redis.call('ZSCORE', KEYS[1], ARGV[i]) or ARGV[1]) < tonumber(ARGV[1]) then
+    redis.call('DEL', KEYS[i])
+    redis.call('ZREM', KEYS[1], ARGV[i])
+  end
+end
 """
 
 _DELIVER = b"""
@@ -186,13 +205,13 @@ class Copy(NamedTuple):
 def append(shard: Shard, definition: bytes, piece: Piece, own: Share, parcels: Mapping[int, bytes]) -> Job:
     """Adds shard 0's own share and stages the others'. Gives the ticket, the outbox's fields from before, the
     first serial number and the tails' lengths."""
-    receipt = piece.receipt
-    seconds = b"" if receipt.seconds is None else b"%d" % max(receipt.seconds, 1)
-    keys = [shard.definition, shard.item(receipt.item), shard.serial]
-    arguments = [_expected(definition), _expected(receipt.was), receipt.value, seconds, b"%d" % piece.events]
+    receipt, key = piece.receipt, shard.item(piece.receipt.item)
+    keys = [shard.definition, key, shard.serial, shard.receipts]
+    arguments = [_expected(definition), _expected(receipt.was), receipt.value, b"%d" % piece.events]
+    arguments += shard.member_for(key), b"" if receipt.seconds is None else last_second(receipt.seconds)
     _add(shard, own, keys, arguments)
-    _stage(shard, parcels, keys, arguments)
-    return _job(shard, _PLAIN + _COMMON + _LOG + _ADD + _STAGE + _APPEND, keys, arguments)
+    stage, later = _stage(shard, parcels, keys, arguments)
+    return _job(shard, whole((_COMMON, _LOG, _ADD, stage, _CROWDING, _APPEND), True, later), keys, arguments)
 
 
 def define(
@@ -206,13 +225,13 @@ def define(
     values = {shard.definition: b""} | {shard.item(name): value for name, value in items.items()}
     values[shard.definition] = definition
     keys, arguments = list(values), [_expected(was), *values.values()]
-    _stage(shard, parcels, keys, arguments)
-    return _job(shard, _EVEN_IF_FULL + _COMMON + _STAGE + _DEFINE, keys, arguments)
+    stage, later = _stage(shard, parcels, keys, arguments)
+    return _job(shard, whole((_COMMON, stage, _CROWDING, _DEFINE), False, later), keys, arguments)
 
 
 def probe(shard: Shard) -> Job:
     """Does nothing, but is refused by a node that would refuse a write."""
-    return _job(shard, _PLAIN + b"\nreturn 0", [shard.delivered], [])
+    return _job(shard, whole((b"return 0",), True), [shard.delivered], [])
 
 
 def deliver(shard: Shard, ticket: int, first: int, content: Share | Copy) -> Job:
@@ -224,7 +243,7 @@ def deliver(shard: Shard, ticket: int, first: int, content: Share | Copy) -> Job
     else:
         arguments.append(b"%d" % first)
         _add(shard, content, keys, arguments)
-    return _job(shard, _EVEN_IF_FULL + _COMMON + _LOG + _ADD + _DELIVER, keys, arguments)
+    return _job(shard, whole((_COMMON, _LOG, _ADD, _DELIVER), False), keys, arguments)
 
 
 def rewrite(shard: Shard, definition: bytes, rewrites: Sequence[Rewrite], cause: Cause) -> Job:
@@ -239,8 +258,24 @@ def rewrite(shard: Shard, definition: bytes, rewrites: Sequence[Rewrite], cause:
         score = b"" if it.score is None else b"%d" % it.score
         arguments += it.head, it.tail, score, it.name[2:], b"%d" % len(it.nodes), *it.nodes.values()
     makes_room = all(it.makes_room or not (it.head or it.tail or any(it.nodes.values())) for it in rewrites)
-    flags = _EVEN_IF_FULL if cause == Cause.ERASED or makes_room else _PLAIN
-    return _job(shard, flags + _COMMON + _LOG + _REWRITE, keys, arguments)
+    needs_room = not (cause == Cause.ERASED or makes_room)
+    return _job(shard, whole((_COMMON, _LOG, _REWRITE), needs_room), keys, arguments)
+
+
+def forget(shard: Shard, members: Sequence[bytes], second: bytes) -> Job:
+    """Deletes those receipts, unless one has been given more time."""
+    keys = [shard.receipts, *[shard.front + it for it in members]]
+    return _job(shard, whole((_FORGET,), False), keys, [second, *members])
+
+
+@functools.cache
+def whole(parts: tuple[bytes, ...], needs_room: bool, others: frozenset[bytes] = frozenset()) -> bytes:
+    """Redis undoes nothing when a script fails half-way. So this one first sees that the ACL allows each
+    command that it names, and the `others`."""
+    body = b"".join(parts)
+    commands = sorted(others.union(re.findall(rb"call\('([A-Z]+)'", body)))
+    samples = b", ".join([b"{'%b'%b}" % (it, b", KEYS[1]" * _ARGUMENTS.get(it, 1)) for it in commands])
+    return (b"#!lua" if needs_room else b"#!lua flags=allow-oom") + _CHECKS % samples + body
 
 
 def _expected(value: bytes | None) -> bytes:
@@ -269,11 +304,15 @@ def _add(shard: Shard, share: Share, keys: list[bytes], arguments: list[bytes]) 
             arguments += blocks[run]
 
 
-def _stage(shard: Shard, parcels: Mapping[int, bytes], keys: list[bytes], arguments: list[bytes]) -> None:
+def _stage(
+    shard: Shard, parcels: Mapping[int, bytes], keys: list[bytes], arguments: list[bytes]
+) -> tuple[bytes, frozenset[bytes]]:
+    """Gives the script's part, and the commands that will take the parcels out again."""
     keys += shard.ticket, shard.outbox
     arguments.append(b"%d" % len(parcels))
     for number, parcel in parcels.items():
         arguments += b"%d" % number, parcel
+    return (_STAGE, frozenset([b"HDEL", b"HMGET"])) if parcels else (_STAGE_NOTHING, frozenset())
 
 
 def _job(shard: Shard, script: bytes, keys: list[bytes], arguments: list[bytes]) -> Job:

@@ -1,11 +1,10 @@
-"""The sources that are still in format 1, and the batches that were begun there and end in format 2."""
+"""Changes to the sources that are still in format 1, and the batches that begin there and end in 2."""
 
 from __future__ import annotations
 
 import contextlib
-import itertools
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -14,15 +13,12 @@ import msgspec
 
 from f3l.base.errors import InputError
 from f3l.base.forks import after_fork
-from f3l.stores.definition import OtherFormat, SourceDefinition, undefined
+from f3l.stores.definition import SourceDefinition
 from f3l.stores.intake import other_events
-from f3l.stores.protocol import Query, StoreError
-from f3l.stores.redis.connection import WRITE_SECONDS, Command, Link, Refusal
-from f3l.stores.redis.format1 import bound, decode, load_definition
-from f3l.stores.redis.keys import RedisKeys
+from f3l.stores.redis.connection import WRITE_SECONDS, Link
 from f3l.stores.redis.migration.draft import is_migrated
 from f3l.stores.redis.migration.steps import Migration
-from f3l.stores.redis.oldkeys import OldKeys, pairs
+from f3l.stores.redis.oldkeys import OldKeys
 from f3l.stores.redis.shard import only_shard
 from f3l.stores.redis.writer import Batch, Sealed, Writer
 from f3l.stores.shared import appends
@@ -49,10 +45,12 @@ class Unfinished:
 
 
 class OldSources:
-    """Each method raises or gives `OtherFormat` for a source that has been migrated."""
+    """Each method raises `OtherFormat` for a source that has been migrated."""
 
-    def __init__(self, link: Link, definitions: dict[str, SourceDefinition]) -> None:
-        self._link, self._definitions = link, definitions
+    def __init__(
+        self, link: Link, definitions: dict[str, SourceDefinition], make_room: Callable[[], None]
+    ) -> None:
+        self._link, self._definitions, self._make_room = link, definitions, make_room
         self._unfinished: list[Unfinished] = []
         self._start()
         after_fork(self, OldSources._start)
@@ -127,55 +125,9 @@ class OldSources:
     def _unsealed(self, source: str, work: Callable[[Writer], T]) -> T:
         while True:
             try:
-                return work(Writer(self._link, source))
+                return work(Writer(self._link, source, self._make_room))
             except Sealed:
                 Migration(self._link, source).wait_for_switch()
-
-    def read(self, queries: Sequence[Query], seconds: float, deadline: float | None = None) -> list[Any]:
-        """One round trip. The definition comes before the events and the shapes after: both cover them."""
-        pipelines = [self._commands(query) for query in queries]
-        with self._link.session(seconds, deadline) as session:
-            replies = iter(session.try_each(list(itertools.chain(*pipelines))))
-        return [
-            self._answer(query, list(itertools.islice(replies, len(commands))))
-            for query, commands in zip(queries, pipelines, strict=True)
-        ]
-
-    def _commands(self, query: Query) -> list[Command]:
-        names = RedisKeys(self._link.prefix, query.source)
-        start = b"-" if query.start is None else b"[" + bound(query.start)
-        end = b"+" if query.end is None else b"(" + bound(query.end)
-        ranges = [("ZRANGE", key, start, end, "BYLEX") for key in names.events(query.key_columns, query.keys)]
-        return [("GET", names.definition), *ranges, ("HGETALL", names.shapes)]
-
-    def _answer(self, query: Query, replies: list[Any]) -> Any:
-        if isinstance(replies[-1], Refusal) and replies[-1].code == "WRONGTYPE":
-            return self._unless_switched(query.source, replies[-1])
-        for reply in replies:
-            if isinstance(reply, StoreError):
-                return reply
-        text, *ranges, shapes = replies
-        try:
-            if text is None:
-                raise StoreError(undefined(query.source))
-            definition = self._definitions[query.source] = load_definition(text)
-            definition.check_read([(it, query.columns[it]) for it in query.key_columns], query.at)
-            return decode(list(itertools.chain(*ranges)), pairs(shapes), query.at, query.columns)
-        except OtherFormat as other:
-            return OtherFormat(other.format)
-        except StoreError as error:
-            return StoreError(str(error))  # without the traceback, which would keep the request alive
-
-    def _unless_switched(self, source: str, refusal: Refusal) -> StoreError:
-        """A migration leaves a key of another kind for the shapes, to fail a read that spans its switch."""
-        try:
-            (text,) = self._link.ask(WRITE_SECONDS, ("GET", RedisKeys(self._link.prefix, source).definition))
-            load_definition(text or b"")
-        except OtherFormat as other:
-            return OtherFormat(other.format)
-        except StoreError:
-            pass
-        return refusal
 
 
 class HeirAppender(appends.Appender):
@@ -218,7 +170,7 @@ class HeirAppender(appends.Appender):
                 raise InputError(other_events(name))
             if 0 < record.done < table.num_rows:
                 receipt = appends.Batch(table, source.definition).digest() + record.done.to_bytes(8)
-                lifetime = ("EX", seconds) if (seconds := source.definition.lifetime) else ()
-                key = only_shard(self._link.prefix, source.name).item(item)
-                self._link.ask(WRITE_SECONDS, ("SET", key, receipt, "NX", *lifetime))
+                shard = only_shard(self._link.prefix, source.name)
+                remembering = shard.remembering(shard.item(item), source.definition.lifetime)
+                self._link.ask(WRITE_SECONDS, remembering, ("SET", shard.item(item), receipt, "NX"))
         return record.done == table.num_rows

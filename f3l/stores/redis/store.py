@@ -2,24 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import functools
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, TypeVar
 
 from f3l._engine import core
 from f3l.base.errors import InputError
+from f3l.base.limits import INT_MIN
 from f3l.base.words import show
+from f3l.graph.config import FeatureConfig
 from f3l.graph.node import Node
 from f3l.plan.planner import Plan
+from f3l.stores.deadline import Deadline
 from f3l.stores.definition import OtherFormat, SourceDefinition, format_of
-from f3l.stores.feed import Feed, Need, bind_answer, query_of
+from f3l.stores.feed import Feed, Need, bind_answer, query_of, unread
 from f3l.stores.protocol import Query
 from f3l.stores.redis.connection import Link
 from f3l.stores.redis.medium import RedisMedium
 from f3l.stores.redis.migration.draft import is_migrated
 from f3l.stores.redis.migration.steps import Migration
 from f3l.stores.redis.oldkeys import OldKeys
+from f3l.stores.redis.reader1 import OldReader, Read
 from f3l.stores.redis.sources1 import HeirAppender, OldSources
+from f3l.stores.redis.upkeep import Upkeep
+from f3l.stores.retention import Retention
 from f3l.stores.shared.reader.feed import Access, SharedFeed
 from f3l.stores.shared.reader.replica import DEFAULT_BYTES
 from f3l.stores.shared.source import Source
@@ -38,10 +46,22 @@ class RedisStore(SharedStore):
     """
 
     def __init__(self, url: str, *, timeout: float = 0.1, cache: int = DEFAULT_BYTES) -> None:
-        self._timeout, self._link = checked_timeout(timeout), Link(url)
-        super().__init__(RedisMedium(self._link, timeout=timeout), timeout, cache)
-        self._old = OldSources(self._link, self._definitions)
+        seconds, self._link = checked_timeout(timeout), Link(url)
+        self._upkeep = upkeep = Upkeep(self._link)
+        self._medium = RedisMedium(self._link, make_room=upkeep.make_room)
+        super().__init__(self._medium, timeout, cache)
+        make_room = functools.partial(upkeep.make_room, self._medium)
+        self._old = OldSources(self._link, self._definitions, make_room)
+        self._old_reader = OldReader(self._link, self._definitions, seconds)
         self._appender = HeirAppender(self._link, self._old)
+
+    def define(
+        self, configs: Iterable[FeatureConfig], *, retention: Retention | None = None, prune: bool = False
+    ) -> None:
+        super().define(configs, retention=retention, prune=prune)
+        self._upkeep.warn_of_eviction(self._medium, 2, is_fresh=True)
+
+    define.__doc__ = SharedStore.define.__doc__
 
     def erase(self, source: str, key: Mapping[str, Any]) -> int:
         erase, counts = super().erase, list[int]()
@@ -83,6 +103,8 @@ class RedisStore(SharedStore):
         )
 
     def _append(self, source: str, table: Table, batch: str | None) -> int:
+        self._upkeep.forget_batches(self._medium, source)
+        self._upkeep.warn_of_eviction(self._medium, 3)
         append, counts = super()._append, list[int]()
         _in_its_format(
             lambda: counts.append(append(source, table, batch)),
@@ -93,43 +115,64 @@ class RedisStore(SharedStore):
     def _answer(self, query: Query) -> Any:
         answer = super()._answer(query)
         if _is_in(1, answer):
-            (answer,) = self._old.read([query], self._timeout)
+            answer = self._old_reader.answer(query)
             return self._answer(query) if _is_in(2, answer) else answer
         return answer
 
     def _new_feed(self, wanted: Sequence[Wanted], plan: Plan) -> Feed:
-        return RedisFeed(self, wanted, plan, self._access, self._old)
+        return RedisFeed(self, wanted, plan, self._access, self._old_reader)
 
 
 class RedisFeed(SharedFeed):
     """It reads a source in the format that it last had, and in the other where that has changed."""
 
     def __init__(
-        self, store: RedisStore, wanted: Sequence[Wanted], plan: Plan, access: Access, old: OldSources
+        self, store: RedisStore, wanted: Sequence[Wanted], plan: Plan, access: Access, old: OldReader
     ) -> None:
         super().__init__(store, wanted, plan, access)
-        self._old, self._are_old, self._seconds = old, set[str](), access.timeout or 0.0
+        self._old = old
 
-    def fetch_by(self, deadline: float | None, needs: Sequence[Need], memory: core.Memory) -> Sequence[Bound]:
+    def fetch_by(
+        self, deadline: Deadline | None, needs: Sequence[Need], memory: core.Memory
+    ) -> Sequence[Bound]:
         assert deadline is not None
         found: dict[int, Bound] = {}
+        are_old = self._old.sources
         while left := [need for need in needs if need.read not in found]:
-            new = [need for need in left if self.wanted[need.read].source not in self._are_old]
-            for need, task in zip(new, self._tasks(deadline, new), strict=True):
-                if _is_in(1, task.failure):
-                    self._are_old.add(task.reading.source)
-                else:
-                    found[need.read] = self._bound(need, task)
-            old = [need for need in left if need.read not in found]
-            queries = [query_of(self.wanted[need.read], need) for need in old]
-            for need, answer in zip(
-                old, old and self._old.read(queries, self._seconds, deadline), strict=True
-            ):
-                if _is_in(2, answer):
-                    self._are_old.discard(self.wanted[need.read].source)
-                else:
-                    found[need.read] = bind_answer(answer, self.wanted[need.read], memory)
+            old = {it.read: self._begin(it) for it in left if self.wanted[it.read].source in are_old}
+            if new := [need for need in left if need.read not in old]:
+                if old:  # a long read in either format must leave time for the other's short ones
+                    self._old.run(list(old.values()), (time.monotonic() + deadline) / 2, deadline)
+                for need, task in zip(new, self._tasks(deadline, new), strict=True):
+                    if _is_in(1, task.failure):
+                        are_old.add(task.reading.source)
+                        old[need.read] = self._begin(need)
+                    else:
+                        found[need.read] = self._bound(need, task)
+            if old:
+                self._old.run(list(old.values()), deadline, deadline)
+                for need in [need for need in left if need.read in old]:
+                    if _is_in(2, old[need.read].failure):
+                        are_old.discard(self.wanted[need.read].source)
+                    else:
+                        found[need.read] = self._bound_old(need, old[need.read], memory)
         return [found[need.read] for need in needs]
+
+    def _begin(self, need: Need) -> Read:
+        return self._old.begin(query_of(self.wanted[need.read], need))
+
+    def _bound_old(self, need: Need, read: Read, memory: core.Memory) -> Bound:
+        """A read that was cut short serves the aggregates that reach no further back than it got."""
+        wanted, aggregates = self.wanted[need.read], self._readings[need.read].aggregates
+        if not read.is_short:
+            return bind_answer(read.answer(), wanted, memory)
+        starts = {far: max(need.now - far, INT_MIN) for far in {it.far for it in aggregates}}
+        served = {far: start for far, start in starts.items() if read.has_all_from(start)}
+        late = unread(wanted, self._old.lateness(read))
+        if not served:
+            return late
+        bound = bind_answer(read.answer(min(served.values())), wanted, memory)
+        return bound._replace(late={it.node: str(late.failure) for it in aggregates if it.far not in served})
 
 
 def migration_of(store: RedisStore, source: str) -> Migration:

@@ -20,12 +20,13 @@ import numpy as np
 from f3l.base.errors import InputError
 from f3l.base.words import show
 from f3l.stores.definition import Index, SourceDefinition, checked_name, unbuildable, undefined
-from f3l.stores.erasure import matching, typed_key
+from f3l.stores.erasure import erased_before, matching, typed_key
 from f3l.stores.intake import other_events, stored_columns, warn_of_lacking
 from f3l.stores.protocol import StoreError
 from f3l.stores.redis import format1, guarded
 from f3l.stores.redis.connection import WRITE_SECONDS, Command, Link, Refusal
 from f3l.stores.redis.oldkeys import PIECE, OldKeys, members_in
+from f3l.stores.redis.shard import only_shard
 from f3l.stores.views import ticks_of
 from f3l.tables.intake import Table, as_table
 from f3l.tables.mismatch import refusing
@@ -62,8 +63,9 @@ class Batch:
 class Writer:
     """Changes one source, by the definition that it last saw in Redis."""
 
-    def __init__(self, link: Link, source: str) -> None:
-        self._link, self._source = link, checked_name(source)
+    def __init__(self, link: Link, source: str, make_room: Callable[[], None] = lambda: None) -> None:
+        """A change that a full server refuses is tried once more, after a call of `make_room`."""
+        self._link, self._source, self._make_room = link, checked_name(source), make_room
         self._old = OldKeys(link, source)
         self._names = self._old.names
         self._text: bytes | None = self._ask(("GET", self._names.definition))[0]
@@ -81,11 +83,11 @@ class Writer:
             return self.definition.changed(self._source, wanted, retention, time.time_ns())
 
         changed()
-        self._sweep()  # or a longer retention would keep events under only some of their keys
+        self.sweep()  # or a longer retention would keep events under only some of their keys
         self._redefine(changed)
         for index in format1.unmarked(self.definition).building:
             self._build(index)
-        self._sweep()
+        self.sweep()
 
     def prepare(self, table: Table) -> Batch:
         with refusing(after="; nothing was appended"):
@@ -113,11 +115,13 @@ class Writer:
                 if index not in batch.keys:
                     batch.keys[index] = self._keys_in(batch.table, index)
                 commands += self._adding(index, batch.keys[index][batch.done : stop], members)
+            seconds = _SLOT_SECONDS if name is None else definition.lifetime
             commands.append(("PROGRESS", record, batch.number, stop))
-            if seconds := _SLOT_SECONDS if name is None else definition.lifetime:
-                commands.append(("EXPIRE", record, seconds))
-            return [*commands, self._sweeping(2 * len(commands) + 100)] if definition.retention else commands
+            commands.append(("PERSIST", record))  # an earlier release gives it a TTL
+            commands.append(shard.remembering(record.encode(), seconds))
+            return commands + self._sweeping(2 * len(commands) + 100) if definition.retention else commands
 
+        shard = only_shard(self._link.prefix, self._source)
         record = self._names.slot(slot) if name is None else self._names.batch(name)
         while batch.done < batch.table.num_rows:
             stop = min(batch.done + PIECE, batch.table.num_rows)
@@ -142,14 +146,19 @@ class Writer:
         self._check_erasable()
         for members in pages:
             table = self._table(members, names)
-            with refusing(after=f"; {sum(counts):,} events were erased before that"):
+            with refusing(after=erased_before(counts)):
                 flags = matching(lambda column: table.column(*column), typed)  # noqa: B023
             if found := list(itertools.compress(members, flags)):
                 self._commit(functools.partial(self._removing, found), needs_room=False)
                 counts.append(len(found))
         # What expired under this key may still be there under another. This also finds out whether the pages
         # were empty because of a migration.
-        self._sweep()
+        self.sweep()
+
+    def sweep(self) -> None:
+        """Drops all that is past the retention."""
+        while self._commit(lambda: self._sweeping(PIECE), needs_room=False) == PIECE:
+            pass
 
     def _check_erasable(self) -> None:
         if format1.markers_in(self.definition):
@@ -227,12 +236,10 @@ class Writer:
         for members in map(members_in, self._old.pages(keys)):
             yield from (members[at : at + PIECE] for at in range(0, len(members), PIECE))
 
-    def _sweeping(self, most: int) -> Command:
-        return "TRIM", self._names.directory, self.definition.lifetime or "", most
-
-    def _sweep(self) -> None:
-        while self._commit(lambda: [self._sweeping(PIECE)], needs_room=False) == PIECE:
-            pass
+    def _sweeping(self, most: int) -> list[Command]:
+        lifetime = self.definition.lifetime
+        trimming = "TRIM", self._names.directory, lifetime or "", most
+        return [("TIME",), trimming] if lifetime else [trimming]
 
     def _redefine(self, changed: Callable[[], SourceDefinition]) -> None:
         self._commit(
@@ -247,10 +254,15 @@ class Writer:
     def _commit(self, make: Callable[[], list[Command]], needs_room: bool = True) -> Any:
         """Makes the steps again for as long as the definition changes meanwhile. Gives the last's reply."""
         while True:
-            steps, text = make(), self._text or b""
-            if reply := guarded.change(
-                self._link, self._names, steps, definition=text, needs_room=needs_room
-            ):
+            change = functools.partial(guarded.change, self._link, self._names, make(), needs_room=needs_room)
+            try:
+                reply = change(definition=self._text or b"")
+            except Refusal as refusal:
+                if refusal.code != "OOM":
+                    raise
+                self._make_room()
+                reply = change(definition=self._text or b"")
+            if reply:
                 return reply[0]
             self._refresh()
 

@@ -18,6 +18,7 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from f3l._engine import core
+from f3l.stores.deadline import Deadline
 from f3l.stores.protocol import StoreError
 
 NAME_BYTES, shard_of = core.NAME_BYTES, core.shard_of
@@ -122,14 +123,14 @@ class Medium(Protocol):
     label: str  # fit for any message
     piece_keys: int  # how many keys one change should touch, since others wait meanwhile
 
-    def shards(self, deadline: float | None = None) -> int:
+    def shards(self, deadline: Deadline | None = None) -> int:
         """How many a source has here."""
 
     def sources(self) -> list[str]:
         """Those with a definition, in any format."""
 
-    def look(self, looks: Sequence[Look], deadline: float | None) -> Sequence[Seen | StoreError]:
-        """In one round trip, by `time.monotonic`'s deadline. Each shard fails on its own."""
+    def look(self, looks: Sequence[Look], deadline: Deadline | None) -> Sequence[Seen | StoreError]:
+        """In one round trip, by the deadline. Each shard fails on its own."""
 
     def define(self, source: str, was: bytes | None, definition: bytes, items: Mapping[bytes, bytes]) -> bool:
         """Sets the definition in every shard, and with it some items of shard 0, or with b"" deletes them."""

@@ -12,7 +12,7 @@ import numpy as np
 from f3l.base.durations import SECOND
 from f3l.base.limits import INT_MAX, INT_MIN
 from f3l.stores.definition import Index
-from f3l.stores.erasure import Key, matching, typed_key
+from f3l.stores.erasure import Key, erased_before, matching, typed_key
 from f3l.stores.retention import GRACE
 from f3l.stores.shared.columns import Columns, names_of_keys, read_block
 from f3l.stores.shared.layout import name_of, schema_of
@@ -85,7 +85,7 @@ def erase(source: Source, key: Mapping[str, Any]) -> int:
         else:
             pages = ((it, page) for it in indexes for page in source.names(definition.number_of(it)))
         for index, names in pages:
-            with refusing(after=f"; {sum(erased):,} events were erased before that" if any(erased) else ""):
+            with refusing(after=erased_before(erased)):
                 erased.append(_erase_among(source, index, names, typed))
 
     source.medium.settle(source.name)

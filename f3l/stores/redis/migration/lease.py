@@ -13,11 +13,12 @@ from collections.abc import Iterator
 
 from f3l.stores.protocol import StoreError
 from f3l.stores.redis.connection import WRITE_SECONDS, Link
+from f3l.stores.redis.scripts import whole
 
 _MILLISECONDS = 3000
 
 # Takes or renews it for so many milliseconds, or with 0 gives it back.
-_HOLD = """#!lua flags=allow-oom
+_HOLD = b"""
 if (redis.call('GET', KEYS[1]) or ARGV[1]) ~= ARGV[1] then return 0 end
 if ARGV[2] == '0' then redis.call('DEL', KEYS[1]) else redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2]) end
 return 1
@@ -30,7 +31,7 @@ def leased(link: Link, key: str) -> Iterator[bool]:
     token, ended = secrets.token_hex(8), threading.Event()
 
     def hold(milliseconds: int) -> bool:
-        return bool(link.ask(WRITE_SECONDS, ("EVAL", _HOLD, 1, key, token, milliseconds))[0])
+        return bool(link.ask(WRITE_SECONDS, ("EVAL", whole((_HOLD,), False), 1, key, token, milliseconds))[0])
 
     def renew() -> None:
         while not ended.wait(_MILLISECONDS / 4000):

@@ -251,7 +251,8 @@ class Migration:
     def _discard(self, state: State, definition: SourceDefinition) -> None:
         for start in (self._shard.start + b":", self._shard.start + b"."):
             for keys in self._old.starting(start):
-                self._change(None, state, ("UNLINK", *keys))
+                if copies := [key for key in keys if key != self._shard.receipts]:  # which both formats use
+                    self._change(None, state, ("UNLINK", *copies))
         for marker in any_markers(definition):
             for keys in self._old.of_index(marker):
                 self._change(None, state, ("UNLINK", *keys), ("ZREM", self._names.directory, *keys))

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from f3l._engine import core
 from f3l.plan.planner import Plan
+from f3l.stores.deadline import Deadline
 from f3l.stores.feed import Feed, Need, unread
 from f3l.stores.protocol import Store, StoreError
 from f3l.stores.shared.medium import Medium
@@ -43,13 +43,15 @@ class SharedFeed(Feed):
     async def fetch_async(self, needs: Sequence[Need], memory: core.Memory) -> Sequence[Bound]:
         return await on_worker(self.fetch_by, self._deadline(), needs, memory)
 
-    def fetch_by(self, deadline: float | None, needs: Sequence[Need], memory: core.Memory) -> Sequence[Bound]:
+    def fetch_by(
+        self, deadline: Deadline | None, needs: Sequence[Need], memory: core.Memory
+    ) -> Sequence[Bound]:
         return [self._bound(*it) for it in zip(needs, self._tasks(deadline, needs), strict=True)]
 
-    def _deadline(self) -> float | None:
-        return self._access.timeout and time.monotonic() + self._access.timeout
+    def _deadline(self) -> Deadline | None:
+        return Deadline(self._access.timeout) if self._access.timeout else None
 
-    def _tasks(self, deadline: float | None, needs: Sequence[Need]) -> list[Task]:
+    def _tasks(self, deadline: Deadline | None, needs: Sequence[Need]) -> list[Task]:
         tasks = [Task(self._readings[need.read], need.keys, need.now) for need in needs]
         Fetch(self._access.medium, self._access.cache, deadline).run(tasks)
         late = [

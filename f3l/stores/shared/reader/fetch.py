@@ -10,6 +10,7 @@ import time
 from collections.abc import Sequence
 
 from f3l._engine import core
+from f3l.stores.deadline import Deadline
 from f3l.stores.protocol import StoreError
 from f3l.stores.shared.medium import DEFINITION, Look, Medium, NoStoreError, Seen
 from f3l.stores.shared.reader.readings import Reading
@@ -43,7 +44,7 @@ class Task(core.Task):
 
 
 class Fetch:
-    def __init__(self, medium: Medium, cache: Cache, deadline: float | None) -> None:
+    def __init__(self, medium: Medium, cache: Cache, deadline: Deadline | None) -> None:
         self._medium, self._cache, self._deadline = medium, cache, deadline
 
     def run(self, tasks: Sequence[Task]) -> None:
@@ -60,7 +61,7 @@ class Fetch:
 
     def stop(self) -> None:
         """From any thread. It ends after the present round."""
-        self._deadline = 0
+        self._deadline = Deadline(0)
 
     def _run(self, tasks: Sequence[Task]) -> None:
         # A shard that hangs takes the rest of the time, so the reads that need none of those go first.

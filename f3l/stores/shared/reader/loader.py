@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import atexit
 import threading
-import time
 import weakref
 
 from f3l.base.forks import after_fork
+from f3l.stores.deadline import Deadline
 from f3l.stores.shared.medium import Medium
 from f3l.stores.shared.reader.fetch import Fetch, Task
 from f3l.stores.shared.reader.replica import Cache
@@ -29,7 +29,7 @@ class Loader:
 
     def offer(self, tasks: list[Task]) -> None:
         if self._cache.most_bytes and self._busy.acquire(blocking=False):
-            self._fetch = fetch = Fetch(self._medium, self._cache, time.monotonic() + _LOADING_SECONDS)
+            self._fetch = fetch = Fetch(self._medium, self._cache, Deadline(_LOADING_SECONDS))
             try:
                 threading.Thread(target=self._load, args=[fetch, tasks], name="f3l-load", daemon=True).start()
             except RuntimeError:  # the system has no more threads
