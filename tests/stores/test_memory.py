@@ -4,6 +4,7 @@ import gc
 import types
 import weakref
 
+import msgspec
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
@@ -30,6 +31,8 @@ def holds_secret(root):
             pending += it.chunks if isinstance(it, pa.ChunkedArray) else [it.dictionary]
         elif isinstance(it, pa.Array):
             pending += it.buffers()
+        elif isinstance(it, msgspec.Struct):  # which the collector may not see into
+            pending += msgspec.structs.astuple(it)
         elif isinstance(it, str | bytes | pa.Buffer):
             if SECRET in it if isinstance(it, str) else SECRET.encode() in bytes(it):
                 return True
