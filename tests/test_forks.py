@@ -272,7 +272,7 @@ def test_a_child_can_read_though_another_thread_was_about_to_have_the_caches_loc
     """Until that thread has the GIL again, `Lock.locked` says that the lock is free."""
     cache = Cache(1 << 20)
     cache._lock.acquire()
-    waiter = threading.Thread(target=cache.grow, args=[0])
+    waiter = threading.Thread(target=cache.clear)
     waiter.start()
     time.sleep(0.1)
     interval = sys.getswitchinterval()
@@ -282,7 +282,7 @@ def test_a_child_can_read_though_another_thread_was_about_to_have_the_caches_loc
         end = time.monotonic() + 0.2
         while time.monotonic() < end:  # without giving the GIL up
             pass
-        child = fork(lambda: cache.grow(0))
+        child = fork(cache.clear)
     finally:
         sys.setswitchinterval(interval)
     waiter.join()

@@ -10,12 +10,13 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import sqlalchemy as sa
+from prometheus_client import REGISTRY
 
 import f3l
-from f3l.base import forks
 from f3l.release.storage import watchdog
 from tests.release.conftest import POSTGRES, needs_postgres
 from tests.release.support import build, check_consistent, count, in_child, sample, sql, states, until
@@ -155,14 +156,26 @@ def test_a_child_does_not_keep_its_killed_parents_lock(registry, monkeypatch):
         os.close(held)
 
 
+@pytest.fixture
+def skip_ahead(monkeypatch):
+    """Moves the watchdog's clock on. Shorter limits would also cut what is only slow on a busy machine."""
+    skips = []
+    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + sum(skips), sleep=time.sleep)
+    monkeypatch.setattr(watchdog, "time", clock)
+    return skips.append
+
+
 @only_postgres
-def test_each_of_many_rows_has_its_own_time(registry, monkeypatch):
-    monkeypatch.setattr(postgres, "ANSWER_SECONDS", 1)
-    monkeypatch.setattr(postgres, "STATEMENT_SECONDS", 0)
+def test_each_of_many_rows_has_its_own_time(registry, skip_ahead):
+    def slowly():
+        for number in range(4):
+            skip_ahead(postgres.STATEMENT_SECONDS / 2)
+            time.sleep(watchdog._GLANCE * 1.5)
+            yield (f"input{number}",)
+
     with registry._db.write() as connection:
-        slowly = (time.sleep(0.1) or (f"input{n}",) for n in range(15))
-        connection.connection.cursor().executemany("INSERT INTO f3l_tags VALUES (%s, 'tag')", slowly)
-    assert sql(registry, "SELECT count(*) FROM f3l_tags") == [(15,)]
+        connection.connection.cursor().executemany("INSERT INTO f3l_tags VALUES (%s, 'tag')", slowly())
+    assert sql(registry, "SELECT count(*) FROM f3l_tags") == [(4,)]
 
 
 class Server:
@@ -204,11 +217,8 @@ def own_server():
             server.run("stop")
 
 
-def test_whatever_waits_for_a_frozen_server_gives_up_and_holds_no_fork(monkeypatch, caplog, run):
-    """One test with all the waits side by side, since each takes seconds."""
-    monkeypatch.setattr(postgres, "CONNECT_SECONDS", 2)
-    monkeypatch.setattr(postgres, "ANSWER_SECONDS", 2)
-    monkeypatch.setattr(postgres, "STATEMENT_SECONDS", 2)
+def test_whatever_waits_for_a_frozen_server_gives_up_and_holds_no_fork(skip_ahead, caplog, run):
+    """One test with all the waits side by side, since each attempt to connect takes seconds."""
     with own_server() as server, contextlib.ExitStack() as stack:
         registry = stack.enter_context(f3l.Registry(server.url))
         registry.release(build(a=count(2)))
@@ -241,7 +251,7 @@ def test_whatever_waits_for_a_frozen_server_gives_up_and_holds_no_fork(monkeypat
             "refresh": lambda own: (pause(), engine.refresh()),
         }
         opened = {name: stack.enter_context(f3l.Registry(server.url)) for name in calls}
-        engine, watching = serve(opened["refresh"]), serve(registry, watch=0.05)
+        engine, watching = serve(opened["refresh"]), serve(registry, watch=0.05, metrics="frozen")
         stack.callback(watching._follower._end)
         pool = stack.enter_context(ThreadPoolExecutor(len(calls)))
         stack.callback(server.thaw)
@@ -252,19 +262,23 @@ def test_whatever_waits_for_a_frozen_server_gives_up_and_holds_no_fork(monkeypat
         frozen.set()
 
         until(lambda: len(watchdog.limit.__self__._waits) >= 5)
-        monkeypatch.setattr(forks, "_LONGEST_WAIT", 1)
-        child = in_child(until, lambda: extract(watching)["a"] == 3)
+        child = in_child(until, lambda: extract(watching)["a"] == 3, 120)
         assert "a fork goes ahead" not in caplog.text
-        status = run("status", "--registry", server.url)
-        assert status.status == 1 and "timeout" in status.err
 
-        said = {name: wait.exception(30) for name, wait in waits.items()}
+        def have_given_up():
+            skip_ahead(postgres.ANSWER_SECONDS)
+            return all(wait.done() for wait in waits.values()) and "still serving plan 1" in caplog.text
+
+        until(have_given_up, 60)
+        said = {name: wait.exception() for name, wait in waits.items()}
         assert {name: type(error) for name, error in said.items()} == dict.fromkeys(calls, f3l.RegistryError)
         for name in ("query", "rows", "commit", "undo"):
-            assert "did not answer within 4 s" in str(said[name])
+            assert "did not answer within 70 s" in str(said[name])
         assert [name for name in calls if "may have been made" in str(said[name])] == ["commit"]
-        until(lambda: watching._follower.failures and "still serving plan 1" in caplog.text)
+        until(lambda: REGISTRY.get_sample_value("f3l_refresh_failures_total", {"engine": "frozen"}))
         assert extract(watching)["a"] == 1
+        status = run("status", "--registry", server.url)
+        assert status.status == 1 and "timeout" in status.err
 
         server.thaw()
         assert states(opened["release"].release(build(a=count(7)))) == {"a": "live"}

@@ -76,7 +76,7 @@ def test_only_what_is_wanted_and_changed_is_read(registry, monkeypatch):
     assert (list(few.features), loaded[:2], len(loaded)) == (["f9", "f1"], ["f1", "f9"], 2 + 29)
     with statements(registry) as seen:
         assert everything.refresh() is False
-    [query] = [statement for statement, _ in seen if not statement.startswith(("BEGIN", "PRAGMA"))]
+    [query] = [statement for statement, _ in seen if "f3l_" in statement]
     assert query.endswith("FROM f3l_registry")
     registry.release(build(f2=count(100)))
     loaded.clear()

@@ -118,8 +118,7 @@ def test_each_missing_right_is_named(path):
     assert "its file has gone" in answer_of(registry.live)
 
 
-def test_waiting_for_a_stuck_writer_holds_no_fork(path, monkeypatch, caplog):
-    monkeypatch.setattr(forks, "_LONGEST_WAIT", 5)
+def test_waiting_for_a_stuck_writer_holds_no_fork(path, caplog):
     registry, (here, there) = f3l.Registry(path), multiprocessing.Pipe()
 
     def hold():

@@ -30,6 +30,8 @@ LONGEST_NAME = 500  # bytes: two of them must fit a PostgreSQL index entry, a th
 
 
 class Database:
+    """A registry's tables. Any failure of the database is a `RegistryError` that holds no password."""
+
     def __init__(self, address: Address, create: bool) -> None:
         self.address = address
         self._driver = _postgres(address) if address.path is None else Sqlite(address.path)

@@ -11,6 +11,8 @@ LOCK_SECONDS = 30
 
 
 class Driver(Protocol):
+    """One kind of database: how it begins a transaction, and what its errors mean."""
+
     engine: sa.Engine
 
     def begin(self, is_writing: bool) -> AbstractContextManager[sa.Connection]:

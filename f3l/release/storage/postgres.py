@@ -32,6 +32,8 @@ _WRITERS_LOCK = int.from_bytes(b"f3l")
 
 
 class Postgres:
+    """The `Driver` for a server, with a small pool of connections for each process."""
+
     def __init__(self, address: Address) -> None:
         assert address.url is not None
         self._address, self._url = address, address.url
@@ -151,6 +153,8 @@ class _Connection(psycopg.Connection[Any]):
 
 
 class _Cursor(psycopg.Cursor[Any]):
+    """Runs each statement under its connection's time limit."""
+
     connection: _Connection
 
     def execute(self, *arguments: Any, **options: Any) -> Self:

@@ -25,11 +25,14 @@ from f3l.release.records import RegistryError
 from f3l.release.storage import driver
 
 _ATTEMPT_SECONDS = 0.02  # how long a wait for the lock can hold a fork up
+_FIRST_READ = "SELECT 1 FROM sqlite_master LIMIT 1"  # a plain BEGIN takes no lock until something is read
 
 _users: dict[object, tuple[str, int]] = {}  # each open connection's file, and the process that opened it
 
 
 class Sqlite:
+    """The `Driver` for a file. It waits for a lock in short attempts, between which a fork may go ahead."""
+
     def __init__(self, path: str) -> None:
         def connect() -> sqlite3.Connection:
             uri = pathlib.Path(path).as_uri() + "?mode=rw"  # a file that has gone is not made anew
@@ -64,7 +67,7 @@ class Sqlite:
                 try:
                     # SQLite fails a reader that starts to write, without waiting. Lock from the start.
                     connection.exec_driver_sql("BEGIN IMMEDIATE" if is_writing else "BEGIN")
-                    connection.exec_driver_sql("PRAGMA schema_version").close()  # a read takes the lock
+                    connection.exec_driver_sql(_FIRST_READ).close()
                 except sa.exc.OperationalError as error:
                     if _code(error.orig) & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                         raise

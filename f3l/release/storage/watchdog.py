@@ -19,7 +19,10 @@ _GLANCE = 0.25  # seconds between looks at the clock
 
 
 class Wait:
-    """It has a descriptor of its own, since the driver may close the other, and any file take its number."""
+    """A wait for a reply on a socket, with its deadline.
+
+    It has a descriptor of its own, since the driver may close the other, and any file take its number.
+    """
 
     def __init__(self, descriptor: int, seconds: float) -> None:
         self.seconds = seconds
@@ -32,7 +35,7 @@ class Wait:
 
 
 class _Watchdog:
-    """Its thread ends when it finds nobody waiting."""
+    """The waits that are under way, and a thread that cuts the late ones and ends when there are none."""
 
     _is_running: bool
 
