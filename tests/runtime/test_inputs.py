@@ -57,7 +57,9 @@ FORMS = {
     "no zone": retyped(ts=pa.timestamp("ms")),
     "dictionary": retyped(action=pa.dictionary(pa.int8(), pa.string())),
     "large": retyped(action=pa.large_string()),
-    "view": retyped(action=pa.string_view()),
+    "view": lambda table: pa.table(
+        {name: pa.array(it, pa.string_view() if name == "action" else None) for name, it in table.items()}
+    ),
 }
 
 
@@ -72,6 +74,11 @@ def test_each_kind_of_table(engine, form):
     assert repr(result.to_dict()) == repr(ANSWERS), result.errors
     stored = ads.engine(store=f3l.MemoryStore({"ads": form(EVENTS)}))
     assert repr(extract(stored, events=None).to_dict()) == repr(ANSWERS)
+
+
+@pytest.mark.skipif(pa.__version__.startswith("17."), reason="this pyarrow has no cast to a view")
+def test_a_view_that_pyarrow_18_to_24_crash_on_exporting(engine):
+    test_each_kind_of_table(engine, retyped(action=pa.string_view()))
 
 
 @pytest.mark.parametrize(

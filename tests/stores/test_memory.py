@@ -47,7 +47,7 @@ def as_form(form, folder):
         notes = (
             table["note"].dictionary_encode()
             if form == "dictionary"
-            else table["note"].cast(pa.string_view())
+            else pa.array(table["note"].to_pylist(), pa.string_view())
         )
         return table.drop("note").append_column("note", notes)
     if form == "csv":
