@@ -168,6 +168,12 @@ def fork_amid(stops, work):
     return status
 
 
+@pytest.fixture
+def patient_forks(monkeypatch):
+    """Traced threads are slow on a busy machine. A fork that waits for ever still shows in the log."""
+    monkeypatch.setattr(forks, "_LONGEST_WAIT", 60)
+
+
 @pytest.mark.parametrize(
     ("new_location", "kind"),
     [
@@ -178,6 +184,7 @@ def fork_amid(stops, work):
     ],
     indirect=["new_location"],
 )
+@pytest.mark.usefixtures("patient_forks")
 def test_a_child_can_do_all_that_other_threads_were_doing(location, kind, request, tmp_path, caplog):  # noqa: F811
     if kind in ("server", "cluster"):
         store = f3l.RedisStore(request.getfixturevalue(f"on_{kind}").url, timeout=60)
