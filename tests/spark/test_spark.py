@@ -224,7 +224,7 @@ def test_names_that_differ_only_in_case(session, columns, text, told):
 def test_a_session_that_heeds_case_writes_them_and_the_zones_version(session, tmp_path, request):
     session.conf.set("spark.sql.caseSensitive", "true")
     request.addfinalizer(lambda: session.conf.unset("spark.sql.caseSensitive"))
-    frame = session.sql("select 1 as HOUR, timestamp'2026-01-01T00:00Z' as ts")
+    frame = session.sql("select 1 as HOUR, timestamp'2026-01-01T00:00:00Z' as ts")
     rows = f3l.spark.backfill(engine_of('feature hour = hour(now, tz="Asia/Tokyo")'), frame, at="ts")
     rows.write.parquet(str(tmp_path / "out"))
     written = session.read.parquet(str(tmp_path / "out"))
@@ -233,7 +233,7 @@ def test_a_session_that_heeds_case_writes_them_and_the_zones_version(session, tm
 
 
 def test_an_older_server_is_refused(session, monkeypatch):
-    monkeypatch.setattr(type(session), "version", "3.5.1")
+    monkeypatch.setattr(type(session), "version", property(lambda _: "3.5.1"))
     with pytest.raises(f3l.Error, match=r"needs Spark 4 or later, and the session's Spark is 3\.5\.1"):
         f3l.spark.backfill(engine_of("feature one = 1"), session.range(1), at="ts")
 
