@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from f3l.graph.config import FeatureConfig as FeatureConfig
     from f3l.language.compiler import compile as compile
     from f3l.language.compiler import compile_text as compile_text
+    from f3l.plan.budget.limits import Budget as Budget
     from f3l.release.records import RegistryError as RegistryError
     from f3l.release.registry import Registry as Registry
     from f3l.release.sample import Sample as Sample
@@ -39,6 +40,7 @@ __version__ = "0.1.0"
 
 # The public names, and no others. Each module loads on first use, so `import f3l` is quick.
 _HOMES = {
+    "Budget": "plan.budget.limits",
     "Build": "graph.build",
     "CompileError": "base.errors",
     "ConfigError": "base.errors",

@@ -171,6 +171,22 @@ class Stop:
         """Any thread may call it. The walks that heed it soon raise `InterruptedError`."""
 
 @final
+class Idle:
+    """What a run leaves out once the `dropped` nodes are. There is a flag for each word of the program, each
+    slot and each vector. `results` are those of the idle aggregates."""
+
+    dropped: frozenset[int]
+    def __init__(
+        self,
+        program: Program,
+        dropped: frozenset[int],
+        ops: npt.NDArray[np.bool_],
+        slots: npt.NDArray[np.bool_],
+        vectors: npt.NDArray[np.bool_],
+        results: list[Place],
+    ) -> None: ...
+
+@final
 class Run:
     """Fields are supplied before the walk, and an extern's value or a stage's events at its pause."""
 
@@ -187,6 +203,9 @@ class Run:
         """Gives the next reads their events. The walk does not pause for a stage that has all of its own."""
     def fail(self, node: int) -> None: ...
     def stop_on(self, stop: Stop) -> None: ...
+    @property
+    def idle(self) -> Idle | None: ...
+    def spare(self, idle: Idle) -> None: ...
     def walk(self, timings: _Ints | None) -> int:
         """Runs up to the next pause, whose number it gives, or to the end, which is -1.
 

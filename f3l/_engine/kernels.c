@@ -1,5 +1,7 @@
 /* The handlers and output writers. The build compiles this once for each instruction set, with
    KERNELS_NAME set to the name of its table. */
+#include "f3l/budget/gauges.h"
+#include "f3l/budget/sparing.h"
 #include "f3l/ops/frames.h"
 #include "f3l/ops/map.h"
 #include "f3l/output/dense.h"
@@ -17,4 +19,11 @@ F3L_OPS(DEFINE_HANDLER)
 
 static const Handler HANDLERS[] = {F3L_OPS(LIST_HANDLER)};
 
-const Kernels KERNELS_NAME = {HANDLERS, make_outline, summarise, check_tile, write_vector, write_matrix};
+static void handle_sparingly(Run *run, const Header *op) { run_sparingly(run, op, HANDLERS); }
+
+#define LIST_SPARING(name, fields) handle_sparingly,
+static const Handler SPARING[] = {F3L_OPS(LIST_SPARING)};
+
+const Kernels KERNELS_NAME = {
+    HANDLERS, make_outline, summarise, check_tile, write_vector, write_matrix, SPARING,
+};

@@ -91,6 +91,7 @@ cdef class Run:
     cdef readonly Memory memory
     cdef list views
     cdef Stop stop
+    cdef readonly Idle idle
 
     def __dealloc__(self):
         if self.memory is not None:
@@ -153,9 +154,15 @@ cdef class Run:
         self.stop = stop
         self.state.stop = &stop.is_set
 
+    def spare(self, Idle idle not None):
+        if idle.program is not self.program:
+            raise ValueError("that work is another program's")
+        self.idle = idle
+        succeeded(start_sparing(&self.state, &idle.bits, idle.results, idle.result_count))
+
     def walk(self, timings):
         cdef Program program = self.program
-        cdef Walk walk = Walk(&self.state, program.kernels.handlers, NULL)
+        cdef Walk walk = Walk(&self.state, handlers_for(&self.state, program.kernels), NULL)
         cdef Walk untimed = walk
         cdef Memory spare = None, scratch = borrow(program.scratches)
         if self.state.outlines != NULL:

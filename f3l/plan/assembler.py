@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -38,6 +38,7 @@ class Assembler:
         self.code = array("I")
         self.ops: list[Emitted] = []
         self.scan: Scanned | None = None  # that is being emitted
+        self.may_spare = False  # whether a run may leave out some of the ops, as under a budget
         self.constants: list[tuple[int, core.Type, Any]] = []
         self.lookups: list[tuple[core.Type, Any]] = []
         roles = (
@@ -106,6 +107,17 @@ class Assembler:
     def sizes(self, **counts: int) -> dict[str, int]:
         padded = {role: self.registers[role] + SIMD_WIDTH for role in ("Slot", "VectorId")}
         return self.registers | padded | counts | {"LookupId": len(self.lookups)}
+
+
+def fields_of(code: array[int], emitted: Emitted) -> Iterator[tuple[str, str, Sequence[int]]]:
+    """Reads an op back: the role of each field's items, its name, and the items."""
+    at = emitted.offset + 2
+    for (role, name), (_, form) in zip(core.OPS[emitted.op][1], _record(emitted.op)[1], strict=True):
+        if form == "List":
+            yield role.removesuffix(form), name, code[code[at] : code[at] + code[at + 1]]
+        elif form != "Wide":
+            yield role.removesuffix(form), name, range(code[at], code[at] + (code[at + 1] if form else 1))
+        at += 2 if form else 1
 
 
 @cache

@@ -18,11 +18,14 @@ from f3l.graph.analysis import needs_all
 from f3l.graph.node import Node, in_dependency_order
 from f3l.plan.aggregates import Aggregate, aggregates_of
 from f3l.plan.assembler import Assembler, Emitted
+from f3l.plan.budget.checkpoint import Checkpoint
+from f3l.plan.budget.limits import Limits
+from f3l.plan.budget.meter import Meter
 from f3l.plan.inputs import Extern, Field, Read, Stage
 from f3l.plan.lowering import PlanLowering
 from f3l.plan.scan.fusion import Fusion
 from f3l.plan.scan.summaries import Thresholds
-from f3l.plan.stages import emit_stages
+from f3l.plan.stages import Pause, emit_stages
 from f3l.plan.values import ALWAYS_READY, ROWS, SLOTS, Value
 
 Numbers = npt.NDArray[np.int64]
@@ -44,7 +47,7 @@ class Plan:
     outputs: list[core.Place]
     now: core.Place
     fields: list[Field]
-    pauses: list[Extern | Stage]  # by the number that the walk gives
+    pauses: list[Pause]  # by the number that the walk gives
     nodes: list[Node]  # node number n is nodes[n - 1]
     computed_as: dict[int, int]  # a node that comes to an earlier one's value, which is the one that ops list
     ops: list[Emitted]  # those that do work, which a fetch does not
@@ -54,6 +57,11 @@ class Plan:
     @cached_property
     def aggregates(self) -> dict[Read, list[Aggregate]]:
         return aggregates_of(self.nodes, self.reads)
+
+    @cached_property
+    def checkpoints(self) -> list[Checkpoint]:
+        """There are none without a budget."""
+        return [pause for pause in self.pauses if isinstance(pause, Checkpoint)]
 
     @cached_property
     def externs(self) -> list[Extern]:
@@ -68,15 +76,31 @@ class Plan:
         return [pause for pause in self.pauses if isinstance(pause, Stage)]
 
 
-def make_plan(outputs: Sequence[Node], tuning: Tuning, by_row: bool = False) -> Plan:
-    """Any value node may be an output. With `by_row`, each row is a request of its own."""
+def make_plan(
+    outputs: Sequence[Node],
+    tuning: Tuning,
+    by_row: bool = False,
+    limits: Limits | None = None,
+    names: Sequence[str] = (),
+) -> Plan:
+    """Any value node may be an output. With `by_row`, each row is a request of its own.
+
+    A request's plan may have the `limits` of a budget, and then needs the outputs' `names`.
+    """
     held = [PlanLowering(Assembler(), by_row, None if by_row else tuning.thresholds)]
-    plan = _make_plan(held[0], outputs, tuning, by_row)
+    plan = _make_plan(held[0], outputs, tuning, by_row, limits, names)
     free_in_turns(held)
     return plan
 
 
-def _make_plan(lowering: PlanLowering, outputs: Sequence[Node], tuning: Tuning, by_row: bool) -> Plan:
+def _make_plan(
+    lowering: PlanLowering,
+    outputs: Sequence[Node],
+    tuning: Tuning,
+    by_row: bool,
+    limits: Limits | None,
+    names: Sequence[str],
+) -> Plan:
     builder, numbers, assembler = lowering.builder, lowering.numbers, lowering.builder.assembler
     nodes = in_dependency_order(outputs)
     edges: list[int] = []
@@ -93,7 +117,8 @@ def _make_plan(lowering: PlanLowering, outputs: Sequence[Node], tuning: Tuning, 
         for at, node in enumerate(in_turns(outputs))
         if node.type in types.NUMERIC
     }
-    pauses = emit_stages(lowering, tuning.fusion, [*values, *floats.values()])
+    meter = Meter(lowering, nodes, outputs, names, limits) if limits else None
+    pauses = emit_stages(lowering, tuning.fusion, [*values, *floats.values()], meter)
 
     places = [values[at].place(numbers[node.id], node.type) for at, node in enumerate(in_turns(outputs))]
     once: list[core.Place] = []

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from f3l.plan.budget.checkpoint import Checkpoint
+from f3l.plan.budget.meter import Meter
 from f3l.plan.inputs import Extern, Stage
 from f3l.plan.lowering import PlanLowering
 from f3l.plan.scan.emit import emit_scan
@@ -10,11 +12,15 @@ from f3l.plan.scan.scan import Keyed
 from f3l.plan.schedule import emit_values
 from f3l.plan.values import ALWAYS_READY, STAGE_DEPTH, Value
 
+Pause = Extern | Stage | Checkpoint
 
-def emit_stages(lowering: PlanLowering, fusion: Fusion, outputs: list[Value]) -> list[Extern | Stage]:
+
+def emit_stages(
+    lowering: PlanLowering, fusion: Fusion, outputs: list[Value], meter: Meter | None
+) -> list[Pause]:
     """Gives what the walk pauses for, in order. A fetch comes as soon as its keys are known."""
     assembler, pending = lowering.builder.assembler, lowering.builder.pending
-    pauses: list[Extern | Stage] = []
+    pauses: list[Pause] = []
 
     def add_extern(value: Value) -> int:
         name, version, takes, gives = lowering.externs[value].params
@@ -27,7 +33,12 @@ def emit_stages(lowering: PlanLowering, fusion: Fusion, outputs: list[Value]) ->
         return high
 
     done = 0
-    for end in sorted({scan.depth for scan in lowering.scans.values()}):
+    ends = sorted({scan.depth for scan in lowering.scans.values()})
+    if meter and len(ends) > 1:
+        raise NotImplementedError("a budget counts the events of one stage")
+    if meter and not ends:
+        pauses.append(meter.emit_first(len(pauses)))
+    for end in ends:
         if sources := [it for it in lowering.sources.values() if end - STAGE_DEPTH <= _depth_of(it) < end]:
             done = emit_between(done, max(map(_depth_of, sources)) + 1)
             reads = list(dict.fromkeys(read for read, _ in sources))
@@ -38,11 +49,19 @@ def emit_stages(lowering: PlanLowering, fusion: Fusion, outputs: list[Value]) ->
                 read.key_places.append(tuple([key.place(key.node, type_) for key, (_, type_) in typed]))
             assembler.emit("fetch", pause=len(pauses), last=reads[-1].number)
             pauses.append(Stage(reads))
+        if meter:
+            pauses.append(meter.emit_first(len(pauses)))
         done = emit_between(done, end)
         for scan in lowering.scans.values():
             if scan.depth == end:
                 summaries = lowering.summaries.get(scan)
-                emit_scan(scan, fusion, summaries if summaries and summaries.pays else None)
+                summaries = summaries if summaries and summaries.pays else None
+                metered = meter.prepare(scan, summaries is not None) if meter else None
+                emit_scan(scan, fusion, summaries)
+                if metered:
+                    metered.end(assembler)
+    if meter and (second := meter.emit_second(len(pauses))):
+        pauses.append(second)
     emit_values(assembler, [value for value in pending if value.depth >= done], add_extern, outputs)
     return pauses
 

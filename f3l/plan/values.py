@@ -20,6 +20,11 @@ ALWAYS_READY = 0  # the node of what can't fail
 STAGE_DEPTH = 1 << 30  # each stage's values start so much deeper than the last's, with its aggregates
 
 
+def signed(age: int) -> int:
+    """An age is unsigned, and a slot's int is not."""
+    return age - 2**64 if age >= 2**63 else age
+
+
 class Frame(msgspec.Struct, eq=False, gc=False):
     """What a value has one of for each: the request, a row, an event, or a distinct tuple of rows."""
 

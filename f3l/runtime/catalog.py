@@ -17,6 +17,7 @@ from f3l.base.words import first_line, nearest, printable, show
 from f3l.graph import types
 from f3l.graph.config import FeatureConfig, output_of, size_of
 from f3l.graph.node import Node, make
+from f3l.plan.budget.limits import Limits
 from f3l.plan.planner import Plan, Tuning, make_plan
 from f3l.runtime.demand import Demand, demands_of
 from f3l.runtime.externs import Functions
@@ -54,6 +55,7 @@ class Host(NamedTuple):
     store: Store | None
     functions: Functions
     tuning: Tuning
+    limits: Limits | None = None
 
 
 class BoundPlan:
@@ -108,7 +110,7 @@ class Catalog:
         except MemoryError:
             raise
         except Exception:  # a fault of the planner's must cost only the features that meet it
-            self.unavailable |= _unplannable(list(self.configs.values()), host.tuning)
+            self.unavailable |= _unplannable(list(self.configs.values()), host)
             plan = self._plan(known)
         self.numeric = [at for at, node in enumerate(in_turns(self.outputs)) if node.type in types.NUMERIC]
         self.online = BoundPlan(plan, host, self.unavailable)
@@ -122,7 +124,7 @@ class Catalog:
             _stand_in(name, unavailable[name]) if name in unavailable else output_of(known[name])
             for name in in_turns(self.features)
         ]
-        return make_plan(self.outputs, self.host.tuning)
+        return make_plan(self.outputs, self.host.tuning, limits=self.host.limits, names=self.features)
 
     @property
     def sources(self) -> list[str]:
@@ -199,9 +201,9 @@ def _by_name(configs: Iterable[FeatureConfig]) -> dict[str, FeatureConfig]:
     return known
 
 
-def _unplannable(configs: list[FeatureConfig], tuning: Tuning) -> dict[str, Unavailable]:
+def _unplannable(configs: list[FeatureConfig], host: Host) -> dict[str, Unavailable]:
     try:
-        make_plan([output_of(config) for config in configs], tuning)
+        make_plan([output_of(config) for config in configs], host.tuning, limits=host.limits)
     except MemoryError:
         raise
     except Exception as error:
@@ -214,7 +216,7 @@ def _unplannable(configs: list[FeatureConfig], tuning: Tuning) -> dict[str, Unav
         return {}
     # Outside the handler, or each log would repeat the traceback of every larger attempt.
     half = len(configs) // 2
-    return _unplannable(configs[:half], tuning) | _unplannable(configs[half:], tuning) if half else {}
+    return _unplannable(configs[:half], host) | _unplannable(configs[half:], host) if half else {}
 
 
 def _stand_in(name: str, feature: Unavailable) -> Node:

@@ -14,6 +14,7 @@ from f3l.base.errors import CompileError, InputError, NotReady
 from f3l.base.turns import free_in_turns
 from f3l.base.words import counted
 from f3l.graph.config import FeatureConfig
+from f3l.plan.budget.limits import Budget, limits_of
 from f3l.plan.planner import Plan, Tuning
 from f3l.runtime import externs
 from f3l.runtime.catalog import Catalog, Host, Stats, Unavailable, names_of
@@ -33,7 +34,7 @@ class Engine:
 
     `features` picks the outputs and their order; the default is all, sorted by name. `functions` maps
     each extern's `"name@version"` to a callable over NumPy arrays. `metrics` turns Prometheus metrics
-    on, and is the engine's name in them.
+    on, and is the engine's name in them. In a request, a value that is over the `budget` is not ready.
     """
 
     _tuning = Tuning()
@@ -48,12 +49,14 @@ class Engine:
         store: Store | None = None,
         functions: Functions | None = None,
         metrics: str | None = None,
+        budget: Budget | None = None,
     ) -> None:
         if not isinstance(store, Store | None) or isinstance(store, io.IOBase | type):
             given = type(store).__name__
             raise InputError(f"store must be a store, such as f3l.MemoryStore(tables), not {given}")
         tuning = self._tuning._replace(thresholds=thresholds_for(store, self._tuning.thresholds))
-        self._catalog = Catalog(configs, features, Host(store, externs.checked(functions), tuning), {})
+        host = Host(store, externs.checked(functions), tuning, limits_of(budget))
+        self._catalog = Catalog(configs, features, host, {})
         # A swap of features must not raise, so there an event without a time only fails its readers.
         fixed = self._catalog.online.feed.fixed()
         for bound in fixed.each if fixed else ():
@@ -70,6 +73,7 @@ class Engine:
         store: Store | None = None,
         functions: Functions | None = None,
         metrics: str | None = None,
+        budget: Budget | None = None,
     ) -> Engine:
         """Compiles `.f3` files and folders. Raises `CompileError` where a wanted feature has an error."""
         from f3l.language.compiler import compile
@@ -84,7 +88,8 @@ class Engine:
             fails = build.errors and any(error.feature in wanted for error in build.errors)
         if fails:
             raise CompileError(build.errors)
-        return cls(build.configs.values(), features=wanted, store=store, functions=functions, metrics=metrics)
+        configs = build.configs.values()
+        return cls(configs, features=wanted, store=store, functions=functions, metrics=metrics, budget=budget)
 
     @classmethod
     def from_registry(
@@ -97,9 +102,10 @@ class Engine:
         store: Store | None = None,
         functions: Functions | None = None,
         metrics: str | None = None,
+        budget: Budget | None = None,
     ) -> Engine:
         """Serves the live configs, or one model's. With `watch`, it refreshes every so many seconds."""
-        engine = cls([], store=store, functions=functions, metrics=metrics)
+        engine = cls([], store=store, functions=functions, metrics=metrics, budget=budget)
         wanted = None if features is None else names_of(features)
         engine._follower = Follower(engine, cls._serve, registry, model, wanted, watch)
         return engine

@@ -10,6 +10,7 @@ from f3l.base.throttle import Throttled
 from f3l.base.words import printable
 from f3l.graph.analysis import inputs_of, source_of
 from f3l.graph.node import Node
+from f3l.plan.budget.limits import OverBudget
 from f3l.plan.planner import Plan
 from f3l.runtime.catalog import STAND_IN
 
@@ -17,7 +18,7 @@ _requests = Throttled("f3l.request", logging.INFO)
 
 
 class Culprit(NamedTuple):
-    """An input that failed. Its name comes from the definitions, so there are only so many."""
+    """An input that failed, or a feature over its budget. The definitions have only so many names."""
 
     kind: str
     name: str
@@ -25,12 +26,15 @@ class Culprit(NamedTuple):
 
 def log_failures(plan: Plan, causes: Mapping[int, str]) -> None:
     if _requests.logger.isEnabledFor(_requests.level):
-        for culprit, cause in {culprit_of(plan.nodes[node - 1]): it for node, it in causes.items()}.items():
+        culprits = {culprit_of(plan.nodes[node - 1], cause): cause for node, cause in causes.items()}
+        for culprit, cause in culprits.items():
             _requests.log(culprit, "%s %s failed: %s", culprit.kind, printable(culprit.name), cause)
 
 
-def culprit_of(node: Node) -> Culprit:
+def culprit_of(node: Node, cause: str) -> Culprit:
     """For a node that failed by itself."""
+    if isinstance(cause, OverBudget):
+        return Culprit("budget", cause.feature)
     if not (inputs := inputs_of(node)):  # an aggregate, which only a refusal fails
         return Culprit("retention", source_of(node).name)
     if node.op == "field" and inputs[0].name.startswith(STAND_IN):

@@ -195,7 +195,7 @@ class Monitor:
 
 
 _Tally = tuple[tuple[Culprit, int], ...]  # how many features each failed input cost
-_tallies: weakref.WeakKeyDictionary[Catalog, dict[tuple[int, ...], _Tally]] = weakref.WeakKeyDictionary()
+_tallies: weakref.WeakKeyDictionary[Catalog, dict[tuple[object, ...], _Tally]] = weakref.WeakKeyDictionary()
 
 
 def _tally(catalog: Catalog, run: core.Run, causes: Causes) -> _Tally:
@@ -203,12 +203,12 @@ def _tally(catalog: Catalog, run: core.Run, causes: Causes) -> _Tally:
     known = _tallies.get(catalog)
     if known is None or len(known) >= _MOST_TALLIES:
         known = _tallies[catalog] = {}
-    failed = tuple(causes)
+    failed = (*causes, *map(type, causes.values()))
     if (tally := known.get(failed)) is None:
         nodes = catalog.online.plan.nodes
         culprits: Counter[Culprit] = Counter()
         for node, features in Counter(node for _, node in run.unready()).items():
-            culprits[culprit_of(nodes[node - 1])] += features
+            culprits[culprit_of(nodes[node - 1], causes[node])] += features
         tally = known[failed] = tuple(culprits.items())
     return tally
 

@@ -14,7 +14,8 @@ from f3l._engine import core
 from f3l.base.errors import InputError
 from f3l.base.limits import INT_MAX
 from f3l.base.words import show
-from f3l.plan.inputs import Extern, Field
+from f3l.plan.budget.checkpoint import Checkpoint
+from f3l.plan.inputs import Field, Stage
 from f3l.plan.planner import Plan
 from f3l.runtime import externs
 from f3l.runtime.catalog import Catalog, Causes
@@ -152,21 +153,25 @@ def steps(
 def walk(
     run: core.Run, plan: Plan, functions: Functions, causes: Causes, failed: Causes, timings: Timings
 ) -> int:
-    """Fails the nodes in `failed`, and runs on, adding to `causes` the externs that fail on the way.
+    """Fails the nodes in `failed`, and runs on, adding to `causes` the externs that fail on the way, and
+    the values that are over the budget.
 
     Gives the number of the pause for the next stage that lacks its views, or -1 at the end.
     """
     for node in failed:
         run.fail(node)
-    while (pause := run.walk(timings)) >= 0 and isinstance(extern := plan.pauses[pause], Extern):
-        if run.is_ready(extern.result):
+    while (pause := run.walk(timings)) >= 0 and not isinstance(it := plan.pauses[pause], Stage):
+        if isinstance(it, Checkpoint):
+            it.enforce(run, plan.program, plan.outputs, causes)
+            continue
+        if run.is_ready(it.result):
             try:
-                externs.call(run, extern, functions[extern.key])
+                externs.call(run, it, functions[it.key])
                 continue
             except Mismatch as mismatch:
-                causes[extern.result.node] = str(mismatch)
-                run.fail(extern.result.node)
-        run.supply_nulls(extern.result)
+                causes[it.result.node] = str(mismatch)
+                run.fail(it.result.node)
+        run.supply_nulls(it.result)
     return pause
 
 

@@ -39,6 +39,12 @@ static inline bool is_within_limits(Limits *it, const Header *op) {
     switch (op->opcode) {
     case OPCODE_next_lane: return OP(next_lane)->nullable <= OP(next_lane)->results.count;
     case OPCODE_bind: return all_below(it, OP(bind)->columns, it->columns[OP(bind)->view]);
+    case OPCODE_gauge_events:
+        return all_below(it, OP(gauge_events)->columns, it->columns[OP(gauge_events)->view]) &&
+               OP(gauge_events)->targets.count == 2 * OP(gauge_events)->ages.count;
+    case OPCODE_gauge_values:
+        return OP(gauge_values)->targets.count ==
+               2 * (OP(gauge_values)->slots.count + OP(gauge_values)->vectors.count);
     case OPCODE_select: return (it->windows = OP(select)->fars.count) && OP(select)->listed <= it->windows;
     case OPCODE_series: return all_below(it, OP(series)->windows, it->windows);
     case OPCODE_matched: return all_below(it, OP(matched)->windows, it->windows);

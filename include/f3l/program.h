@@ -91,6 +91,13 @@ typedef struct {
     OP(summary, Wide id; StatisticId statistic; KindId kind; KindId value_kind; Wide parameter;              \
        Flag is_whole; Flag is_age; VectorIdList values; VectorIdList periods; NumberList nears;              \
        NumberList fars; NumberList targets; KindIdList item_kinds;)                                          \
+    /* budget/gauges.h */                                                                                    \
+    OP(gauge_rows, Slot target;)                                                                             \
+    OP(gauge_values, FrameId frame; SlotList slots; KindIdList kinds; VectorIdList vectors;                  \
+       SlotRange targets;)                                                                                   \
+    OP(gauge_events, ViewId view; FrameId frame; SlotList slots; KindIdList kinds; VectorIdList vectors;     \
+       Slot now; SlotList ages; NumberList columns; SlotRange targets;)                                      \
+    OP(checkpoint, SlotList events; SlotList bytes; Slot most_events; Slot most_bytes; PauseId pause;)       \
     /* sweep/keys.h */                                                                                       \
     OP(begin_keys, VectorIdList keys; VectorId now; SlotRange loaded; Jump end;)                             \
     OP(next_key, )                                                                                           \

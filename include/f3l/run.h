@@ -1,6 +1,7 @@
 /* The state of one walk over a program. */
 #pragma once
 
+#include "f3l/budget/idle.h"
 #include "f3l/data/history.h"
 #include "f3l/readiness.h"
 #include "f3l/scan/scan.h"
@@ -91,6 +92,8 @@ typedef struct {
     Scan scan;
     Sweep sweep;
     Recall recall;
+    const Idle *idle; /* NULL unless some value is over the budget */
+    Blanks blank_rows, blank_events;
 } Run;
 
 /* Where a value is: a slot, or a vector of a frame. */
@@ -122,7 +125,12 @@ typedef struct {
     void (*write_vector)(const Run *, const uint32_t *slots, size_t count, void *to, bool is_wide);
     void (*write_matrix)(const Run *, const Location *columns, size_t count, void *to, bool is_wide,
                          const int64_t *destinations);
+    const Handler *sparing_handlers;
 } Kernels;
+
+static inline const Handler *handlers_for(const Run *run, const Kernels *kernels) {
+    return run->idle ? kernels->sparing_handlers : kernels->handlers;
+}
 
 static inline void set_flag(bool *flag) { __atomic_store_n(flag, true, __ATOMIC_RELAXED); }
 
@@ -226,6 +234,25 @@ static inline Status open_run(Run *run, size_t rows) {
     run->frames[FRAME_ROWS].width = rows;
     run->next = (const Header *)run->code;
     return DONE;
+}
+
+/* From now on the walk leaves the idle work out. No op will write the idle aggregates' `results`. */
+static inline Status start_sparing(Run *run, const Idle *idle, const Location *results, size_t count) {
+    GUARD(run->kept, run->kept);
+    if (!run->idle)
+        run->blank_rows = new_blanks(run->kept, run->frames[FRAME_ROWS].width);
+    run->idle = idle;
+    for (const Location *it = results; it < results + count; it++) {
+        if (it->frame == FRAME_SLOTS)
+            put((Vector[]){vector_at(run, *it)}, 0, NULL_VALUE);
+        else
+            run->vectors[it->index] = blank_in(&run->blank_rows, it->kind);
+    }
+    return DONE;
+}
+
+static inline bool is_idle(const Run *run, FrameId frame, uint32_t index) {
+    return RARELY(run->idle) && has_bit(frame == FRAME_SLOTS ? run->idle->slots : run->idle->vectors, index);
 }
 
 /* Calls `body`, which may allocate. */

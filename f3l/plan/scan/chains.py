@@ -77,7 +77,6 @@ def extend(chain: Chain, step: Node, varying: dict[str, Varying]) -> Chain:
         return replace(chain, conditions=(), latest=Latest(step.id, chain, step.params[0]))
     operand = step.inputs[1]
     if step.op == ".group_by":
-        chain = chain.unmatched(varying)
         return replace(chain, varying=unite([chain.varying, varying[operand.id]]), group=operand)
     conditions = operand.inputs if operand.op == "and" else (operand,)
     if not varying[operand.id]:

@@ -14,6 +14,8 @@ from f3l.plan.scan.sweep import emit_sweeps
 from f3l.plan.schedule import assign, emit_values, indices
 from f3l.plan.values import ALWAYS_READY, FLOAT, INT, SLOTS, Value
 
+_WINDOW_BY_WINDOW = ("LAST_K", "LAST_K_DISTINCT", "TOP_K", "MODE", "QUANTILE")  # each starts afresh
+
 
 def emit_scan(scan: Scan, fusion: Fusion, summaries: Summaries | None) -> None:
     registers = Registers(scan)
@@ -32,7 +34,7 @@ def _emit_key(scan: Scan, registers: Registers, fusion: Fusion, summaries: Summa
     assembler = registers.assembler
     if summaries:
         number, others = assembler.reserve("OutlineId").start, summaries.others
-        reach = registers.age_slot(others or 0)
+        reach = registers.age_slot(others or 0) if scan.reach_of_others is None else scan.reach_of_others
         assembler.emit("recall", number=number, reach=reach, has_others=others is not None)
     registers.bind(scan.now)
     _emit_aggregates(scan, registers, fusion)
@@ -111,7 +113,11 @@ def _emit_selection(scan: Scan, registers: Registers, aggregations: list[Aggrega
     )
     series: dict[tuple[Measure, Match | None, int], list[Aggregation]] = {}
     for each in aggregations:
-        apart = each.far if each.measure.groups else 0  # so that maps of one window share its partition
+        # So that maps of one window share its partition, and so that a run can leave one window out.
+        is_apart = each.measure.groups or (
+            assembler.may_spare and each.measure.statistic in _WINDOW_BY_WINDOW
+        )
+        apart = each.far if is_apart else 0
         series.setdefault((each.measure, each.match, apart), []).append(each)
     for (measure, match, _), nested in series.items():
         assembler.emit(

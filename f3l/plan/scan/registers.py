@@ -10,7 +10,7 @@ from f3l.plan.scan.classes import Classifier, classify
 from f3l.plan.scan.scan import Match, Scan, Term
 from f3l.plan.scan.statistics import Measure
 from f3l.plan.schedule import indices
-from f3l.plan.values import Value
+from f3l.plan.values import Value, signed
 
 
 class Registers:
@@ -34,8 +34,7 @@ class Registers:
         return list(map(self.age_slot, self.ages))
 
     def age_slot(self, age: int) -> int:
-        """An age is unsigned, and a constant is not."""
-        return self.int_slot(age - 2**64 if age >= 2**63 else age)
+        return self.int_slot(signed(age))
 
     def bind(self, earliest: Value) -> None:
         scan = self._scan
@@ -48,7 +47,7 @@ class Registers:
             key_kinds=[key.kind for key in scan.keys],
             now=scan.now.index,
             earliest=earliest.index,
-            reach=self.age_slot(self.ages[-1]),
+            reach=self.age_slot(self.ages[-1]) if scan.reach is None else scan.reach,
             columns=list(scan.columns),
             kinds=[column.kind for column in scan.columns.values()],
             targets=scan.assign_columns(),

@@ -82,7 +82,11 @@ class Scan:
         self.depth = (stage + 1) * STAGE_DEPTH  # of its aggregates
         self.frame = frame
         self.is_sweep = is_sweep
+        self.aggregates: list[Node] = []
         self.aggregations: dict[Aggregation, Value] = {}
+        # Under a budget, the slots of how far back it goes, and how far for what has no summary.
+        self.reach: int | None = None
+        self.reach_of_others: int | None = None
         self.results: dict[Value, Value] = {}  # of a loop over lanes: each slot and its vector
         self.loaded: dict[Value, Value] = {}  # each vector that the loop reads, and its slot
         self.columns: dict[int, Value] = {}  # by their numbers in the read
@@ -108,6 +112,7 @@ class Scan:
         self, aggregate: Node, chain: Chain, match: Match | None = None, limit: int | None = None
     ) -> Value:
         """The aggregate's value. In a loop over lanes that is a slot, whose vector is in `results`."""
+        self.aggregates.append(aggregate)
         operand = len(aggregate.inputs) > 1 and aggregate.inputs[1].id
         key = (aggregate.op, aggregate.params, operand, chain.group and chain.group.id)
         measure = self._measures.get(key)

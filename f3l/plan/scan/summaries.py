@@ -104,8 +104,10 @@ class Summaries:
 
     @property
     def pays(self) -> bool:
-        """Not where the scan must go as far back anyway, unless its events may not all come in time."""
-        return self.reach > (0 if self._thresholds.is_shared else self.others or 0)
+        """Not where the scan must go as far back anyway, unless its events may not all come in time, or
+        a budget may leave the other aggregates out."""
+        may_stop_short = self._thresholds.is_shared or self.events.builder.assembler.may_spare
+        return self.reach > (0 if may_stop_short else self.others or 0)
 
     def _sieve(self, aggregate: Node, selected: Selected, frame: Frame) -> Sieve:
         builder = self._outer.builder

@@ -96,10 +96,14 @@ static void kernel_in(const Call *call) {
 
 /* One side's items become a set, which is kept for as long as the rows hold the same list there. */
 static inline void compare_sets(const Call *call, bool as_share) {
-    enum { SPARE_IDS = 1024 }; /* for the other side's items, over many rows */
+    /* Room for the other side's items, over many rows. With as many as it holds, making a set again takes no
+       longer than filling it did. */
+    enum { SPARE_IDS = 1024 };
     size_t side = is_one_list(call->operands[1], call->count);
     const Vector *held_lists = call->operands[side], *other_lists = call->operands[!side];
-    size_t spare = is_one_list(held_lists, call->count) ? SPARE_IDS : 0;
+    size_t spare = is_one_list(held_lists, call->count)
+                       ? larger(SPARE_IDS, held_lists->words[0].collection->length)
+                       : 0;
     Arena *scratch = call->scratch;
     Mark mark = scratch->top;
     const Collection *held = NULL;

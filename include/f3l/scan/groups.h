@@ -150,12 +150,39 @@ ALWAYS_INLINE void drive_lanes(const Accumulator *accumulator, const Measure *me
     }
 }
 
+/* A map for each lane, of the events that match it. */
+OUT_OF_LINE Vector maps_of_lanes(Run *run, const Measure *measure, const Ids *lanes, const uint32_t *events,
+                                 size_t size) {
+    const Vector out = new_vector(run->kept, KIND_COLLECTION, lanes->count);
+    fill(&out, lanes->count, map_of(run, measure, events, 0));
+    const Mark mark = run->scratch->top;
+    /* Each map may make a partition of its own, in the same place. */
+    const Partition *parts = partition(run, lanes, events, size, false);
+    const size_t count = parts->count;
+    uint32_t *groups = NEW(run->scratch, uint32_t, 2 * count + size), *ends = groups + count;
+    memcpy(groups, parts->groups, count * sizeof *groups);
+    memcpy(ends, parts->ends, count * sizeof *ends);
+    const uint32_t *by_lane = memcpy(ends + count, parts->events, size * sizeof *events);
+    for (size_t group = 0, start = 0; group < count; start = ends[group++]) {
+        if (groups[group] + 1 < lanes->count)
+            put(&out, groups[group], map_of(run, measure, by_lane + start, ends[group] - start));
+    }
+    run->scan.partition.by = NULL;
+    rewind_to(run->scratch, mark);
+    return out;
+}
+
 /* Like `series`, for the events that match each lane: `column == candidate.field` as a group-by. */
 static void run_matched(Run *run, const Op_matched *op) {
     const Measure *measure = run->scan.measures + op->measure;
     const Ids *lanes = run->scan.ids + op->lanes;
     Windows windows = selected_windows(run, op->windows);
     Vector *out = run->vectors + op->targets.first;
+    if (measure->groups) {
+        for (size_t window = 0; window < windows.count; window++)
+            out[window] = maps_of_lanes(run, measure, lanes, windows.events, end_of_window(windows, window));
+        return;
+    }
     Mark mark = run->scratch->top;
     bool merges = false;
 #define DRIVE                                                                                                \

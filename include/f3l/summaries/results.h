@@ -74,7 +74,8 @@ static inline void write_row(Run *run, const Outline *outline, const Split *spli
         run->slots[split->targets[at]] = to[at];
     for (; place < split->count; place++) {
         Vector slot = slots_from(run, split->targets[place], kind_at(outline, split, place));
-        put(&slot, 0, result_at(run, outline, split, results, place, now));
+        bool is_wanted = !is_idle(run, FRAME_SLOTS, split->targets[place]);
+        put(&slot, 0, is_wanted ? result_at(run, outline, split, results, place, now) : NULL_VALUE);
     }
 }
 
@@ -101,8 +102,11 @@ static inline void write_split(Run *run, const Outline *outline, const Split *sp
         return write_row(run, outline, split, (const Word *)(rows->length ? rows->cells : split->blank), now,
                          is_held);
     Word *keys = NEW(run->scratch, Word, width);
-    for (size_t place = 0; op->frame != FRAME_SLOTS && place < split->count; place++)
-        new_register(run, split->targets[place], op->frame, kind_at(outline, split, place));
+    for (size_t place = 0; op->frame != FRAME_SLOTS && place < split->count; place++) {
+        Kind kind = form->is_grouped ? KIND_COLLECTION : kind_at(outline, split, place);
+        if (!is_idle(run, op->frame, split->targets[place]))
+            new_register(run, split->targets[place], op->frame, kind);
+    }
     for (size_t lane = 0; lane < run->frames[op->frame].width; lane++) {
         size_t number = split - outline->splits, first = rows->length;
         uint32_t *last = run->recall.last_rows + smaller(number, FORESEEN_SPLITS - 1);
@@ -120,6 +124,8 @@ static inline void write_split(Run *run, const Outline *outline, const Split *sp
             continue;
         }
         for (size_t place = 0; place < split->count; place++) {
+            if (is_idle(run, op->frame, split->targets[place]))
+                continue;
             Vector out = vector_at(run, (Location){op->frame, split->targets[place], KIND_COLLECTION});
             put(&out, lane, form->is_grouped ? map_at(run, outline, split, rows, first, end, place, now)
                                              : result_at(run, outline, split, results, place, now));

@@ -1,0 +1,141 @@
+"""The verdict on a run that has paused because some bill is over its budget.
+
+Only two kinds of value have a readiness that anyone sees: a feature's own, and an operand of a `fallback`.
+So only these are judged. Any other that is over the budget lies beneath one of them that is too.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+
+import numpy as np
+import numpy.typing as npt
+
+from f3l._engine import core
+from f3l.plan.budget.formulas import Extreme, Formula, Gauge, Kept
+from f3l.plan.budget.idle import IdleWork
+from f3l.plan.budget.ledger import Ledger
+from f3l.plan.budget.limits import Budget, Count, OverBudget, excess
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    """`bills` has the places of the counts that are checked here, by their bill's number in the ledger."""
+
+    ledger: Ledger
+    idle: IdleWork
+    names: Sequence[str]
+    budget: Budget
+    bills: Mapping[int, tuple[core.Place, ...]]
+    gauges: Mapping[Gauge, core.Place]
+
+    def counts(self, run: core.Run) -> Iterator[tuple[Count, list[int]]]:
+        """Each bill, and the positions of its features. The run must have come this far."""
+        for at, (events, size) in self.bills.items():
+            yield Count(int(run.value(events)), int(run.value(size))), self.ledger.payers[at]
+
+    def enforce(
+        self, run: core.Run, program: core.Program, outputs: Sequence[core.Place], causes: dict[int, str]
+    ) -> None:
+        """Fails the values that are over the budget, and has the run leave out what only they need."""
+        ledger = self.ledger
+        before = run.idle.dropped if run.idle else frozenset()
+        verdict = _Verdict(self, run, causes, set(before))
+        for count, features in self.counts(run):
+            if cause := excess(count, self.budget):
+                for at in features:
+                    if not run.is_ready(outputs[at]):
+                        verdict.dropped.add(ledger.outputs[at])
+                    elif at in ledger.with_fallback:
+                        verdict.judge_parts(at)
+                    else:
+                        verdict.refuse(ledger.outputs[at], cause, at)
+        # The outermost first, so that each has its own cause, and not that of a neighbour beneath it.
+        for node in sorted(verdict.over, reverse=True):
+            causes[node] = verdict.over[node]
+            run.fail(node)
+        if len(verdict.dropped) > len(before):
+            self.idle.spare(run, program, frozenset(verdict.dropped))
+
+
+class _Verdict:
+    """The values that are `over` the budget. Those that are `dropped` include some that lack an input."""
+
+    def __init__(
+        self, checkpoint: Checkpoint, run: core.Run, causes: Mapping[int, str], dropped: set[int]
+    ) -> None:
+        self.over: dict[int, OverBudget] = {}
+        self.dropped = dropped
+        self._checkpoint, self._run, self._causes = checkpoint, run, causes
+        self._ledger = checkpoint.ledger
+        self._factors: dict[int, float] = {}
+        self._prices: dict[int, tuple[float, float]] = {}
+
+    def refuse(self, node: int, cause: str, feature: int) -> None:
+        if node not in self.over:
+            self.over[node] = OverBudget(cause)
+            self.over[node].feature = self._checkpoint.names[feature]
+            self.dropped.add(node)
+
+    def judge_parts(self, feature: int) -> None:
+        """A feature with fallbacks, from its inputs up. An operand that is dropped adds to no count above."""
+        ledger = self._ledger
+        members = ledger.members(feature)
+        operands, judged = {members[-1]}, {members[-1]}
+        for fallback in ledger.fallbacks.intersection(members):
+            operands.update(ledger.inputs[fallback])
+            if ledger.nodes[fallback - 1].source_id is None:  # one over events only stands in for inputs
+                judged.update(ledger.inputs[fallback])
+        prices = np.zeros((len(members), 2))
+        counted: dict[int, int] = {}  # for each ready node, the members that it counts, as bits
+        for at, node in enumerate(members):
+            beneath = [counted[it] for it in ledger.inputs[node] if it in counted]
+            is_ready = bool(beneath) if node in ledger.fallbacks else len(beneath) == len(ledger.inputs[node])
+            if not is_ready or self._lacks_input(node):
+                self.dropped.update(operands & {node})
+                continue
+            bits = reduce(or_, beneath, 1 << at)
+            prices[at] = self._price(ledger.tariff.of_node[node])
+            if node in judged and node not in self.dropped:
+                if cause := excess(_sum_of(prices[: at + 1], bits), self._checkpoint.budget):
+                    self.refuse(node, cause, feature)
+            if node not in judged or node not in self.dropped:
+                counted[node] = bits
+
+    def _lacks_input(self, node: int) -> bool:
+        """Whether an extern fails is not known in time, so each counts as if it did not."""
+        has_failed = node in self._causes and not isinstance(self._causes[node], OverBudget)
+        return has_failed and self._ledger.nodes[node - 1].op != "extern"
+
+    def _price(self, number: int) -> tuple[float, float]:
+        if number not in self._prices:
+            events, size = self._ledger.prices[number]
+            self._prices[number] = self._evaluated(events), self._evaluated(size)
+        return self._prices[number]
+
+    def _evaluated(self, formula: Formula) -> float:
+        factors = self._ledger.tariff.factors
+        for number in factors.beneath([formula], self._factors):
+            factor = factors.each[number]
+            if isinstance(factor, Extreme):
+                self._factors[number] = (max if factor.kernel == "max" else min)(
+                    map(self._sum, factor.formulas)
+                )
+            elif isinstance(factor, Kept):
+                self._factors[number] = factor.node not in self.dropped
+            else:
+                place = self._checkpoint.gauges.get(factor)
+                self._factors[number] = 0 if place is None else self._run.value(place)
+        return self._sum(formula)
+
+    def _sum(self, formula: Formula) -> float:
+        return sum([count * math.prod([self._factors[it] for it in factors]) for factors, count in formula])
+
+
+def _sum_of(prices: npt.NDArray[np.float64], bits: int) -> Count:
+    packed = np.frombuffer(bits.to_bytes(len(prices) // 8 + 1, "little"), np.uint8)
+    return Count(*map(int, np.unpackbits(packed, count=len(prices), bitorder="little") @ prices))

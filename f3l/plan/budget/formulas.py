@@ -1,0 +1,95 @@
+"""Counts as polynomials in a request's sizes. Equal ones compare equal, so that 20,000 features have few."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Container, Iterable
+from typing import Literal, NamedTuple
+
+# A sum of products. Each has the numbers of its factors, ascending, and a coefficient above 0.
+Formula = tuple[tuple[tuple[int, ...], int], ...]
+
+ZERO: Formula = ()
+
+
+class Gauge(NamedTuple):
+    """A size that a run measures. include/f3l/budget/gauges.h says what the two parts of each kind are.
+
+    `node` is a source, a column, or a field or an aggregate whose values are measured.
+    """
+
+    kind: Literal["rows", "events", "column", "field", "aggregate"]
+    node: int = 0
+    age: int = 0
+    part: int = 0
+
+
+class Extreme(NamedTuple):
+    """The greatest or the least of some formulas."""
+
+    kernel: Literal["max", "min"]
+    formulas: tuple[Formula, ...]
+
+
+class Kept(NamedTuple):
+    """1, or 0 once this operand of a `fallback` is dropped."""
+
+    node: int
+
+
+Factor = Gauge | Extreme | Kept
+
+
+def constant(number: int) -> Formula:
+    return (((), number),) if number else ZERO
+
+
+def weighted(parts: Iterable[tuple[Formula, int]]) -> Formula:
+    """The sum of so many of each."""
+    terms: Counter[tuple[int, ...]] = Counter()
+    for formula, weight in parts:
+        for factors, coefficient in formula:
+            terms[factors] += weight * coefficient
+    return tuple(sorted(terms.items()))
+
+
+def total(*formulas: Formula) -> Formula:
+    return weighted([(formula, 1) for formula in formulas])
+
+
+def product(one: Formula, other: Formula) -> Formula:
+    return weighted([(((tuple(sorted(a + b)), 1),), m * n) for a, m in one for b, n in other])
+
+
+class Factors:
+    """Numbers the factors of some formulas. One that is made of others comes after them."""
+
+    def __init__(self) -> None:
+        self.each: list[Factor] = []
+        self._numbers: dict[Factor, int] = {}
+
+    def of(self, factor: Factor) -> Formula:
+        if factor not in self._numbers:
+            self._numbers[factor] = len(self.each)
+            self.each.append(factor)
+        return (((self._numbers[factor],), 1),)
+
+    def greatest(self, formulas: Iterable[Formula]) -> Formula:
+        distinct = sorted(set(formulas) - {ZERO})
+        if all(not factors for formula in distinct for factors, _ in formula):
+            return distinct[-1] if distinct else ZERO
+        return distinct[0] if len(distinct) == 1 else self.of(Extreme("max", tuple(distinct)))
+
+    def at_most(self, formula: Formula, most: int) -> Formula:
+        return self.of(Extreme("min", (formula, constant(most)))) if formula and most > 0 else ZERO
+
+    def beneath(self, formulas: Iterable[Formula], known: Container[int] = ()) -> list[int]:
+        """The factors that the formulas need and that are not known, ascending."""
+        found: set[int] = set()
+        pending = list(formulas)
+        while pending:
+            for number in {it for factors, _ in pending.pop() for it in factors if it not in known} - found:
+                found.add(number)
+                if isinstance(factor := self.each[number], Extreme):
+                    pending += factor.formulas
+        return sorted(found)

@@ -1,0 +1,191 @@
+"""Emits the ops that work out a plan's bills from its gauges, and that pause where one is over the budget."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from f3l.graph import types
+from f3l.graph.node import Node
+from f3l.plan.budget.checkpoint import Checkpoint
+from f3l.plan.budget.formulas import Extreme, Formula, Gauge, Kept
+from f3l.plan.budget.idle import IdleWork, Reaching, ScanOps
+from f3l.plan.budget.ledger import Ledger
+from f3l.plan.budget.limits import Budget, Limits
+from f3l.plan.lowering import PlanLowering
+from f3l.plan.scan.scan import Scan
+from f3l.plan.schedule import emit_values, indices
+from f3l.plan.values import ALWAYS_READY, FLOAT, ROWS, SLOTS, Builder, Frame, Value, signed
+
+
+class Meter:
+    """The first checkpoint comes once the events are at hand, and takes each aggregate's result to be empty.
+    The second comes after the scans, for the bills that depend on those results."""
+
+    def __init__(
+        self,
+        lowering: PlanLowering,
+        nodes: list[Node],
+        outputs: Sequence[Node],
+        names: Sequence[str],
+        limits: Limits,
+    ) -> None:
+        self._lowering, self._names, self._limits = lowering, names, limits
+        self._assembler = lowering.builder.assembler
+        self._assembler.may_spare = True
+        self._builder = Builder(self._assembler, lowering.builder)
+        self._ledger = Ledger(nodes, lowering.numbers, outputs, limits.before)
+        self._factors = self._ledger.tariff.factors
+        self._needed = self._factors.beneath([formula for bill in self._ledger.bills for formula in bill])
+        self._gauges: dict[Gauge, Value] = {}
+        self._idle = IdleWork(self._ledger, lowering)
+        self._zero, self._one = (self._constant(number) for number in (0, 1))
+        self._first: list[tuple[Value, Value]] = []
+
+    def prepare(self, scan: Scan, has_summaries: bool) -> ScanOps:
+        """Gives the scan slots of its own for how far back it goes, which a run may lower.
+
+        The caller says where its ops end.
+        """
+        tariff, numbers = self._ledger.tariff, self._lowering.numbers
+        aggregates = [
+            Reaching(
+                numbers[it.id], tariff.reaches[it.id].far, has_summaries and not tariff.growth.obstacle(it)
+            )
+            for it in scan.aggregates
+        ]
+        scan.reach, scan.reach_of_others = (
+            self._assembler.constant(types.INT, signed(max([it.far for it in some], default=0)))
+            for some in (aggregates, [it for it in aggregates if not it.is_summarised])
+        )
+        self._idle.scans.append(ScanOps.starting(scan, aggregates, self._assembler))
+        return self._idle.scans[-1]
+
+    def emit_first(self, pause: int) -> Checkpoint:
+        gauges = [it for it in map(self._factors.each.__getitem__, self._needed) if isinstance(it, Gauge)]
+        if Gauge("rows") in gauges:
+            self._gauges[Gauge("rows")] = rows = _slot(self._assembler.reserve("Slot").start)
+            self._assembler.emit("gauge_rows", target=rows.index)
+        self._gauge_events([it for it in gauges if it.kind in ("events", "column")])
+        self._gauge_values([it for it in gauges if it.kind == "field"])
+        self._first = self._bills()
+        return self._emit_checkpoint(self._first, range(len(self._first)), self._limits.before, pause)
+
+    def emit_second(self, pause: int) -> Checkpoint | None:
+        factors = map(self._factors.each.__getitem__, self._needed)
+        if not (gauges := [it for it in factors if isinstance(it, Gauge) and it.kind == "aggregate"]):
+            return None
+        self._gauge_values(gauges)
+        bills = self._bills()
+        changed = [at for at, bill in enumerate(bills) if bill != self._first[at]]
+        return self._emit_checkpoint(bills, changed, self._limits.after, pause)
+
+    def _gauge_events(self, gauges: list[Gauge]) -> None:
+        lowering, builder = self._lowering, self._builder
+        ages: dict[int, set[int]] = {}
+        for gauge in gauges:
+            ages.setdefault(gauge.node, set()).add(gauge.age)
+        for number, own in ages.items():
+            node, ascending = self._ledger.nodes[number - 1], sorted(own)
+            read, keys = lowering.sources[str(node.source_id)]
+            frame = SLOTS if all(key.frame is SLOTS for key in keys) else builder.distinct(tuple(keys))
+            rows = [] if frame is SLOTS else [builder.spread(key, ROWS) for key in keys]
+            self._emit_pending()
+            is_column = node.op == "column"
+            self._assembler.emit(
+                "gauge_events",
+                view=read.number,
+                frame=frame.number,
+                slots=[] if rows else indices(keys),
+                kinds=[key.kind for key in keys],
+                vectors=indices(rows),
+                now=lowering.now.index,
+                ages=[builder.constant(types.INT, signed(age)).index for age in ascending],
+                columns=[read.column(node.param("name"), node.param("type"), number)] if is_column else [],
+                targets=self._pairs(
+                    [Gauge("column" if is_column else "events", number, it) for it in ascending]
+                ),
+            )
+
+    def _gauge_values(self, gauges: list[Gauge]) -> None:
+        by_frame: dict[Frame, dict[Gauge, Value]] = {}
+        for gauge in gauges:
+            value = self._lowering.values[self._ledger.nodes[gauge.node - 1].id]
+            by_frame.setdefault(value.frame, {})[gauge._replace(part=0)] = value
+        for frame, values in by_frame.items():
+            self._assembler.emit(
+                "gauge_values",
+                frame=frame.number,
+                slots=indices(values.values()) if frame is SLOTS else [],
+                kinds=[value.kind for value in values.values()],
+                vectors=[] if frame is SLOTS else indices(values.values()),
+                targets=self._pairs(list(values)),
+            )
+
+    def _pairs(self, gauges: list[Gauge]) -> range:
+        targets = self._assembler.reserve("Slot", 2 * len(gauges))
+        for at, slot in enumerate(targets):
+            self._gauges[gauges[at // 2]._replace(part=at % 2)] = _slot(slot)
+        return targets
+
+    def _bills(self) -> list[tuple[Value, Value]]:
+        """By the gauges so far. The builder gives one value for equal formulas, at both checkpoints."""
+        known: dict[int, Value] = {}
+        for number in self._needed:
+            factor = self._factors.each[number]
+            if isinstance(factor, Extreme):
+                known[number] = self._fold(factor.kernel, [self._value(it, known) for it in factor.formulas])
+            else:
+                known[number] = (
+                    self._one if isinstance(factor, Kept) else self._gauges.get(factor, self._zero)
+                )
+        return [(self._value(it.events, known), self._value(it.bytes, known)) for it in self._ledger.bills]
+
+    def _value(self, formula: Formula, known: dict[int, Value]) -> Value:
+        products = []
+        for factors, coefficient in formula:
+            values = [self._constant(coefficient), *[known[number] for number in factors]]
+            if self._zero not in values:
+                products.append(
+                    self._fold("multiply", [it for it in values if it is not self._one] or values[:1])
+                )
+        return self._fold("add", products or [self._zero])
+
+    def _fold(self, kernel: str, values: list[Value]) -> Value:
+        """In pairs, since each depth is an op."""
+        while len(values) > 1:
+            pairs = zip(values[::2], values[1::2], strict=False)
+            odd = values[-1:] if len(values) % 2 else []
+            values = [self._builder.shared(kernel, FLOAT, ALWAYS_READY, *pair) for pair in pairs] + odd
+        return values[0]
+
+    def _constant(self, number: float) -> Value:
+        return self._builder.constant(types.FLOAT, float(number))
+
+    def _emit_pending(self) -> None:
+        emit_values(self._assembler, self._builder.pending)
+        self._builder.pending.clear()
+
+    def _emit_checkpoint(
+        self, bills: list[tuple[Value, Value]], checked: Sequence[int], budget: Budget, pause: int
+    ) -> Checkpoint:
+        self._emit_pending()
+        fields = {}
+        for part, (name, given) in enumerate([("events", budget.events), ("bytes", budget.bytes)]):
+            most = math.inf if given is None else given
+            counts = dict.fromkeys([bills[at][part] for at in checked])
+            may_be_over = [it for it in counts if not isinstance(it.constant, float) or it.constant > most]
+            fields |= {name: indices(may_be_over), f"most_{name}": self._constant(most).index}
+        self._assembler.emit("checkpoint", pause=pause, **fields)
+        return Checkpoint(
+            self._ledger,
+            self._idle,
+            self._names,
+            budget,
+            {at: tuple([it.place(ALWAYS_READY, types.FLOAT) for it in bills[at]]) for at in checked},
+            {gauge: value.place(ALWAYS_READY, types.FLOAT) for gauge, value in self._gauges.items()},
+        )
+
+
+def _slot(index: int) -> Value:
+    return Value(FLOAT, SLOTS, ALWAYS_READY, index=index)
