@@ -123,9 +123,16 @@ class ServedMixed:
     def shrunk(cls) -> ServedMixed:
         return cls(300, candidates=20, users=2)
 
-    def from_store(self) -> Server:
-        store = uncached(_tables(self.requests) | {mixed.AD_LOG: traffic.to_arrow(self.ad_log)})
-        engine = f3l.Engine(compiled.configs(mixed.render(self.features)), store=store)
+    @property
+    def text(self) -> str:
+        return mixed.render(self.features)
+
+    @cached_property
+    def store(self) -> f3l.MemoryStore:
+        return uncached(_tables(self.requests) | {mixed.AD_LOG: traffic.to_arrow(self.ad_log)})
+
+    def from_store(self, given: f3l.Engine | None = None) -> Server:
+        engine = f3l.Engine(compiled.configs(self.text), store=self.store) if given is None else given
 
         def serve(number: int) -> Sequence[Array]:
             user = number % len(self.requests)

@@ -41,7 +41,12 @@ async def lifespan(_: FastAPI):
     store = f3l.RedisStore(os.environ["F3L_STORE"], timeout=float(os.environ.get("STORE_TIMEOUT", "0.05")))
     with f3l.Registry(os.environ["F3L_REGISTRY"], create=False) as registry:
         engine = f3l.Engine.from_registry(
-            registry, features=["ad_ctr", "bid", "times_seen"], store=store, watch=1.0, metrics="ranker"
+            registry,
+            features=["ad_ctr", "bid", "times_seen"],
+            store=store,
+            watch=1.0,
+            metrics="ranker",
+            budget=f3l.Budget(events=1_000_000, bytes=64 << 20),  # for each feature, in each request
         )
         yield {"store": store, "engine": engine}
 

@@ -10,3 +10,4 @@ MAX_CONFIG_BYTES = 8 << 20
 
 INT_MIN = -(1 << 63)
 INT_MAX = (1 << 63) - 1
+MOST_COUNTED = 2**53 - 1  # by a budget, since a run counts in floats

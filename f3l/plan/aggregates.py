@@ -22,13 +22,18 @@ class Aggregate(msgspec.Struct, frozen=True, gc=False):
     is_summarised: bool
 
 
-def aggregates_of(nodes: Sequence[Node], reads: Sequence[Read]) -> dict[Read, list[Aggregate]]:
-    growth, reach = Growth(nodes if any(read.outlines for read in reads) else ()), reaches(nodes)
+def aggregates_of(
+    nodes: Sequence[Node], reads: Sequence[Read], is_metered: bool
+) -> dict[Read, list[Aggregate]]:
+    """A plan that `is_metered` counts the events that a window's offset passes over, and so needs them."""
+    growth = Growth(nodes if is_metered or any(read.outlines for read in reads) else ())
+    reach = reaches(nodes)
     by_source = {nodes[number - 1].id: read for read in reads for number in read.nodes}
     found: dict[Read, list[Aggregate]] = {read: [] for read in reads}
     for number, node in enumerate(in_turns(nodes), 1):
         if node.id in reach:
             read, (near, far, _) = by_source[str(node.inputs[0].source_id)], reach[node.id]
             is_summarised = bool(read.outlines) and not growth.obstacle(node)
-            found[read].append(Aggregate(number, near, far, is_summarised))
+            is_counted = is_metered and growth.obstacle(node)
+            found[read].append(Aggregate(number, 0 if is_counted else near, far, is_summarised))
     return found

@@ -19,7 +19,7 @@ from f3l.graph.node import Node, in_dependency_order
 from f3l.plan.aggregates import Aggregate, aggregates_of
 from f3l.plan.assembler import Assembler, Emitted
 from f3l.plan.budget.checkpoint import Checkpoint
-from f3l.plan.budget.limits import Limits
+from f3l.plan.budget.limits import Budget
 from f3l.plan.budget.meter import Meter
 from f3l.plan.inputs import Extern, Field, Read, Stage
 from f3l.plan.lowering import PlanLowering
@@ -56,7 +56,7 @@ class Plan:
 
     @cached_property
     def aggregates(self) -> dict[Read, list[Aggregate]]:
-        return aggregates_of(self.nodes, self.reads)
+        return aggregates_of(self.nodes, self.reads, is_metered=bool(self.checkpoints))
 
     @cached_property
     def checkpoints(self) -> list[Checkpoint]:
@@ -80,27 +80,29 @@ def make_plan(
     outputs: Sequence[Node],
     tuning: Tuning,
     by_row: bool = False,
-    limits: Limits | None = None,
+    budget: Budget | None = None,
     names: Sequence[str] = (),
 ) -> Plan:
     """Any value node may be an output. With `by_row`, each row is a request of its own.
 
-    A request's plan may have the `limits` of a budget, and then needs the outputs' `names`.
+    A request's plan may have a `budget`, and then needs the outputs' `names`.
     """
-    held = [PlanLowering(Assembler(), by_row, None if by_row else tuning.thresholds)]
-    plan = _make_plan(held[0], outputs, tuning, by_row, limits, names)
+    held: list[object] = []
+    plan = _make_plan(held, outputs, tuning, by_row, budget, names)
     free_in_turns(held)
     return plan
 
 
 def _make_plan(
-    lowering: PlanLowering,
+    held: list[object],
     outputs: Sequence[Node],
     tuning: Tuning,
     by_row: bool,
-    limits: Limits | None,
+    budget: Budget | None,
     names: Sequence[str],
 ) -> Plan:
+    """Adds to `held` what is too large to free in one step."""
+    held.append(lowering := PlanLowering(Assembler(), by_row, None if by_row else tuning.thresholds))
     builder, numbers, assembler = lowering.builder, lowering.numbers, lowering.builder.assembler
     nodes = in_dependency_order(outputs)
     edges: list[int] = []
@@ -117,8 +119,11 @@ def _make_plan(
         for at, node in enumerate(in_turns(outputs))
         if node.type in types.NUMERIC
     }
-    meter = Meter(lowering, nodes, outputs, names, limits) if limits else None
+    meter = Meter(lowering, nodes, outputs, names, budget) if budget else None
     pauses = emit_stages(lowering, tuning.fusion, [*values, *floats.values()], meter)
+    if meter:
+        held.append(meter)
+        meter.finish()
 
     places = [values[at].place(numbers[node.id], node.type) for at, node in enumerate(in_turns(outputs))]
     once: list[core.Place] = []

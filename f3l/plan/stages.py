@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
+
 from f3l.plan.budget.checkpoint import Checkpoint
 from f3l.plan.budget.meter import Meter
 from f3l.plan.inputs import Extern, Stage
@@ -56,10 +58,8 @@ def emit_stages(
             if scan.depth == end:
                 summaries = lowering.summaries.get(scan)
                 summaries = summaries if summaries and summaries.pays else None
-                metered = meter.prepare(scan, summaries is not None) if meter else None
-                emit_scan(scan, fusion, summaries)
-                if metered:
-                    metered.end(assembler)
+                with meter.scanning(scan, summaries is not None) if meter else nullcontext():
+                    emit_scan(scan, fusion, summaries)
     if meter and (second := meter.emit_second(len(pauses))):
         pauses.append(second)
     emit_values(assembler, [value for value in pending if value.depth >= done], add_extern, outputs)

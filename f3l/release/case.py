@@ -9,7 +9,7 @@ from hashlib import blake2b
 import msgspec
 import sqlalchemy as sa
 
-from f3l.release.records import Policy
+from f3l.release.records import Policy, as_stored
 from f3l.release.storage import models, schema, versions
 from f3l.release.storage.models import Reader
 from f3l.release.storage.versions import Tagged, Version
@@ -56,6 +56,7 @@ def gather(connection: sa.Connection, changes: Sequence[Version]) -> list[Case]:
     live = versions.pointed_at(connection, schema.live, names)
     readers = models.readers(connection, names)
     policy = read_policy(connection)
+    stored = as_stored(policy)
     known_tags = versions.known_tags(connection, policy.approve + policy.refuse)
 
     @functools.cache
@@ -68,7 +69,7 @@ def gather(connection: sa.Connection, changes: Sequence[Version]) -> list[Case]:
         case = Case(change, live.get(change.feature), policy, versions.lost_tags(change, known_tags), own, "")
         # A test vouches for the model's inputs together: it runs again if another of them moves.
         tested = [inputs_of(model.name) for model in case.tests]
-        basis = _digest((case.live and case.live.number, policy, case.lost_tags, own, tested))
+        basis = _digest((case.live and case.live.number, stored, case.lost_tags, own, tested))
         cases.append(msgspec.structs.replace(case, basis=basis))
     return cases
 

@@ -8,6 +8,7 @@ from typing import Annotated
 import msgspec
 
 from f3l.base.errors import Error
+from f3l.base.limits import MOST_COUNTED
 
 # An outcome's states. The first four are also events in the history.
 LIVE = "live"
@@ -92,6 +93,8 @@ class Model(msgspec.Struct, frozen=True):
 
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
+_Limit = Annotated[int, msgspec.Meta(ge=0, le=MOST_COUNTED)]
+_LATER = ("candidates", "max_events", "max_bytes")  # than the first release
 
 
 class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -103,6 +106,15 @@ class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     max_passes: _Count = 64
     max_moved: Annotated[float, msgspec.Meta(ge=0, le=1)] = 1.0
     ageing: Annotated[float, msgspec.Meta(ge=0, le=86_400)] = 60.0
+    candidates: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = 1_000
+    max_events: _Limit | None = None
+    max_bytes: _Limit | None = None
+
+
+def as_stored(policy: Policy) -> dict[str, object]:
+    """Without the later settings that have their defaults: an older f3l refuses what it doesn't know."""
+    settings, defaults = msgspec.structs.asdict(policy), msgspec.structs.asdict(Policy())
+    return {name: it for name, it in settings.items() if name not in _LATER or it != defaults[name]}
 
 
 def state_after(checks: tuple[Check, ...]) -> str:

@@ -17,7 +17,7 @@ from f3l.graph.config import FeatureConfig
 from f3l.release import jobs, listing, release_call, rollback
 from f3l.release.case import read_policy
 from f3l.release.queue import Queue
-from f3l.release.records import QUEUED, Entry, Model, Outcome, Policy
+from f3l.release.records import QUEUED, Entry, Model, Outcome, Policy, as_stored
 from f3l.release.sample import Functions, Sample, as_sample
 from f3l.release.storage import address, database, history, models, schema, versions
 from f3l.release.storage.database import Database
@@ -179,7 +179,7 @@ class Registry:
             return read_policy(connection)
 
     def set_policy(self, **settings: Any) -> Policy:
-        """Change some of `approve`, `refuse`, `max_nodes`, `max_passes`, `max_moved` and `ageing`."""
+        """Change some of the settings that `policy()` has. None lifts `max_events` or `max_bytes`."""
         with self._queue.writing() as (connection, journal):
             before = read_policy(connection)
             try:
@@ -189,8 +189,9 @@ class Registry:
             if not all(map(database.is_storable, policy.approve + policy.refuse)):
                 raise InputError(f"a tag is text of 1 to {database.LONGEST_NAME} bytes")
             if policy != before:
-                connection.execute(schema.registry.update().values(policy=database.to_json(policy)))
-                journal.add(None, None, history.POLICY, database.to_json(policy))
+                stored = database.to_json(as_stored(policy))
+                connection.execute(schema.registry.update().values(policy=stored))
+                journal.add(None, None, history.POLICY, stored)
         return policy
 
     def _stamp(self) -> str:

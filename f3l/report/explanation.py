@@ -201,6 +201,8 @@ def _value(node: Node, own: ExplainedNode) -> str:
         return "not ready"
     if node.source_id is None:
         return written(own.value, digits=6)
+    if own.value is None:
+        return "too costly to count"
     if node.type == types.GROUPS:
         return f"{written(own.value)} events"
     events = f"{written(own.value)} events" if node.per_candidate else counted(own.value, "event")

@@ -10,17 +10,20 @@ from f3l.graph import types
 from f3l.graph.analysis import reaches, source_of
 from f3l.graph.config import Annotations, make_config
 from f3l.graph.node import Node, make
+from f3l.plan.budget.limits import Budget, OverBudget
 from f3l.report.calls import Call
 from f3l.runtime.catalog import Catalog
 from f3l.runtime.request import answer
-from f3l.runtime.result import Result
+from f3l.runtime.result import RequestResult, run_of
 
 
-def evaluated(nodes: Iterable[Node], catalog: Catalog, call: Call) -> Result:
+def evaluated(
+    nodes: Iterable[Node], catalog: Catalog, call: Call, budget: Budget | None = None
+) -> RequestResult:
     """The nodes as features named by their IDs. Their plan runs once, so it builds and reads no summaries."""
     # No config here is stored, so each is given only its output.
     configs = {node.id: make_config(node.id, [node], Annotations()) for node in nodes}
-    host = catalog.host._replace(tuning=catalog.host.tuning._replace(thresholds=None))
+    host = catalog.host._replace(tuning=catalog.host.tuning._replace(thresholds=None), budget=budget)
     return answer(Catalog(configs.values(), None, host, {}), *call)
 
 
@@ -31,8 +34,9 @@ class Probe:
     expression over columns gives for how many of its source's events it is not null, or for a
     condition, true.
 
-    A store that is remote, or drops old events, is read no further back than the feature reads it.
-    `horizons` has that age, in nanoseconds, by the source's ID.
+    A store that is remote, or drops old events, is read no further back than the feature reads it, and
+    nor is any under a budget. `horizons` has that age, in nanoseconds, by the source's ID. A count of
+    events that would itself be over the budget is None.
     """
 
     def __init__(self, nodes: list[Node], catalog: Catalog, call: Call) -> None:
@@ -49,7 +53,11 @@ class Probe:
 
     def cause(self, node: Node) -> str | None:
         """Why the node is not ready, if it is not."""
-        return self._errors.get(self._outputs[node.id].id)
+        cause = self._errors.get(self._outputs[node.id].id)
+        return None if cause is None or (node.source_id and isinstance(cause, OverBudget)) else str(cause)
+
+    def is_over_budget(self, node: Node) -> bool:
+        return isinstance(self._errors.get(self._outputs[node.id].id), OverBudget)
 
     def value(self, node: Node) -> Any:
         """A list with an item for each candidate, where the node has one. None where it is not ready."""
@@ -67,12 +75,13 @@ class Probe:
         return value[candidate] if output.per_candidate and value is not None else value
 
     def _horizons(self, aggregates: Iterable[Node]) -> dict[str, int]:
-        if not self._catalog.online.demands:
+        is_metered = self._catalog.host.budget is not None
+        if not self._catalog.online.demands and not is_metered:
             return {}
         horizons: dict[str, int] = {}
         for aggregate in aggregates:
             source = self._sources[aggregate.inputs[0].source_id or ""]
-            if source.timed and source_of(source).name not in (self._call.events or ()):
+            if source.timed and (is_metered or source_of(source).name not in (self._call.events or ())):
                 horizons[source.id] = max(horizons.get(source.id, 0), self._reaches[aggregate.id].far)
         return horizons
 
@@ -80,8 +89,10 @@ class Probe:
         self.horizons = {source: age for source, age in horizons.items() if age < INT_MAX}
         self._outputs = {node.id: self._output_for(node) for node in self._nodes}
         self._taken = {node.id: make(".count", node.inputs) for node in self._aggregates if node.inputs[1:]}
-        result = evaluated([*self._outputs.values(), *self._taken.values()], self._catalog, self._call)
-        self._values, self._errors = result.to_dict(), result.errors
+        outputs = [*self._outputs.values(), *self._taken.values()]
+        result = evaluated(outputs, self._catalog, self._call, self._catalog.host.budget)
+        (run, causes), names = run_of(result), result.features
+        self._values, self._errors = result.to_dict(), {names[at]: causes[node] for at, node in run.unready()}
 
     def _output_for(self, node: Node) -> Node:
         if node.source_id is None:

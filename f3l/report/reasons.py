@@ -56,7 +56,7 @@ def _causes(failed: Node, probe: Probe) -> str:
             seen.add(node.id)
             beneath = [operand for operand in node.inputs if probe.cause(operand) is not None]
             pending += reversed(beneath)
-            if not beneath:
+            if not beneath and not (probe.is_over_budget(node) and probe.is_over_budget(failed)):
                 causes[probe.cause(node)] = None
     return "; and ".join(filter(None, causes))
 
@@ -84,9 +84,11 @@ class _Trace:
         if not node.op.startswith("."):
             return None
         step = node.inputs[0].inputs[0] if node.inputs[0].op == ".group_by" else node.inputs[0]
-        if self._at(step):
+        if self._at(step) or self._probe.is_over_budget(step):
             return None
         while step.op != "source":
+            if self._probe.is_over_budget(step.inputs[0]):
+                return f"{self._labels[step.id]} keeps no event"
             if before := self._at(step.inputs[0]):
                 return f"{self._labels[step.id]} keeps none of {counted(before, 'event')}"
             step = step.inputs[0]
@@ -124,7 +126,7 @@ class _Trace:
         operand, taken = self._labels[node.inputs[-1].id], self._probe.values_taken(node, self._candidate)
         if node.op == ".newest":
             return f"reads the newest {'event' if node.inputs[0].timed else 'row'}, whose {operand} is null"
-        if taken == 0:
+        if taken == 0 and not self._probe.is_over_budget(node.inputs[0]):
             return f"has {counted(self._at(node.inputs[0]), 'event')}, and {operand} is null in each"
         if node.op in (".var", ".std") and taken is not None and taken <= node.param("ddof"):
             return f"needs at least {node.param('ddof') + 1:,} values, and has {taken:,}"

@@ -17,7 +17,7 @@ from f3l.base.words import first_line, nearest, printable, show
 from f3l.graph import types
 from f3l.graph.config import FeatureConfig, output_of, size_of
 from f3l.graph.node import Node, make
-from f3l.plan.budget.limits import Limits
+from f3l.plan.budget.limits import Budget
 from f3l.plan.planner import Plan, Tuning, make_plan
 from f3l.runtime.demand import Demand, demands_of
 from f3l.runtime.externs import Functions
@@ -55,7 +55,7 @@ class Host(NamedTuple):
     store: Store | None
     functions: Functions
     tuning: Tuning
-    limits: Limits | None = None
+    budget: Budget | None = None
 
 
 class BoundPlan:
@@ -124,7 +124,7 @@ class Catalog:
             _stand_in(name, unavailable[name]) if name in unavailable else output_of(known[name])
             for name in in_turns(self.features)
         ]
-        return make_plan(self.outputs, self.host.tuning, limits=self.host.limits, names=self.features)
+        return make_plan(self.outputs, self.host.tuning, budget=self.host.budget, names=self.features)
 
     @property
     def sources(self) -> list[str]:
@@ -203,7 +203,7 @@ def _by_name(configs: Iterable[FeatureConfig]) -> dict[str, FeatureConfig]:
 
 def _unplannable(configs: list[FeatureConfig], host: Host) -> dict[str, Unavailable]:
     try:
-        make_plan([output_of(config) for config in configs], host.tuning, limits=host.limits)
+        make_plan([output_of(config) for config in configs], host.tuning, budget=host.budget)
     except MemoryError:
         raise
     except Exception as error:

@@ -14,7 +14,8 @@ from f3l.base.errors import CompileError, InputError, NotReady
 from f3l.base.turns import free_in_turns
 from f3l.base.words import counted
 from f3l.graph.config import FeatureConfig
-from f3l.plan.budget.limits import Budget, limits_of
+from f3l.plan.budget import limits
+from f3l.plan.budget.limits import Budget
 from f3l.plan.planner import Plan, Tuning
 from f3l.runtime import externs
 from f3l.runtime.catalog import Catalog, Host, Stats, Unavailable, names_of
@@ -55,7 +56,7 @@ class Engine:
             given = type(store).__name__
             raise InputError(f"store must be a store, such as f3l.MemoryStore(tables), not {given}")
         tuning = self._tuning._replace(thresholds=thresholds_for(store, self._tuning.thresholds))
-        host = Host(store, externs.checked(functions), tuning, limits_of(budget))
+        host = Host(store, externs.checked(functions), tuning, limits.checked(budget))
         self._catalog = Catalog(configs, features, host, {})
         # A swap of features must not raise, so there an event without a time only fails its readers.
         fixed = self._catalog.online.feed.fixed()
@@ -181,7 +182,10 @@ class Engine:
     def backfill(
         self, spine: Any, *, at: str, events: Mapping[str, Any] | None = None, strict: bool = True
     ) -> Result:
-        """For each row of the spine, what `extract` gives for its fields at the time in column `at`."""
+        """For each row of the spine, what `extract` gives for its fields at the time in column `at`.
+
+        The budget does not apply: it bounds one request, and a backfill shares its work among rows.
+        """
         from f3l.runtime.backfill.run import Backfill
 
         return within_memory("backfill", lambda: Backfill(self._catalog, events, strict).run(spine, at))
@@ -232,6 +236,6 @@ def follower_of(engine: Engine) -> Follower | None:
 def with_store(engine: Engine, store: Store | None) -> Engine:
     """Another engine, which serves the same features from that store."""
     catalog = catalog_of(engine)
-    other = Engine([], store=store, functions=catalog.host.functions)
+    other = Engine([], store=store, functions=catalog.host.functions, budget=catalog.host.budget)
     other._serve(catalog.configs.values(), catalog.features, catalog.unavailable)  # noqa: SLF001
     return other

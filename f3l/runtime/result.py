@@ -133,7 +133,8 @@ class RequestResult(Result):
 
     @property
     def errors(self) -> dict[str, str]:
-        return {self._catalog.features[at]: self._causes[node] for at, node in self._run.unready()}
+        # A cause may be of a class of its own, which is no business of the caller's.
+        return {self._catalog.features[at]: str(self._causes[node]) for at, node in self._run.unready()}
 
     def dense(self, dtype: npt.DTypeLike = np.float32) -> tuple[Floats, Floats]:
         try:
@@ -157,7 +158,7 @@ class RequestResult(Result):
 
     def _cause(self, at: int) -> str | None:
         node = self._run.cause(self._catalog.online.plan.outputs[at])
-        return None if node is None else self._causes[node]
+        return None if node is None else str(self._causes[node])
 
     def _value(self, at: int) -> Any:
         return self._run.value(self._catalog.online.plan.outputs[at])

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from f3l.base.errors import InputError
+from f3l.base.words import show
 from f3l.cli import options, terminal
 from f3l.cli.registry import shared
 from f3l.cli.status import WrongCall
@@ -112,14 +113,24 @@ def policy(
         float | None,
         typer.Option(metavar="SECONDS", help="The wait after which a model-tested change goes first."),
     ] = None,
+    candidates: Annotated[
+        int | None, typer.Option(metavar="N", help="The candidates of the request that the cost gate counts.")
+    ] = None,
+    max_events: Annotated[
+        str | None, typer.Option(metavar="N", help='The events that a feature may visit in it, or "none".')
+    ] = None,
+    max_bytes: Annotated[
+        str | None, typer.Option(metavar="N", help='The bytes that a feature may hold in it, or "none".')
+    ] = None,
     registry: shared.Location = None,
     as_json: options.Json = False,
 ) -> None:
     """Show the registry's policy, after changing the settings that are given.
 
     \b
-    Example:
+    Examples:
       f3l policy --approve pii --refuse health,biometric --max-nodes 500
+      f3l policy --candidates 500 --max-events 1000000 --max-bytes none
     """
     given = {
         "approve": options.names(approve),
@@ -128,14 +139,30 @@ def policy(
         "max_passes": max_passes,
         "max_moved": max_moved,
         "ageing": ageing,
+        "candidates": candidates,
     }
-    settings = {name: value for name, value in given.items() if value is not None}
+    settings: dict[str, object] = {name: value for name, value in given.items() if value is not None}
+    for name, limit in ("max_events", max_events), ("max_bytes", max_bytes):
+        if limit is not None:
+            settings[name] = _limit(name, limit)
     with shared.opened(registry, create=bool(settings)) as opened:
         current = terminal.jsonable(opened.set_policy(**settings) if settings else opened.policy())
     if as_json:
         terminal.out_json(current)
     else:
-        terminal.out_table(
-            [name, ", ".join(value) or "(none)" if isinstance(value, list) else str(value)]
-            for name, value in current.items()
-        )
+        terminal.out_table([name, _setting(value)] for name, value in current.items())
+
+
+def _limit(name: str, text: str) -> int | None:
+    try:
+        return None if text.lower() in ("none", "") else int(text)
+    except ValueError:
+        raise WrongCall(
+            f'--{name.replace("_", "-")} takes a whole number or "none", not {show(text)}'
+        ) from None
+
+
+def _setting(value: object) -> str:
+    if value in (None, []):
+        return "(none)"
+    return ", ".join(value) if isinstance(value, list) else str(value)

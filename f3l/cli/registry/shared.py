@@ -80,7 +80,7 @@ def row(name: str, outcome: Outcome, without: Sequence[str] = ()) -> list[str]:
 
 def _is_notable(check: Any) -> bool:
     if check.gate == "cost":
-        return "its cost grows" in check.detail
+        return check.result == "warning" or "its cost grows" in check.detail
     return check.result in ("warning", "not checked", "approved") or (
         check.result == "passed" and check.gate in ("replay", "model test")
     )

@@ -6,17 +6,16 @@ So only these are judged. Any other that is over the budget lies beneath one of 
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from operator import or_
 
 import numpy as np
 import numpy.typing as npt
 
 from f3l._engine import core
-from f3l.plan.budget.formulas import Extreme, Formula, Gauge, Kept
+from f3l.plan.budget.formulas import Gauge, Valuation
 from f3l.plan.budget.idle import IdleWork
 from f3l.plan.budget.ledger import Ledger
 from f3l.plan.budget.limits import Budget, Count, OverBudget, excess
@@ -33,10 +32,9 @@ class Checkpoint:
     bills: Mapping[int, tuple[core.Place, ...]]
     gauges: Mapping[Gauge, core.Place]
 
-    def counts(self, run: core.Run) -> Iterator[tuple[Count, list[int]]]:
-        """Each bill, and the positions of its features. The run must have come this far."""
-        for at, (events, size) in self.bills.items():
-            yield Count(int(run.value(events)), int(run.value(size))), self.ledger.payers[at]
+    def reading(self, run: core.Run, gauge: Gauge) -> float:
+        """0 for one that comes later. The run must have come this far."""
+        return run.value(self.gauges[gauge]) if gauge in self.gauges else 0
 
     def enforce(
         self, run: core.Run, program: core.Program, outputs: Sequence[core.Place], causes: dict[int, str]
@@ -45,9 +43,9 @@ class Checkpoint:
         ledger = self.ledger
         before = run.idle.dropped if run.idle else frozenset()
         verdict = _Verdict(self, run, causes, set(before))
-        for count, features in self.counts(run):
-            if cause := excess(count, self.budget):
-                for at in features:
+        for bill, (events, size) in self.bills.items():
+            if cause := excess(Count(int(run.value(events)), int(run.value(size))), self.budget):
+                for at in ledger.payers[bill]:
                     if not run.is_ready(outputs[at]):
                         verdict.dropped.add(ledger.outputs[at])
                     elif at in ledger.with_fallback:
@@ -72,7 +70,7 @@ class _Verdict:
         self.dropped = dropped
         self._checkpoint, self._run, self._causes = checkpoint, run, causes
         self._ledger = checkpoint.ledger
-        self._factors: dict[int, float] = {}
+        self._valuation = Valuation(self._ledger.factors, partial(checkpoint.reading, run), dropped)
         self._prices: dict[int, tuple[float, float]] = {}
 
     def refuse(self, node: int, cause: str, feature: int) -> None:
@@ -99,10 +97,10 @@ class _Verdict:
                 self.dropped.update(operands & {node})
                 continue
             bits = reduce(or_, beneath, 1 << at)
-            prices[at] = self._price(ledger.tariff.of_node[node])
-            if node in judged and node not in self.dropped:
-                if cause := excess(_sum_of(prices[: at + 1], bits), self._checkpoint.budget):
-                    self.refuse(node, cause, feature)
+            prices[at] = self._price(ledger.price_of[node])
+            is_open = node in judged and node not in self.dropped
+            if is_open and (cause := excess(_sum_of(prices[: at + 1], bits), self._checkpoint.budget)):
+                self.refuse(node, cause, feature)
             if node not in judged or node not in self.dropped:
                 counted[node] = bits
 
@@ -114,26 +112,8 @@ class _Verdict:
     def _price(self, number: int) -> tuple[float, float]:
         if number not in self._prices:
             events, size = self._ledger.prices[number]
-            self._prices[number] = self._evaluated(events), self._evaluated(size)
+            self._prices[number] = self._valuation.of(events), self._valuation.of(size)
         return self._prices[number]
-
-    def _evaluated(self, formula: Formula) -> float:
-        factors = self._ledger.tariff.factors
-        for number in factors.beneath([formula], self._factors):
-            factor = factors.each[number]
-            if isinstance(factor, Extreme):
-                self._factors[number] = (max if factor.kernel == "max" else min)(
-                    map(self._sum, factor.formulas)
-                )
-            elif isinstance(factor, Kept):
-                self._factors[number] = factor.node not in self.dropped
-            else:
-                place = self._checkpoint.gauges.get(factor)
-                self._factors[number] = 0 if place is None else self._run.value(place)
-        return self._sum(formula)
-
-    def _sum(self, formula: Formula) -> float:
-        return sum([count * math.prod([self._factors[it] for it in factors]) for factors, count in formula])
 
 
 def _sum_of(prices: npt.NDArray[np.float64], bits: int) -> Count:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Literal, NamedTuple
 
 # A sum of products. Each has the numbers of its factors, ascending, and a coefficient above 0.
@@ -93,3 +94,29 @@ class Factors:
                 if isinstance(factor := self.each[number], Extreme):
                     pending += factor.formulas
         return sorted(found)
+
+
+class Valuation:
+    """What formulas come to in one run, given what each gauge reads and which nodes are dropped."""
+
+    def __init__(
+        self, factors: Factors, read: Callable[[Gauge], float], dropped: Container[int] = ()
+    ) -> None:
+        self._factors, self._read, self._dropped = factors, read, dropped
+        self._known: dict[int, float] = {}
+
+    def of(self, formula: Formula) -> float:
+        for number in self._factors.beneath([formula], self._known):
+            factor = self._factors.each[number]
+            if isinstance(factor, Extreme):
+                self._known[number] = (max if factor.kernel == "max" else min)(
+                    map(self._sum, factor.formulas)
+                )
+            elif isinstance(factor, Kept):
+                self._known[number] = factor.node not in self._dropped
+            else:
+                self._known[number] = self._read(factor)
+        return self._sum(formula)
+
+    def _sum(self, formula: Formula) -> float:
+        return sum([count * math.prod([self._known[it] for it in factors]) for factors, count in formula])

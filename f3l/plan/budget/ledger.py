@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from array import array
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 import numpy as np
 import numpy.typing as npt
 
+from f3l.base.turns import give_way, in_turns
 from f3l.graph.node import Node
 from f3l.plan.budget.formulas import ZERO, weighted
 from f3l.plan.budget.limits import Budget
@@ -20,37 +21,44 @@ Flags = npt.NDArray[np.bool_]
 class Ledger:
     """Features go by their positions, and nodes by their numbers.
 
-    `bills` are the distinct ones, without a count that the budget doesn't limit. `payers` has the features
-    of each.
+    `prices` are the nodes' distinct ones, and `price_of` says which each node has. `bills` are the features'
+    distinct ones, and `payers` has the features of each. Both lack a count that the budget doesn't limit.
     """
 
     def __init__(
-        self, nodes: Sequence[Node], numbers: Mapping[str, int], outputs: Sequence[Node], budget: Budget
+        self, nodes: Sequence[Node], tariff: Tariff, outputs: Sequence[Node], budget: Budget
     ) -> None:
-        self.nodes = nodes
-        self.outputs = [numbers[node.id] for node in outputs]
-        self.tariff = tariff = Tariff(nodes, numbers)
+        numbers = tariff.numbers
+        self.nodes, self.factors, self.price_of = nodes, tariff.factors, tariff.of_node
+        self.outputs = [numbers[node.id] for node in in_turns(outputs)]
         self.prices = [
             Price(ZERO if budget.events is None else it.events, ZERO if budget.bytes is None else it.bytes)
-            for it in tariff.prices
+            for it in in_turns(tariff.prices)
         ]
-        self.inputs = [(), *[tuple([numbers[it.id] for it in node.inputs]) for node in nodes]]
-        self.fallbacks = {number for number, node in enumerate(nodes, 1) if node.op == "fallback"}
+        self.inputs = [(), *[tuple([numbers[it.id] for it in node.inputs]) for node in in_turns(nodes)]]
+        self.fallbacks = {number for number, node in enumerate(in_turns(nodes), 1) if node.op == "fallback"}
         self.with_fallback: set[int] = set()
-        members, self._starts = array("I"), [0]
-        by_prices: dict[tuple[int, ...], list[int]] = {}
+        members, starts = array("I"), array("q", [0])
+        by_prices: dict[tuple[int, ...], array[int]] = {}
+        by_bill: dict[Price, array[int]] = {}
         for at, output in enumerate(self.outputs):
             own = self.beneath([output])
             members.extend(own)
-            self._starts.append(len(members))
-            by_prices.setdefault(tuple(sorted([tariff.of_node[it] for it in own])), []).append(at)
+            starts.append(len(members))
+            if (prices := tuple(sorted([self.price_of[it] for it in own]))) not in by_prices:
+                by_prices[prices] = by_bill.setdefault(self.bill_of(own), array("I"))
+            by_prices[prices].append(at)
             if not self.fallbacks.isdisjoint(own):
                 self.with_fallback.add(at)
-        self._members = np.array(members, np.uint32)
-        by_bill: dict[Price, list[int]] = {}
-        for prices, payers in by_prices.items():
-            by_bill.setdefault(self._bill(Counter(prices)), []).extend(payers)
+            give_way()
+        self._members, self._starts = np.array(members, np.intp), np.array(starts, np.intp)
         self.bills, self.payers = list(by_bill), list(by_bill.values())
+
+    def bill_of(self, nodes: Iterable[int]) -> Price:
+        each = [
+            (self.prices[at], count) for at, count in Counter([self.price_of[it] for it in nodes]).items()
+        ]
+        return Price(*[weighted([(price[part], count) for price, count in each]) for part in (0, 1)])
 
     def members(self, feature: int) -> list[int]:
         """Its nodes, in dependency order."""
@@ -76,7 +84,3 @@ class Ledger:
         needed[self._members[np.repeat(~is_touched, np.diff(self._starts))]] = True
         needed[list(self.beneath([self.outputs[at] for at in np.flatnonzero(is_touched)], dropped))] = True
         return needed
-
-    def _bill(self, counts: Counter[int]) -> Price:
-        each = [(self.prices[price], count) for price, count in counts.items()]
-        return Price(*[weighted([(price[part], count) for price, count in each]) for part in (0, 1)])

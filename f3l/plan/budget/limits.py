@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from f3l.base.errors import InputError
+from f3l.base.limits import MOST_COUNTED
 from f3l.base.words import counted, show
-
-MOST_COUNTED = 2**53 - 1  # a run counts in floats
 
 
 class Count(NamedTuple):
@@ -35,30 +34,20 @@ class Budget:
             if (most := getattr(self, name)) is None:
                 continue
             if not isinstance(most, int | np.integer) or type(most) is bool or not 0 <= most <= MOST_COUNTED:
-                raise InputError(
-                    f"a budget's {name} is a whole number from 0 to {MOST_COUNTED:,}, or None, not {show(most)}"
-                )
+                takes = f"a whole number from 0 to {MOST_COUNTED:,}, or None"
+                raise InputError(f"a budget's {name} must be {takes}, not {show(most)}")
             object.__setattr__(self, name, int(most))
 
 
-class Limits(NamedTuple):
-    """The budget at each of a request's checkpoints: before its aggregates are computed, and after.
-
-    An engine has the same at both. Whoever wants only the counts stops all work at one of them.
-    """
-
-    before: Budget
-    after: Budget
-
-
-def limits_of(budget: object) -> Limits | None:
+def checked(budget: object) -> Budget | None:
+    """None too for one that limits nothing."""
     if budget is not None and not isinstance(budget, Budget):
         raise InputError(f"budget must be an f3l.Budget(events=…, bytes=…), not {type(budget).__name__}")
-    return None if budget is None or budget == Budget() else Limits(budget, budget)
+    return None if budget == Budget() else budget
 
 
 class OverBudget(str):
-    """A cause. `feature` names one that has the value."""
+    """The cause of a value that is over the budget. `feature` names one that has the value."""
 
     feature: str
 

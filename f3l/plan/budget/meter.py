@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
+import numpy as np
+
+from f3l.base.turns import in_turns
 from f3l.graph import types
 from f3l.graph.node import Node
 from f3l.plan.budget.checkpoint import Checkpoint
 from f3l.plan.budget.formulas import Extreme, Formula, Gauge, Kept
-from f3l.plan.budget.idle import IdleWork, Reaching, ScanOps
+from f3l.plan.budget.idle import IdleWork
 from f3l.plan.budget.ledger import Ledger
-from f3l.plan.budget.limits import Budget, Limits
+from f3l.plan.budget.limits import Budget
+from f3l.plan.budget.survey import ScanOps, farthest, results_of, uses_of
+from f3l.plan.budget.tariff import Tariff
 from f3l.plan.lowering import PlanLowering
 from f3l.plan.scan.scan import Scan
 from f3l.plan.schedule import emit_values, indices
@@ -28,38 +34,46 @@ class Meter:
         nodes: list[Node],
         outputs: Sequence[Node],
         names: Sequence[str],
-        limits: Limits,
+        budget: Budget,
     ) -> None:
-        self._lowering, self._names, self._limits = lowering, names, limits
+        self._lowering, self._names, self._budget = lowering, names, budget
         self._assembler = lowering.builder.assembler
         self._assembler.may_spare = True
         self._builder = Builder(self._assembler, lowering.builder)
-        self._ledger = Ledger(nodes, lowering.numbers, outputs, limits.before)
-        self._factors = self._ledger.tariff.factors
+        self._tariff = Tariff(nodes, lowering.numbers)
+        self._ledger = Ledger(nodes, self._tariff, outputs, budget)
+        self._factors = self._ledger.factors
         self._needed = self._factors.beneath([formula for bill in self._ledger.bills for formula in bill])
         self._gauges: dict[Gauge, Value] = {}
-        self._idle = IdleWork(self._ledger, lowering)
+        self._idle = IdleWork(self._ledger)
         self._zero, self._one = (self._constant(number) for number in (0, 1))
         self._first: list[tuple[Value, Value]] = []
 
-    def prepare(self, scan: Scan, has_summaries: bool) -> ScanOps:
-        """Gives the scan slots of its own for how far back it goes, which a run may lower.
-
-        The caller says where its ops end.
-        """
-        tariff, numbers = self._ledger.tariff, self._lowering.numbers
-        aggregates = [
-            Reaching(
-                numbers[it.id], tariff.reaches[it.id].far, has_summaries and not tariff.growth.obstacle(it)
-            )
-            for it in scan.aggregates
-        ]
-        scan.reach, scan.reach_of_others = (
-            self._assembler.constant(types.INT, signed(max([it.far for it in some], default=0)))
-            for some in (aggregates, [it for it in aggregates if not it.is_summarised])
+    @contextmanager
+    def scanning(self, scan: Scan, has_summaries: bool) -> Iterator[None]:
+        """Around the emission of a scan. It gets slots of its own for how far back it goes, which a run may
+        lower."""
+        assembler, tariff = self._assembler, self._tariff
+        each = scan.aggregates
+        nodes = np.array([tariff.numbers[it.id] for it in in_turns(each)], np.intp)
+        fars = np.array([tariff.reaches[it.id].far for it in in_turns(each)], np.uint64)
+        summarised = np.array(
+            [has_summaries and not tariff.growth.obstacle(it) for it in in_turns(each)], bool
         )
-        self._idle.scans.append(ScanOps.starting(scan, aggregates, self._assembler))
-        return self._idle.scans[-1]
+        scan.reach, scan.reach_of_others = reaches = [
+            assembler.constant(types.INT, farthest(some)) for some in (fars, fars[~summarised])
+        ]
+        start, first = len(assembler.code), len(assembler.ops)
+        yield
+        words, ops = slice(start, len(assembler.code)), assembler.ops[first:]
+        values = [*scan.aggregations.values(), *scan.results.values()]
+        self._idle.scans.append(
+            ScanOps(nodes, fars, summarised, reaches, words, uses_of(assembler, ops), results_of(values))
+        )
+
+    def finish(self) -> None:
+        """Once all of the plan's ops are emitted."""
+        self._idle.survey(self._lowering)
 
     def emit_first(self, pause: int) -> Checkpoint:
         gauges = [it for it in map(self._factors.each.__getitem__, self._needed) if isinstance(it, Gauge)]
@@ -69,7 +83,7 @@ class Meter:
         self._gauge_events([it for it in gauges if it.kind in ("events", "column")])
         self._gauge_values([it for it in gauges if it.kind == "field"])
         self._first = self._bills()
-        return self._emit_checkpoint(self._first, range(len(self._first)), self._limits.before, pause)
+        return self._emit_checkpoint(self._first, range(len(self._first)), pause)
 
     def emit_second(self, pause: int) -> Checkpoint | None:
         factors = map(self._factors.each.__getitem__, self._needed)
@@ -78,7 +92,7 @@ class Meter:
         self._gauge_values(gauges)
         bills = self._bills()
         changed = [at for at, bill in enumerate(bills) if bill != self._first[at]]
-        return self._emit_checkpoint(bills, changed, self._limits.after, pause)
+        return self._emit_checkpoint(bills, changed, pause)
 
     def _gauge_events(self, gauges: list[Gauge]) -> None:
         lowering, builder = self._lowering, self._builder
@@ -109,7 +123,7 @@ class Meter:
 
     def _gauge_values(self, gauges: list[Gauge]) -> None:
         by_frame: dict[Frame, dict[Gauge, Value]] = {}
-        for gauge in gauges:
+        for gauge in in_turns(gauges):
             value = self._lowering.values[self._ledger.nodes[gauge.node - 1].id]
             by_frame.setdefault(value.frame, {})[gauge._replace(part=0)] = value
         for frame, values in by_frame.items():
@@ -124,14 +138,15 @@ class Meter:
 
     def _pairs(self, gauges: list[Gauge]) -> range:
         targets = self._assembler.reserve("Slot", 2 * len(gauges))
-        for at, slot in enumerate(targets):
+        for at, slot in enumerate(in_turns(targets)):
             self._gauges[gauges[at // 2]._replace(part=at % 2)] = _slot(slot)
         return targets
 
     def _bills(self) -> list[tuple[Value, Value]]:
         """By the gauges so far. The builder gives one value for equal formulas, at both checkpoints."""
         known: dict[int, Value] = {}
-        for number in self._needed:
+        bills = in_turns(self._ledger.bills)
+        for number in in_turns(self._needed):
             factor = self._factors.each[number]
             if isinstance(factor, Extreme):
                 known[number] = self._fold(factor.kernel, [self._value(it, known) for it in factor.formulas])
@@ -139,7 +154,7 @@ class Meter:
                 known[number] = (
                     self._one if isinstance(factor, Kept) else self._gauges.get(factor, self._zero)
                 )
-        return [(self._value(it.events, known), self._value(it.bytes, known)) for it in self._ledger.bills]
+        return [(self._value(it.events, known), self._value(it.bytes, known)) for it in bills]
 
     def _value(self, formula: Formula, known: dict[int, Value]) -> Value:
         products = []
@@ -167,8 +182,9 @@ class Meter:
         self._builder.pending.clear()
 
     def _emit_checkpoint(
-        self, bills: list[tuple[Value, Value]], checked: Sequence[int], budget: Budget, pause: int
+        self, bills: list[tuple[Value, Value]], checked: Sequence[int], pause: int
     ) -> Checkpoint:
+        budget = self._budget
         self._emit_pending()
         fields = {}
         for part, (name, given) in enumerate([("events", budget.events), ("bytes", budget.bytes)]):
@@ -182,8 +198,14 @@ class Meter:
             self._idle,
             self._names,
             budget,
-            {at: tuple([it.place(ALWAYS_READY, types.FLOAT) for it in bills[at]]) for at in checked},
-            {gauge: value.place(ALWAYS_READY, types.FLOAT) for gauge, value in self._gauges.items()},
+            {
+                at: tuple([it.place(ALWAYS_READY, types.FLOAT) for it in bills[at]])
+                for at in in_turns(checked)
+            },
+            {
+                gauge: value.place(ALWAYS_READY, types.FLOAT)
+                for gauge, value in in_turns(self._gauges.items())
+            },
         )
 
 

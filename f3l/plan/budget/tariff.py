@@ -10,6 +10,9 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
+import msgspec
+
+from f3l.base.turns import in_turns
 from f3l.graph import types
 from f3l.graph.analysis import reaches
 from f3l.graph.node import Node, in_dependency_order
@@ -33,7 +36,7 @@ class Price(NamedTuple):
     bytes: Formula
 
 
-class _Size(NamedTuple):
+class _Size(msgspec.Struct, frozen=True, gc=False):
     """The most items in a value, and the most bytes in one of its texts."""
 
     items: Formula = ZERO
@@ -52,21 +55,21 @@ class Tariff:
         self.factors = Factors()
         self.growth = Growth(nodes)
         self.reaches = reaches(nodes)
-        self._numbers = numbers
+        self.numbers = numbers
         self._rows = self.factors.of(Gauge("rows"))
         self._words = [Price(ZERO, product(times, constant(WORD))) for times in (_ONE, self._rows)]
         self._sizes: dict[str, _Size] = {}  # of the values that are no plain scalars
         self._by_candidate: set[str] = set()  # the nodes that read a candidate's field, other than as a key
         known = {FREE: 0}
         self.of_node = [0]
-        for node in nodes:
+        for node in in_turns(nodes):
             self.of_node.append(known.setdefault(self._price(node), len(known)))
         self.prices = list(known)
 
     def _price(self, node: Node) -> Price:
-        if node.per_candidate and node.op not in ("source", "column"):
-            if node.op == "field" or any(it.id in self._by_candidate for it in node.inputs):
-                self._by_candidate.add(node.id)
+        may_vary = node.per_candidate and node.op not in ("source", "column")
+        if may_vary and (node.op == "field" or any(it.id in self._by_candidate for it in node.inputs)):
+            self._by_candidate.add(node.id)
         if node.source_id is not None:
             return FREE  # each aggregate pays for its own steps
         if _is_sized(node.type):
@@ -101,7 +104,7 @@ class Tariff:
             room = _bytes_of(node.type, _Size(constant(items))) if is_timed and items else ZERO
             return Price(ZERO, product(times, self.factors.greatest([size, room])))
 
-        source, age = self._numbers[str(selection.source_id)], self.reaches[node.id].far
+        source, age = self.numbers[str(selection.source_id)], self.reaches[node.id].far
         visits = self.factors.of(Gauge("events", source, age, self._runs_for_each_candidate(node)))
         sizes: dict[str, _Size] = {}
 
@@ -146,8 +149,10 @@ class Tariff:
         return not of_row.source_id and bool(of_event.source_id) and of_event.id not in self._by_candidate
 
     def _size(self, node: Node, size_of: _SizeOf, age: int = 0) -> _Size:
-        items, text = self._widest(node, size_of, age)
-        return _Size(ZERO if node.type == types.STR else items, text if types.STR in node.type else ZERO)
+        size = self._widest(node, size_of, age)
+        return _Size(
+            ZERO if node.type == types.STR else size.items, size.text if types.STR in node.type else ZERO
+        )
 
     def _widest(self, node: Node, size_of: _SizeOf, age: int) -> _Size:
         factors = self.factors
@@ -159,7 +164,7 @@ class Tariff:
         if node.op in ("field", "column") or node.id in self.reaches:
             gauge = Gauge(
                 "field" if node.op == "field" else "column" if node.op == "column" else "aggregate",
-                self._numbers[node.id],
+                self.numbers[node.id],
                 age,
             )
             return _Size(factors.of(gauge), factors.of(gauge._replace(part=1)))
@@ -169,11 +174,12 @@ class Tariff:
             return _Size(ZERO, constant(_NUMBER_AS_TEXT))
         sizes = [size_of(operand) for operand in node.inputs]
         if node.op == "fallback" and node.source_id is None:
-            kept = [factors.of(Kept(self._numbers[operand.id])) for operand in node.inputs]
+            kept = [factors.of(Kept(self.numbers[operand.id])) for operand in node.inputs]
             sizes = [
-                _Size(*[product(flag, it) for it in size]) for flag, size in zip(kept, sizes, strict=True)
+                _Size(product(flag, it.items), product(flag, it.text))
+                for flag, it in zip(kept, sizes, strict=True)
             ]
-        most, text = (factors.greatest(each) for each in zip(*sizes, strict=True))
+        most, text = factors.greatest([it.items for it in sizes]), factors.greatest([it.text for it in sizes])
         if node.op == "list":
             most = constant(len(sizes))
         elif node.op == "take" and node.inputs[1].op == "literal":

@@ -11,14 +11,16 @@ from f3l.graph.config import FeatureConfig, output_of
 from f3l.graph.node import in_dependency_order
 from f3l.release.case import Case
 from f3l.release.footprint import StoredInput
-from f3l.release.gates import model_tests, replay
-from f3l.release.records import FAILED, LIVE, NEEDS_APPROVAL, PASSED, WARNING, Check, state_after
+from f3l.release.gates import model_tests, replay, work
+from f3l.release.records import FAILED, LIVE, NEEDS_APPROVAL, NOT_CHECKED, PASSED, WARNING, Check, state_after
 from f3l.release.sample import Sample
 from f3l.release.scaling import scaling_of
 from f3l.release.storage import database, usage
 from f3l.release.storage.database import Database
 from f3l.release.storage.usage import NODE, PASS
 from f3l.runtime.engine import Engine
+
+_TOO_COSTLY = Check("replay", NOT_CHECKED, "it costs more than the policy allows")
 
 
 def judge(
@@ -46,11 +48,14 @@ def judge(
     def still_in() -> list[Case]:
         return [case for case in cases if all(check.result != FAILED for check in checks[case.feature])]
 
-    for name, check in replay.check(still_in(), configs, sample).items():
-        checks[name].append(check)
+    # Counted before the replay, which would do the very work that the policy refuses.
+    works = work.check(still_in(), configs, sample)
+    replayed = replay.check([it for it in still_in() if works[it.feature].result != FAILED], configs, sample)
+    for name in works:
+        checks[name].append(replayed.get(name, _TOO_COSTLY))
     for case in still_in():
         own = checks[case.feature]
-        own.append(plan.cost_of(case, configs[case.feature]))
+        own.append(plan.cost_of(case, configs[case.feature], works[case.feature]))
         if own[-1].result != FAILED:
             own += model_tests.check(db, case, configs[case.feature], sample, stop)
         if state_after(tuple(own)) == LIVE:
@@ -91,16 +96,16 @@ class LivePlan:
         self._nodes.update(case.change.footprint.nodes)
         self._passes.update(case.change.footprint.passes)
 
-    def cost_of(self, case: Case, config: FeatureConfig) -> Check:
+    def cost_of(self, case: Case, config: FeatureConfig, in_a_request: Check) -> Check:
         nodes = sum([id_ not in self._nodes for id_ in case.change.footprint.nodes])
         passes = sum([key not in self._passes for key in case.change.footprint.passes])
         adds = f"it adds {counted(nodes, 'node')} and {counted(passes, 'pass')} over events"
-        growth = _growth(config)
+        rest = "; ".join(filter(None, [_growth(config), in_a_request.detail]))
         if nodes > case.policy.max_nodes:
-            return Check("cost", FAILED, f"{adds}, and max_nodes is {case.policy.max_nodes:,}; {growth}")
+            return Check("cost", FAILED, f"{adds}, and max_nodes is {case.policy.max_nodes:,}; {rest}")
         if passes > case.policy.max_passes:
-            return Check("cost", FAILED, f"{adds}, and max_passes is {case.policy.max_passes:,}; {growth}")
-        return Check("cost", PASSED, f"{adds}; {growth}")
+            return Check("cost", FAILED, f"{adds}, and max_passes is {case.policy.max_passes:,}; {rest}")
+        return Check("cost", in_a_request.result, f"{adds}; {rest}")
 
 
 def _growth(config: FeatureConfig) -> str:
