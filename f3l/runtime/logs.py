@@ -28,7 +28,10 @@ def log_failures(plan: Plan, causes: Mapping[int, str]) -> None:
     if _requests.logger.isEnabledFor(_requests.level):
         culprits = {culprit_of(plan.nodes[node - 1], cause): cause for node, cause in causes.items()}
         for culprit, cause in culprits.items():
-            _requests.log(culprit, "%s %s failed: %s", culprit.kind, printable(culprit.name), cause)
+            if isinstance(cause, OverBudget):
+                _requests.log(culprit, "feature %s is %s", printable(culprit.name), cause)
+            else:
+                _requests.log(culprit, "%s %s failed: %s", culprit.kind, printable(culprit.name), cause)
 
 
 def culprit_of(node: Node, cause: str) -> Culprit:

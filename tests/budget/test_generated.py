@@ -16,7 +16,7 @@ from tests.stores.test_agreement import Exact, fill
 from tests.summaries.conftest import LOW, counts, eager
 
 SIZE = 70  # features of a trial, as the plain interpreter counts each anew
-INEXACT = re.compile(r"decayed_|\.var\(|\.std\(")  # its tolerance would be lost in an expression
+INEXACT = re.compile(r"decayed_|log1p|\.var\(|\.std\(")  # its tolerance would be lost in an expression
 
 
 def mixed(trial, rng):

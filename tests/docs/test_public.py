@@ -19,7 +19,7 @@ from f3l.runtime import catalog, result
 from tests.docs.pages import ROOT
 
 GOLDEN = ROOT / "tests" / "golden" / "public.txt"
-CONSTRUCTED = ["Engine", "File", "LocalStore", "MemoryStore", "RedisStore", "Registry", "Sample"]
+CONSTRUCTED = ["Budget", "Engine", "File", "LocalStore", "MemoryStore", "RedisStore", "Registry", "Sample"]
 # Calls give these. Their attributes are public, and their names and constructors are not.
 GIVEN = {
     "engine.stats": catalog.Stats,

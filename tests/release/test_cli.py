@@ -140,6 +140,20 @@ def test_the_policy_is_set_and_shown(run, define):
     assert lines(run("policy").out)[:2] == ["approve pii, health", "refuse (none)"]
 
 
+def test_the_cost_gates_limits_are_set_met_and_lifted(run, define):
+    define("feature a = ads.where(ad_id != candidate.ad_id).count()")
+    Path("spine.csv").write_text("user_id,ad_id,at\n1,7,2026-11-03 12:00\n")
+    shown = run("policy", "--candidates", 600_000, "--max-events", 100).out
+    assert lines(shown)[-3:] == ["candidates 600000", "max_events 100", "max_bytes (none)"]
+    ran = run("release", "features", *SAMPLE)
+    assert ran.status == 1 and "it visits 1,200,000 events" in ran.out and "max_events is 100" in ran.out
+    assert run("policy", "--max-events", "none", "--json").json["max_events"] is None
+    ran = run("release", "features", *SAMPLE)
+    assert ran.status == 0 and "which is large" in ran.out
+    ran = run("policy", "--max-bytes", "64MB")
+    assert ran.status == 2 and '--max-bytes takes a whole number or "none"' in ran.err
+
+
 def test_status_names_a_damaged_config(run, define, unchecked_registry):
     unchecked_registry.release(build(a=count(1), b=count(2)))
     damage(unchecked_registry, "b")

@@ -52,6 +52,8 @@ class Checkpoint:
                         verdict.judge_parts(at)
                     else:
                         verdict.refuse(ledger.outputs[at], cause, at)
+                    if own := verdict.over.get(ledger.outputs[at]):  # and not one that only reads it
+                        own.feature = self.names[at]
         # The outermost first, so that each has its own cause, and not that of a neighbour beneath it.
         for node in sorted(verdict.over, reverse=True):
             causes[node] = verdict.over[node]
