@@ -51,10 +51,8 @@ def test_metrics(race, served, name):
 @pytest.mark.parametrize("name", ["user-20k", "mixed-2k"])
 def test_budget(race, served, small, name):
     """Nothing is over the budget. Each side has several plans, which differ in speed by where they lie."""
-    if name == "user-20k":
-        case = served(USER_20K)
-    else:
-        case = ServedMixed.shrunk() if small else ServedMixed()
+    mixed = ServedMixed.shrunk if small else ServedMixed
+    case = served(USER_20K) if name == "user-20k" else mixed()
     configs, count = compiled.configs(case.text), 1 if small else PLANS
     servers = {
         f"{side} {number}": case.from_store(f3l.Engine(configs, store=case.store, budget=budget))

@@ -51,7 +51,7 @@ def most_work(outputs: Iterable[Node], requests: Iterable[Request]) -> dict[str,
     catalog = _catalog_of(outputs, Budget(events=0, bytes=0))
     checkpoint = catalog.online.plan.checkpoints[0]
     each = [_work_by_bill(checkpoint, _run(catalog, request), request) for request in requests]
-    found = {}
+    found: dict[str, Work] = {}
     for payers, works in zip(checkpoint.ledger.payers, zip(*each, strict=True), strict=True):
         events, sizes, wholes = zip(*works, strict=True)
         most = Work(max(events), max(sizes), all(wholes))

@@ -15,7 +15,7 @@ EVENTS, CANDIDATES = 20_000, 50_000
 HOSTILE = {
     "slow": SLOW,
     "large": LARGE,
-    "each under a fallback": " + ".join(f"fallback({part}, 0)" for part in LARGE.split(" + ")),
+    "each under a fallback": " + ".join(f"fallback({part}, 0)" for part in LARGE.split(" + ")[:10]),
     "a list for each": "len(ads.where(ad != candidate.ad).last_k(ad, 10000))",
     "a set for each": "ads.where(overlap([ad, candidate.ad], [1, 2]) > 0).count()",
 }

@@ -97,10 +97,12 @@ def test_candidates_that_key_a_source_are_its_busiest(registry):
 
 
 def test_a_field_is_the_largest_in_the_spine_under_each_of_its_types(registry):
-    spine = {"ids": [[1], [1, 2, 3], None], "when": [NOW.astype("datetime64[s]").astype(int)] * 3}
+    spine = {"ids": [[1], [1, 2, 3], None], "seen": [1_700_000_000] * 3, "when": [1_700_000_000] * 3}
     texts = [
-        "request { ids: list[int] }\ncandidate { when: time(s) }\nfeature f = hash(request.ids, candidate.when)",
-        "request { ids: list[float], when: time(s) }\nfeature g = request.ids if request.when < now else [0.5]",
+        "request { ids: list[int] }\ncandidate { seen: time(s) }\n"
+        "feature f = hash(request.ids, candidate.seen)",
+        "request { ids: list[float], when: time(s) }\n"
+        "feature g = request.ids if request.when < now else [0.5]",
     ]
     configs = {name: it for text in texts for name, it in f3l.compile_text(text).configs.items()}
     given = sample(spine=spine | {"at": np.full(3, NOW)})

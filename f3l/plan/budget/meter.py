@@ -186,7 +186,7 @@ class Meter:
     ) -> Checkpoint:
         budget = self._budget
         self._emit_pending()
-        fields = {}
+        fields: dict[str, object] = {}
         for part, (name, given) in enumerate([("events", budget.events), ("bytes", budget.bytes)]):
             most = math.inf if given is None else given
             counts = dict.fromkeys([bills[at][part] for at in checked])

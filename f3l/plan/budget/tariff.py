@@ -159,8 +159,8 @@ class Tariff:
         if node.op == "literal":
             given = node.params[1]
             items = given if isinstance(given, tuple) else (given,)
-            text = max([len(it.encode(errors="surrogatepass")) for it in items if type(it) is str], default=0)
-            return _Size(constant(len(items)), constant(text))
+            lengths = [len(it.encode(errors="surrogatepass")) for it in items if type(it) is str]
+            return _Size(constant(len(items)), constant(max(lengths, default=0)))
         if node.op in ("field", "column") or node.id in self.reaches:
             gauge = Gauge(
                 "field" if node.op == "field" else "column" if node.op == "column" else "aggregate",

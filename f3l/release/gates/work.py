@@ -25,7 +25,7 @@ def check(
     cases: Sequence[Case], configs: Mapping[str, FeatureConfig], sample: Sample | None
 ) -> dict[str, Check]:
     """By feature. A detail is empty where there is nothing to say."""
-    checks = {}
+    checks: dict[str, Check] = {}
     for policy in {case.policy for case in cases}:
         own = [configs[case.feature] for case in cases if case.policy == policy]
         if sample is not None and sample.spine.num_rows:
