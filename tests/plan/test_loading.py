@@ -7,6 +7,7 @@ import pytest
 from f3l._engine import core
 from f3l.graph.config import output_of
 from f3l.plan import planner
+from f3l.plan.budget.limits import Budget
 from tests.plain.bridge import compiled
 
 PROGRAM = """
@@ -24,6 +25,10 @@ feature kept = ev.by(kind = request.kind).where(x > 0 and ad == request.user).de
 feature listed = ev.by(kind = request.kind).last([x, x])
 feature found = fallback(twice(ev.group_by(ad).sum(x)[candidate.ad]), -fused)
 """
+SIZED = """
+feature texts = len(ev.where(lower(kind) > request.kind and ad == candidate.ad).top_k(kind, 2))
+feature by_ad = ev.by(ad = candidate.ad).median(x)
+"""
 # These are sizes, limits and data. Every other field is an index, or is bounded like one.
 SIZES = {("open_pass", name) for name in ("cells", "routes", "banks", "most_hits")}
 SIZES |= {("outline", name) for name in ("id", "ages", "least_events", "tile_events")}
@@ -32,13 +37,15 @@ SIZES |= {("split", "most_variants"), ("summary", "id"), ("summary", "parameter"
 
 @pytest.fixture(scope="module")
 def programs():
-    """What the planner gave the core, for a request and for a backfill."""
+    """What the planner gave the core, for a request, for a backfill, and for a request under a budget."""
     given, load = [], core.Program
     outputs = [output_of(config) for config in compiled(PROGRAM).values()]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(core, "Program", lambda **arguments: given.append(arguments) or load(**arguments))
         for by_row in (False, True):
             planner.make_plan(outputs, planner.Tuning(fusion="always"), by_row)
+        sized = [output_of(config) for config in compiled(PROGRAM + SIZED).values()]
+        planner.make_plan(sized, planner.Tuning(), budget=Budget(events=1, bytes=1))
     return given
 
 

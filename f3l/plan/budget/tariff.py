@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from f3l.base.turns import in_turns
+from f3l.base.turns import give_way, in_turns
 from f3l.graph import types
 from f3l.graph.analysis import reaches
 from f3l.graph.node import Node, in_dependency_order
@@ -125,6 +125,7 @@ class Tariff:
                 parts.append((_of_function(part, visits, sets, size_of), 1))
             elif part.op != "column":
                 words += WORD
+        give_way()  # its expressions may have thousands of nodes
         return Price(visits, weighted([*parts, (visits, words)] if words else parts))
 
     def _runs_for_each_candidate(self, aggregate: Node) -> bool:
