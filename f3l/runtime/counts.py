@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from f3l._engine import core
 from f3l.base.limits import MOST_COUNTED
@@ -55,7 +56,7 @@ def most_work(outputs: Iterable[Node], requests: Iterable[Request]) -> dict[str,
     for payers, works in zip(checkpoint.ledger.payers, zip(*each, strict=True), strict=True):
         events, sizes, wholes = zip(*works, strict=True)
         most = Work(max(events), max(sizes), all(wholes))
-        found |= {catalog.features[at]: most for at in payers}
+        found |= {catalog.features[at]: most for at in payers.tolist()}
     return found
 
 
@@ -66,7 +67,7 @@ def _work_by_bill(checkpoint: Checkpoint, run: core.Run, request: Request) -> li
     wanted: set[int] = set()
     wholes = []
     for bill in ledger.bills:
-        factors = [ledger.factors.each[it] for it in ledger.factors.beneath(bill)]
+        factors = [ledger.factors.each[it] for it in ledger.factors.beneath(bill.formulas)]
         nodes = {it.node for it in factors if isinstance(it, Gauge) and it.kind == "aggregate"}
         own |= {it: _count(first, ledger.bill_of(ledger.beneath([it]))) for it in nodes if it not in own}
         wholes.append(_may_run(_total(own[it] for it in nodes)))
@@ -88,7 +89,7 @@ def _sizes(aggregates: Mapping[int, Node], request: Request) -> dict[Gauge, floa
     run, checkpoint = _run(catalog, request), catalog.online.plan.checkpoints[-1]
     here = dict(zip(catalog.features, checkpoint.ledger.outputs, strict=True))
     gauges = [Gauge("aggregate", number, part=part) for number in aggregates for part in (0, 1)]
-    return {it: checkpoint.reading(run, it._replace(node=here[aggregates[it.node].id])) for it in gauges}
+    return {it: checkpoint.reading(run, replace(it, node=here[aggregates[it.node].id])) for it in gauges}
 
 
 def _batches(counts: Mapping[int, Count]) -> Iterator[list[int]]:

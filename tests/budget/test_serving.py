@@ -102,7 +102,10 @@ def test_profile_runs_under_it():
 
 def test_a_plan_gives_the_collector_nothing_to_walk_for_each_feature():
     def tracked(count):
-        features = {f"f{at}": f"ads.where(ad == {at}).count() / ads.median(value)" for at in range(count)}
+        features = {
+            f"f{at}": f"len(ads.where(ad > {at}).last_k(ad, {at + 1})) / ads.median(value)"
+            for at in range(count)
+        }
         pending, seen = list(engine_of(features, BUDGET)._plan.checkpoints), {}
         for _ in range(4):  # each pass lets go of one more level of nested tuples
             gc.collect()

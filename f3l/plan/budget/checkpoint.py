@@ -11,9 +11,6 @@ from dataclasses import dataclass
 from functools import partial, reduce
 from operator import or_
 
-import numpy as np
-import numpy.typing as npt
-
 from f3l._engine import core
 from f3l.plan.budget.formulas import Gauge, Valuation
 from f3l.plan.budget.idle import IdleWork
@@ -45,7 +42,7 @@ class Checkpoint:
         verdict = _Verdict(self, run, causes, set(before))
         for bill, (events, size) in self.bills.items():
             if cause := excess(Count(int(run.value(events)), int(run.value(size))), self.budget):
-                for at in ledger.payers[bill]:
+                for at in ledger.payers[bill].tolist():
                     if not run.is_ready(outputs[at]):
                         verdict.dropped.add(ledger.outputs[at])
                     elif at in ledger.with_fallback:
@@ -90,7 +87,7 @@ class _Verdict:
             operands.update(ledger.inputs[fallback])
             if ledger.nodes[fallback - 1].source_id is None:  # one over events only stands in for inputs
                 judged.update(ledger.inputs[fallback])
-        prices = np.zeros((len(members), 2))
+        priced: dict[int, int] = {}  # the members that have each price, as bits
         counted: dict[int, int] = {}  # for each ready node, the members that it counts, as bits
         for at, node in enumerate(members):
             beneath = [counted[it] for it in ledger.inputs[node] if it in counted]
@@ -99,9 +96,10 @@ class _Verdict:
                 self.dropped.update(operands & {node})
                 continue
             bits = reduce(or_, beneath, 1 << at)
-            prices[at] = self._price(ledger.price_of[node])
+            if price := ledger.price_of[node]:
+                priced[price] = priced.get(price, 0) | 1 << at
             is_open = node in judged and node not in self.dropped
-            if is_open and (cause := excess(_sum_of(prices[: at + 1], bits), self._checkpoint.budget)):
+            if is_open and (cause := excess(self._count(priced, bits), self._checkpoint.budget)):
                 self.refuse(node, cause, feature)
             if node not in judged or node not in self.dropped:
                 counted[node] = bits
@@ -111,13 +109,17 @@ class _Verdict:
         has_failed = node in self._causes and not isinstance(self._causes[node], OverBudget)
         return has_failed and self._ledger.nodes[node - 1].op != "extern"
 
+    def _count(self, priced: Mapping[int, int], bits: int) -> Count:
+        events = size = 0.0
+        for number, members in priced.items():
+            if times := (members & bits).bit_count():
+                price = self._price(number)
+                events += times * price[0]
+                size += times * price[1]
+        return Count(int(events), int(size))
+
     def _price(self, number: int) -> tuple[float, float]:
         if number not in self._prices:
-            events, size = self._ledger.prices[number]
+            events, size = self._ledger.prices[number].formulas
             self._prices[number] = self._valuation.of(events), self._valuation.of(size)
         return self._prices[number]
-
-
-def _sum_of(prices: npt.NDArray[np.float64], bits: int) -> Count:
-    packed = np.frombuffer(bits.to_bytes(len(prices) // 8 + 1, "little"), np.uint8)
-    return Count(*map(int, np.unpackbits(packed, count=len(prices), bitorder="little") @ prices))

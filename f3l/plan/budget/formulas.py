@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Container, Iterable
-from typing import Literal, NamedTuple
+from typing import Literal
+
+import msgspec
 
 # A sum of products. Each has the numbers of its factors, ascending, and a coefficient above 0.
 Formula = tuple[tuple[tuple[int, ...], int], ...]
@@ -13,7 +15,7 @@ Formula = tuple[tuple[tuple[int, ...], int], ...]
 ZERO: Formula = ()
 
 
-class Gauge(NamedTuple):
+class Gauge(msgspec.Struct, frozen=True, gc=False):
     """A size that a run measures. include/f3l/budget/gauges.h says what the two parts of each kind are.
 
     `node` is a source, a column, or a field or an aggregate whose values are measured.
@@ -25,14 +27,14 @@ class Gauge(NamedTuple):
     part: int = 0
 
 
-class Extreme(NamedTuple):
+class Extreme(msgspec.Struct, frozen=True, gc=False):
     """The greatest or the least of some formulas."""
 
     kernel: Literal["max", "min"]
     formulas: tuple[Formula, ...]
 
 
-class Kept(NamedTuple):
+class Kept(msgspec.Struct, frozen=True, gc=False):
     """1, or 0 once this operand of a `fallback` is dropped."""
 
     node: int
@@ -87,12 +89,14 @@ class Factors:
     def beneath(self, formulas: Iterable[Formula], known: Container[int] = ()) -> list[int]:
         """The factors that the formulas need and that are not known, ascending."""
         found: set[int] = set()
-        pending = list(formulas)
-        while pending:
-            for number in {it for factors, _ in pending.pop() for it in factors if it not in known} - found:
-                found.add(number)
-                if isinstance(factor := self.each[number], Extreme):
-                    pending += factor.formulas
+        for formula in formulas:
+            pending = [formula]
+            while pending:
+                numbers = {it for factors, _ in pending.pop() for it in factors if it not in known}
+                for number in numbers - found:
+                    found.add(number)
+                    if isinstance(factor := self.each[number], Extreme):
+                        pending += factor.formulas
         return sorted(found)
 
 

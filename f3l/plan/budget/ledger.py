@@ -5,6 +5,7 @@ from __future__ import annotations
 from array import array
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 import numpy.typing as npt
@@ -39,26 +40,29 @@ class Ledger:
         self.fallbacks = {number for number, node in enumerate(in_turns(nodes), 1) if node.op == "fallback"}
         self.with_fallback: set[int] = set()
         members, starts = array("I"), array("q", [0])
-        by_prices: dict[tuple[int, ...], array[int]] = {}
-        by_bill: dict[Price, array[int]] = {}
+        by_prices: dict[tuple[int, ...], int] = {}
+        bills: dict[Price, int] = {}
+        paid = array("I")  # each feature's bill
         for at, output in enumerate(self.outputs):
             own = self.beneath([output])
             members.extend(own)
             starts.append(len(members))
             if (prices := tuple(sorted([self.price_of[it] for it in own]))) not in by_prices:
-                by_prices[prices] = by_bill.setdefault(self.bill_of(own), array("I"))
-            by_prices[prices].append(at)
+                by_prices[prices] = bills.setdefault(self.bill_of(own), len(bills))
+            paid.append(by_prices[prices])
             if not self.fallbacks.isdisjoint(own):
                 self.with_fallback.add(at)
             give_way()
         self._members, self._starts = np.array(members, np.intp), np.array(starts, np.intp)
-        self.bills, self.payers = list(by_bill), list(by_bill.values())
+        self.bills = list(bills)
+        in_order, ends = np.argsort(paid, kind="stable"), np.cumsum(np.bincount(paid)).tolist()
+        self.payers = [in_order[start:end] for start, end in in_turns(pairwise([0, *ends]))]
 
     def bill_of(self, nodes: Iterable[int]) -> Price:
         each = [
             (self.prices[at], count) for at, count in Counter([self.price_of[it] for it in nodes]).items()
         ]
-        return Price(*[weighted([(price[part], count) for price, count in each]) for part in (0, 1)])
+        return Price(*[weighted([(price.formulas[part], count) for price, count in each]) for part in (0, 1)])
 
     def members(self, feature: int) -> list[int]:
         """Its nodes, in dependency order."""

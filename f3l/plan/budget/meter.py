@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
+from msgspec.structs import replace
 
 from f3l.base.turns import in_turns
 from f3l.graph import types
@@ -43,7 +44,9 @@ class Meter:
         self._tariff = Tariff(nodes, lowering.numbers)
         self._ledger = Ledger(nodes, self._tariff, outputs, budget)
         self._factors = self._ledger.factors
-        self._needed = self._factors.beneath([formula for bill in self._ledger.bills for formula in bill])
+        self._needed = self._factors.beneath(
+            it for bill in in_turns(self._ledger.bills) for it in bill.formulas
+        )
         self._gauges: dict[Gauge, Value] = {}
         self._idle = IdleWork(self._ledger)
         self._zero, self._one = (self._constant(number) for number in (0, 1))
@@ -77,7 +80,7 @@ class Meter:
 
     def emit_first(self, pause: int) -> Checkpoint:
         gauges = [it for it in map(self._factors.each.__getitem__, self._needed) if isinstance(it, Gauge)]
-        if Gauge("rows") in gauges:
+        if any(it.kind == "rows" for it in gauges):
             self._gauges[Gauge("rows")] = rows = _slot(self._assembler.reserve("Slot").start)
             self._assembler.emit("gauge_rows", target=rows.index)
         self._gauge_events([it for it in gauges if it.kind in ("events", "column")])
@@ -125,7 +128,7 @@ class Meter:
         by_frame: dict[Frame, dict[Gauge, Value]] = {}
         for gauge in in_turns(gauges):
             value = self._lowering.values[self._ledger.nodes[gauge.node - 1].id]
-            by_frame.setdefault(value.frame, {})[gauge._replace(part=0)] = value
+            by_frame.setdefault(value.frame, {})[replace(gauge, part=0)] = value
         for frame, values in by_frame.items():
             self._assembler.emit(
                 "gauge_values",
@@ -139,7 +142,7 @@ class Meter:
     def _pairs(self, gauges: list[Gauge]) -> range:
         targets = self._assembler.reserve("Slot", 2 * len(gauges))
         for at, slot in enumerate(in_turns(targets)):
-            self._gauges[gauges[at // 2]._replace(part=at % 2)] = _slot(slot)
+            self._gauges[replace(gauges[at // 2], part=at % 2)] = _slot(slot)
         return targets
 
     def _bills(self) -> list[tuple[Value, Value]]:

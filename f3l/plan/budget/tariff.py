@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
 
 import msgspec
 
@@ -31,9 +30,13 @@ _READS_THROUGH |= {"contains", "starts_with", "lower", "len", "int", "float"}
 _ONE = constant(1)
 
 
-class Price(NamedTuple):
+class Price(msgspec.Struct, frozen=True, gc=False):
     events: Formula
     bytes: Formula
+
+    @property
+    def formulas(self) -> tuple[Formula, Formula]:
+        return self.events, self.bytes
 
 
 class _Size(msgspec.Struct, frozen=True, gc=False):
@@ -168,7 +171,7 @@ class Tariff:
                 self.numbers[node.id],
                 age,
             )
-            return _Size(factors.of(gauge), factors.of(gauge._replace(part=1)))
+            return _Size(factors.of(gauge), factors.of(msgspec.structs.replace(gauge, part=1)))
         if node.op == "extern":
             return _SCALAR
         if node.op == "str" and node.inputs[0].type != types.STR:
