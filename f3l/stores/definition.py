@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from f3l.base.durations import SECOND
 from f3l.base.errors import InputError
@@ -15,11 +17,37 @@ from f3l.graph import types
 from f3l.graph.analysis import Declared, inputs_of, source_of
 from f3l.graph.config import FeatureConfig, output_of
 from f3l.graph.node import Node, in_dependency_order
+from f3l.graph.ops import OPS
 from f3l.stores.protocol import Damaged, StoreError
 from f3l.stores.retention import GRACE, nanoseconds
 
 T = TypeVar("T")
 Index = tuple[str, ...]  # key columns, sorted
+
+
+class Use(NamedTuple):
+    """One way in which features read a source, with the columns that they read so."""
+
+    keys: tuple[Declared, ...]
+    at: Declared | None
+    columns: frozenset[Declared]
+    aggregates: int
+
+    @property
+    def index(self) -> Index:
+        return tuple(name for name, _ in self.keys)
+
+
+class Rules(msgspec.Struct, frozen=True):
+    """What appends are held to. The features that first define a source set it, and later ones add no rule.
+
+    A column that is among `checked` must fit one of its types there, and a batch must have all keys of one of
+    `needed`. `also` has the types that columns are read with, besides the first of each.
+    """
+
+    checked: tuple[Declared, ...]
+    needed: tuple[Index, ...]
+    also: tuple[Declared, ...] = ()
 
 
 class SourceDefinition(msgspec.Struct, frozen=True):
@@ -35,6 +63,21 @@ class SourceDefinition(msgspec.Struct, frozen=True):
     building: tuple[Index, ...] = ()
     retention: int | None = None
     complete_since: int | None = None  # where a shorter retention has dropped earlier events
+    rules: Rules | msgspec.UnsetType = msgspec.UNSET  # unless they follow from `columns` and the indexes
+
+    @property
+    def in_force(self) -> Rules:
+        rules = self.rules
+        return rules if isinstance(rules, Rules) else Rules(tuple(self.columns.items()), self.written)
+
+    @property
+    def declared(self) -> tuple[Declared, ...]:
+        """Each column, with every type that features read it with."""
+        return (*self.columns.items(), *self.in_force.also)
+
+    @property
+    def keys(self) -> set[str]:
+        return {name for index in self.written for name in index}
 
     @property
     def written(self) -> tuple[Index, ...]:
@@ -55,20 +98,52 @@ class SourceDefinition(msgspec.Struct, frozen=True):
         since = self.complete_since
         if self.retention is not None and (retention is None or retention > self.retention):
             since = now - (self.kept(now) or 0)
-        return msgspec.structs.replace(self, retention=retention, complete_since=since)
+        return replace(self, retention=retention, complete_since=since)
 
-    def adding(self, source: str, other: SourceDefinition) -> Self:
+    def with_rules(self, rules: Rules) -> Self:
+        plain = replace(self, rules=msgspec.UNSET)
+        return plain if plain.in_force == rules else replace(self, rules=rules)
+
+    def conflict(self, keys: Sequence[Declared], at: str | None) -> str | None:
+        """Why the source can't be held by those keys and that time column as well."""
+        if at != self.at:
+            return f"it is stored {described(self.at)}, and is read {described(at)}"
+        for name, declared in keys:
+            stored, read = types.value_type(self.columns.get(name, declared)), types.value_type(declared)
+            if stored != read and (name == at or name in self.keys):
+                return f"its key {show(name)} is stored as {stored}, and is read as {read}"
+        return None
+
+    def adding(self, other: SourceDefinition) -> Self:
+        """With all of the other that is not in conflict with it. It refuses no append that this one takes."""
         if other.at != self.at:
-            both = f"{described(self.at)}, and can't also be {described(other.at)}"
-            raise InputError(f"source {show(source)} is stored {both}")
-        known = self.written
-        for name in {name for index in known for name in index} & other.columns.keys():
-            if types.value_type(self.columns[name]) != types.value_type(other.columns[name]):
-                raise _two_types(source, name, [self.columns[name], other.columns[name]])
-        new = tuple(index for index in other.indexes if index not in known)
-        return msgspec.structs.replace(
-            self, columns=self.columns | other.columns, building=self.building + new
-        )
+            return self
+        new = [it for it in other.indexes if not self.conflict(other.keys_of(it), other.at)]
+        columns = self.columns | {name: it for name, it in other.columns.items() if name not in self.columns}
+        for name, type_ in [key for index in new for key in other.keys_of(index)]:
+            if types.value_type(columns[name]) != types.value_type(type_):
+                columns[name] = type_
+        also = [it for it in dict.fromkeys(self.declared + other.declared) if columns[it[0]] != it[1]]
+        building = self.building + tuple(it for it in new if it not in self.written)
+        rules = replace(self.in_force, checked=self._widened_by(other), also=tuple(also))
+        return replace(self, columns=columns, building=building).with_rules(rules)
+
+    def pruned(self, wanted: SourceDefinition) -> Self:
+        """Without the types that the wanted features don't read, but for those of its keys and its time."""
+        read, fixed = wanted.declared, {self.at, *self.keys}
+        columns = {name: type_ for name, type_ in self.columns.items() if name in fixed}
+        for name, type_ in read:  # so that a time's unit can be corrected
+            if name not in columns or ((name, columns[name]) not in read and _alike(columns[name], type_)):
+                columns[name] = type_
+        rules = self.in_force
+        checked = [
+            (name, type_)
+            for name, type_ in rules.checked
+            if (name, type_) in read or columns.get(name, type_) == type_
+        ]
+        checked += [(it, columns[it]) for it in columns if it == self.at and it not in dict(checked)]
+        also = tuple(it for it in read if columns[it[0]] != it[1])
+        return replace(self, columns=columns).with_rules(Rules(tuple(checked), rules.needed, also))
 
     def changed(
         self,
@@ -78,7 +153,7 @@ class SourceDefinition(msgspec.Struct, frozen=True):
         now: int,
     ) -> Self:
         """By a call of `define`. Raises `InputError`."""
-        new = self.adding(source, wanted) if wanted else self
+        new = self.adding(wanted) if wanted else self
         if source not in retention:
             return new
         if (span := retention[source]) and new.at is None:
@@ -87,27 +162,36 @@ class SourceDefinition(msgspec.Struct, frozen=True):
 
     def with_built(self, index: Index) -> Self:
         indexes = tuple(dict.fromkeys([*self.indexes, index]))
-        return msgspec.structs.replace(self, indexes=indexes, building=self._building_but(index))
+        return replace(self, indexes=indexes, building=self._building_but(index))
 
-    def abandoning(self, index: Index) -> Self:
-        """The stored events don't fit its columns' types, so later ones need not either."""
-        building = self._building_but(index)
-        unfit = set(index).difference([self.at], *self.indexes, *building)
-        columns = {name: type_ for name, type_ in self.columns.items() if name not in unfit}
-        return msgspec.structs.replace(self, columns=columns, building=building)
+    def without(self, indexes: Sequence[Index]) -> Self:
+        left = replace(
+            self,
+            indexes=tuple(it for it in self.indexes if it not in indexes),
+            building=tuple(it for it in self.building if it not in indexes),
+        )
+        rules = self.in_force
+        return left.with_rules(replace(rules, needed=tuple(it for it in rules.needed if it not in indexes)))
+
+    def keys_of(self, index: Index) -> list[Declared]:
+        return [(name, self.columns[name]) for name in index]
 
     def check_read(self, keys: Sequence[Declared], at: str | None) -> None:
         """Raises `StoreError` unless the source can be read by those keys and that time column."""
-        if at != self.at:
-            raise StoreError(f"it is stored {described(self.at)}, and is read {described(at)}")
-        if (names := tuple([name for name, _ in keys])) not in self.indexes:
-            index = f"by {', '.join(map(show, names))}" if names else "without a key"
-            if names in self.building:
-                raise StoreError(f"its index {index} is still being built")
-            raise StoreError(f"it has no index {index}: add one with store.define, or f3l ingest PATH")
-        for name, declared in keys:
-            if (stored := types.value_type(self.columns[name])) != (read := types.value_type(declared)):
-                raise StoreError(f"its key {show(name)} is stored as {stored}, and is read as {read}")
+        if conflict := self.conflict(keys, at):
+            raise StoreError(conflict)
+        if (names := tuple([name for name, _ in keys])) in self.building:
+            raise StoreError(f"its index {by(names)} is still being built")
+        if names not in self.indexes:
+            raise StoreError(f"it has no index {by(names)}: add one with store.define, or f3l ingest PATH")
+
+    def erasable(self, stored: Iterable[Declared]) -> list[Declared]:
+        """The types in which to look for an erasure's values. A key has its own, and then the events count."""
+        fixed, had = {self.at, *self.keys}, list(stored)
+        declared = [it for it in self.declared if (it[0], types.value_type(it[1])) in had]
+        checked = [it for it in declared if it in self.in_force.checked]
+        others = [it for it in (*checked, *had[::-1], *self.declared) if it[0] not in fixed]
+        return [*[it for it in self.columns.items() if it[0] in fixed], *others]
 
     def check_erasable(self, source: str) -> None:
         if self.building:
@@ -118,6 +202,18 @@ class SourceDefinition(msgspec.Struct, frozen=True):
 
     def _building_but(self, index: Index) -> tuple[Index, ...]:
         return tuple(it for it in self.building if it != index)
+
+    def _widened_by(self, other: SourceDefinition) -> tuple[Declared, ...]:
+        """A column takes another type where the features have all moved to it, and ints take floats."""
+        checked, read = self.in_force.checked, by_name(other.declared)
+        wider = [
+            (name, type_)
+            for name, was in checked
+            for type_ in read.get(name, ())
+            if (len(read[name]) == 1 or type_ == with_floats(was))
+            and (_alike(was, type_) or not (name == self.at or name in self.keys))
+        ]
+        return tuple(dict.fromkeys([*checked, *wider]))
 
 
 Kind = TypeVar("Kind", bound=SourceDefinition)
@@ -149,7 +245,8 @@ def decoded(text: bytes, kind: type[Kind]) -> Kind:
     named = [name for index in found.written for name in index]
     if not (
         found.indexes
-        and all(map(types.is_declarable, found.columns.values()))
+        and all(types.is_declarable(type_) for _, type_ in found.declared + found.in_force.checked)
+        and all(name in found.columns for name, _ in found.in_force.also)
         and all(types.value_type(found.columns.get(name, "")) in types.SCALARS for name in named)
         and (found.at is None or types.value_type(found.columns.get(found.at, "")) == types.TIME)
         and all(abs(time) < 1 << 63 for time in (found.retention or 0, found.complete_since or 0))
@@ -170,8 +267,20 @@ def undefined(source: str) -> str:
     return f"the store has no source {show(source)}: define it with store.define, or f3l ingest PATH"
 
 
-def unbuildable(index: Index, cause: Exception) -> str:
-    return f"no index by {', '.join(map(show, index))} can be built: {cause}"
+def by(index: Index) -> str:
+    return f"by {', '.join(map(show, index))}" if index else "without a key"
+
+
+def by_name(columns: Iterable[Declared]) -> dict[str, list[str]]:
+    """Each column's distinct types, in order."""
+    found: dict[str, list[str]] = {}
+    for name, type_ in dict.fromkeys(columns):
+        found.setdefault(name, []).append(type_)
+    return found
+
+
+def with_floats(type_: str) -> str:
+    return type_.replace(types.INT, types.FLOAT)
 
 
 def checked_name(source: str) -> str:
@@ -188,38 +297,64 @@ def outputs_of(configs: Iterable[FeatureConfig]) -> list[Node]:
 
 
 def definitions_in(outputs: Iterable[Node]) -> dict[str, SourceDefinition]:
-    """Of each source that they read, in format 1. A column that they read as two types keeps its own."""
-    times: dict[str, str | None] = {}
-    indexes: dict[str, set[Index]] = {}
-    declared: dict[str, dict[str, set[str]]] = {}
+    """Of each source that they read, in format 1, for a store that doesn't have it yet."""
+    found = {source: wanted_by(uses, None)[0] for source, uses in uses_in(outputs).items()}
+    return {source: definition for source, definition in found.items() if definition}
+
+
+def uses_in(outputs: Iterable[Node]) -> dict[str, list[Use]]:
+    """Of each source that they read. Those with more aggregates come first, and else the earlier."""
+    columns: dict[tuple[str, tuple[Declared, ...], Declared | None], set[Declared]] = {}
+    aggregates = Counter[object]()
     for node in in_dependency_order(outputs):
-        if node.op == "source":
-            source, keys, time, _ = source_of(node)
-            at = time and time[0]
-            if times.setdefault(source, at) != at:
-                both = f"{described(times[source])} and {described(at)}"
-                raise InputError(f"source {show(source)} is read {both}, and a store holds it one way")
-            indexes.setdefault(source, set()).add(tuple(name for name, _ in keys))
-        for read in inputs_of(node):
-            if read.kind == "column":
-                declared.setdefault(read.owner, {}).setdefault(read.name, set()).add(read.type)
-    definitions = {}
-    for source, at in sorted(times.items()):
-        found = dict(sorted(declared.get(source, {}).items()))
-        for name, own in found.items():
-            if len(own) > 1 and (name == at or any(name in index for index in indexes[source])):
-                raise _two_types(source, name, own)
-        agreed = {name: min(own) for name, own in found.items() if len(own) == 1}
-        definitions[source] = SourceDefinition(1, at, agreed, tuple(sorted(indexes[source])))
-    return definitions
+        if node.op in ("source", "column"):
+            own = columns.setdefault(source_of(node)[:3], set())
+            own.update((it.name, it.type) for it in inputs_of(node) if it.kind == "column")
+        elif OPS[node.op].kind == "aggregate":
+            aggregates[source_of(node)[:3]] += 1
+    uses: dict[str, list[Use]] = {}
+    for shape in sorted(columns, key=lambda it: (it[0], -aggregates[it])):
+        uses.setdefault(shape[0], []).append(Use(*shape[1:], frozenset(columns[shape]), aggregates[shape]))
+    return uses
+
+
+def wanted_by(
+    uses: Sequence[Use], stored: SourceDefinition | None
+) -> tuple[SourceDefinition | None, dict[Use, str]]:
+    """A definition for the uses that one store can serve together, and why it can't serve each other.
+
+    What is stored settles the time column and the keys' types. Otherwise most aggregates do.
+    """
+    if not uses:
+        return None, {}
+    times = Counter[str | None]()
+    for use in uses:
+        times[use.at and use.at[0]] += use.aggregates
+    at = stored.at if stored else times.most_common(1)[0][0]
+    held, served, unserved = SourceDefinition(1, at, {}, ()), list[Use](), {}
+    for use in uses:
+        own_at = use.at and use.at[0]
+        fixed = dict([*use.keys, *([use.at] if use.at else [])]) | held.columns
+        conflict = (stored and stored.conflict(use.keys, own_at)) or replace(held, columns=fixed).conflict(
+            use.keys, own_at
+        )
+        if conflict:
+            unserved[use] = conflict
+        else:
+            held = replace(held, columns=fixed, indexes=tuple(sorted({*held.indexes, use.index})))
+            served.append(use)
+    read = by_name(sorted({column for use in served for column in use.columns}))
+    columns = {name: held.columns.get(name, own[0]) for name, own in read.items()}
+    # Where features disagree about a column, only the events can tell which are right.
+    checked = [it for it in columns.items() if len(read[it[0]]) == 1 or it[0] in held.columns]
+    also = [(name, type_) for name, own in read.items() for type_ in own if type_ != columns[name]]
+    rules = Rules(tuple(checked), held.indexes, tuple(also))
+    return replace(held, columns=columns).with_rules(rules) if served else None, unserved
 
 
 def described(at: str | None) -> str:
     return "as static" if at is None else f"at {show(at)}"
 
 
-def _two_types(source: str, name: str, both: Iterable[str]) -> InputError:
-    listed = " and ".join(sorted(both))
-    return InputError(
-        f"column {show(name)} of source {show(source)} is a key or its time, and can't be both {listed}"
-    )
+def _alike(one: str, other: str) -> bool:
+    return types.value_type(one) == types.value_type(other)

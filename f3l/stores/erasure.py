@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import warnings
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import date
 from typing import Any
 
@@ -17,6 +17,7 @@ from f3l.base.errors import InputError
 from f3l.base.words import show
 from f3l.graph import types
 from f3l.graph.analysis import Declared
+from f3l.stores.definition import by_name
 from f3l.tables.convert.arrays import from_arrow
 from f3l.tables.in_memory import ArrowColumn
 from f3l.tables.mismatch import Mismatch, Unfit
@@ -37,24 +38,34 @@ _KINDS: dict[str, Any] = {
 }
 
 
-def typed_key(key: Mapping[str, Any], declared: Mapping[str, str]) -> Key:
-    """A column that nothing declares is read as its value's type. Raises `InputError`."""
+def typed_key(key: Mapping[str, Any], declared: Iterable[Declared]) -> Key:
+    """Each value in the first of its column's types that it fits, or without any in its own. Raises
+    `InputError`."""
     if not isinstance(key, Mapping) or not key or not all(isinstance(name, str) for name in key):
         raise InputError('a key must be a dict of column name to value, such as {"user_id": 42}')
     typed: Key = {}
+    known = by_name(declared)
     for name, value in key.items():
         own = next((type_ for type_, kind in _KINDS.items() if isinstance(value, kind)), "")
-        type_ = declared.get(name, own)
-        try:
-            is_scalar = types.value_type(type_) in types.SCALARS
-            array = field_column(value, type_, f"key {show(name)}") if is_scalar else None
-        except Mismatch as mismatch:
-            raise InputError(str(mismatch).removesuffix(", or nothing for null")) from None
-        if array is None or array.null_count:
-            given = show(value.text if isinstance(value, Text) else value)
-            raise InputError(f"key {show(name)} must be a scalar that is not null, not {given}")
-        typed[name, type_] = array
+        refusals = []
+        for type_ in known.get(name, [own]):
+            try:
+                typed[name, type_] = _one_value(name, value, type_)
+                break
+            except Mismatch as mismatch:
+                refusals.append(str(mismatch))
+        else:
+            raise InputError(refusals[0])
     return typed
+
+
+def _one_value(name: str, value: object, type_: str) -> pa.Array:
+    is_scalar = types.value_type(type_) in types.SCALARS
+    array = field_column(value, type_, f"key {show(name)}") if is_scalar else None
+    if array is None or array.null_count:
+        given = show(value.text if isinstance(value, Text) else value)
+        raise Mismatch(f"key {show(name)} must be a scalar that is not null, not {given}")
+    return array
 
 
 def matching(column: Callable[[Declared], pa.Array], key: Key) -> Flags:

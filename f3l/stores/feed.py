@@ -19,6 +19,7 @@ from f3l.base.words import first_line, show
 from f3l.plan.planner import Plan
 from f3l.plan.scan.summaries import Thresholds
 from f3l.stores.protocol import Query, Store, StoreError
+from f3l.stores.retention import of_store
 from f3l.stores.views import Bound, Wanted, bind_table
 from f3l.stores.workers import on_worker
 from f3l.tables.reader import Reader
@@ -111,6 +112,17 @@ class QueryFeed(Feed):
 
     _store: Store
 
+    def __init__(self, store: Store, wanted: Sequence[Wanted]) -> None:
+        super().__init__(store, wanted)
+        self._spans: Mapping[str, timedelta | None] = {}
+        if isinstance(fault := self._look_at_retention(), InputError):
+            raise fault
+
+    @property
+    def retention(self) -> Mapping[str, timedelta | None]:
+        """As it was after the last read."""
+        return self._spans
+
     def fixed(self) -> None:
         return None
 
@@ -138,8 +150,17 @@ class QueryFeed(Feed):
             del answers  # an error among them can lead back to this frame, by its cause's traceback
 
     def _bind(self, needs: Sequence[Need], answers: Sequence[Any], memory: core.Memory) -> list[Bound]:
+        if fault := self._look_at_retention():  # then any answer may lack old events
+            answers = [fault] * len(needs)
         pairs = zip(answers, needs, strict=True)
         return [bind_answer(answer, self.wanted[need.read], memory) for answer, need in pairs]
+
+    def _look_at_retention(self) -> Exception | None:
+        try:
+            self._spans = of_store(getattr(self._store, "retention", None))
+        except Exception as error:  # the store's own, of any class
+            return error.with_traceback(None)
+        return None
 
 
 class _Pending:

@@ -1,51 +1,209 @@
-"""The columns of an appended table that a shared store keeps, and their types."""
+"""Whether a shared store takes a table, and the types in which it keeps each column.
+
+A column is kept in every declared type that it fits, so that no feature's type decides what another reads.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import inspect
-import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable
 
+import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from f3l.base.errors import InputError
 from f3l.base.words import show
 from f3l.graph import types
-from f3l.tables.mismatch import Mismatch
-from f3l.tables.table import Table
+from f3l.graph.analysis import Declared
+from f3l.stores.definition import Index, Kind, SourceDefinition, by_name, with_floats
+from f3l.stores.notices import Remarks
+from f3l.stores.views import ticks_of
+from f3l.tables.convert import canonical
+from f3l.tables.convert.objects import from_objects
+from f3l.tables.intake import Table, as_table
+from f3l.tables.mismatch import Mismatch, Unfit
+from f3l.tables.text.cells import from_cells
+from f3l.tables.text.spelling import Spelling
 
-Shape = tuple[tuple[str, str], ...]  # each column's name and type
+Shape = tuple[Declared, ...]  # each column's name and type
+Forms = dict[str, pa.Array]  # of one column, by their types
+
+# Values that have no type in f3l are kept as this, which fits no feature's. Left out, they would be null.
+UNTYPED = types.map_of(types.BOOL, types.BOOL)
+UNTYPED_CAUSE = "it came in no type that f3l has, and was not kept"
+
+_SAMPLE = 50  # cells
+_SPELLINGS = Spelling("dmy", "."), Spelling("mdy", ",")
 
 
-def stored_columns(
-    table: Table, declared: Mapping[str, str], at: str | None, read: Mapping[str, pa.Array] = {}
-) -> tuple[Shape, list[pa.Array]]:
-    """Raises `Mismatch` for a declared column. Another keeps its own type, if f3l has such a one.
+class Intake:
+    """A table's columns under a definition. Raises `Mismatch` where it breaks one of the rules.
 
-    `read` has the declared columns that were converted already.
+    `plain` has each column as it was checked, or else in its own type. A batch's digest is of that, so
+    features that come later don't change it. Format 1 can keep a column only `in_one_form`.
     """
-    found = {own: name for name in declared if (own := table.find(name)) is not None}
-    columns = {
-        name: (declared[name], read[name] if name in read else table.column(name, declared[name]))
-        for name in found.values()
-        if name != at
-    }
-    for name in table.names:
-        if name not in found:
-            with contextlib.suppress(Mismatch, KeyError):
-                type_ = _own_type(table.raw(name).type)
-                columns[name] = type_, table.column(name, type_)
-    names = sorted(columns)
-    shape = tuple((name, types.value_type(columns[name][0])) for name in names)
-    return shape, [columns[name][1] for name in names]
+
+    def __init__(self, table: Table, definition: SourceDefinition, in_one_form: bool = False) -> None:
+        self._table, self._definition = table, definition
+        self._checked = by_name(definition.in_force.checked)
+        self.forms: dict[str, Forms] = {}
+        self.plain: dict[Declared, pa.Array] = {}
+        self.remarks = Remarks([], {})
+        self.times = np.zeros(table.num_rows, np.int64)
+        if (at := definition.at) is not None:
+            times = self._first_fit(at, self._checked.get(at, [definition.columns[at]]))
+            self.times = ticks_of(times, at, table.place_of)
+        check_keys(table, needed_in(definition))
+        read = by_name(definition.declared)
+        for name, declared in by_name([*definition.in_force.checked, *definition.declared]).items():
+            if table.find(name) is None:
+                self.remarks.lacked.extend([name] if name in read else [])
+            elif name != at:
+                self._add(name, declared, read.get(name, []))
+        taken = {table.find(name) for name in (*self._checked, *filter(None, [at]))}
+        for name in table.names:
+            if name not in taken:
+                self._add_own(name)
+        if in_one_form:
+            self._keep_one_form()
+
+    @property
+    def columns(self) -> dict[Declared, pa.Array]:
+        return {(name, it): self.forms[name][it] for name in sorted(self.forms) for it in self.forms[name]}
+
+    def key(self, name: str) -> pa.Array:
+        """It follows from what is kept, so that an erasure finds it again. Raises `Mismatch`."""
+        declared, forms = self._definition.columns[name], self.forms.get(name)
+        if name == self._definition.at:
+            return pa.array(self.times).view(canonical.TIME)
+        if not forms:
+            return pa.nulls(len(self.times), canonical.arrow_type(declared))
+        if types.value_type(declared) in forms:
+            return forms[types.value_type(declared)]
+        if cause := self.remarks.unfit.get((name, declared)):
+            raise Mismatch(cause)
+        return as_table({name: next(iter(forms.values()))}, self._table.label).read(name, declared)
+
+    def _keep_one_form(self) -> None:
+        """A text file's cells keep their first declared type, and other values their own."""
+        plain = {name: type_ for name, type_ in self.plain if name in self._checked or not self._table.is_text(name)}
+        for name, forms in self.forms.items():
+            type_ = plain[name] if plain.get(name) in forms else next(iter(forms))
+            self.forms[name] = {type_: forms[type_]}
+
+    def _first_fit(self, name: str, declared: list[str]) -> pa.Array:
+        for type_ in declared[:-1]:
+            with contextlib.suppress(Mismatch):
+                return self._table.column(name, type_)
+        return self._table.column(name, declared[-1])
+
+    def _add(self, name: str, declared: list[str], read: list[str]) -> None:
+        fits, causes, checked = dict[str, pa.Array](), dict[str, str](), self._checked.get(name, [])
+        for type_ in declared:
+            try:
+                fits[type_] = self._table.column(name, type_)
+            except Mismatch as mismatch:
+                causes[type_] = str(mismatch)
+        self.remarks.unfit.update({(name, it): cause for it, cause in causes.items() if it in read})
+        if first := next((it for it in checked if it in fits), None):
+            self.plain[name, types.value_type(first)] = fits[first]
+        elif checked:
+            raise Mismatch(causes[checked[0]])
+        # Numbers that features count in different units stay numbers, and each reads them by its own.
+        is_settled = declared == [first] or name in self._definition.keys
+        if not is_settled and any(it != types.value_type(it) for it in fits):
+            own = own_form(self._table, name)
+            if own and (types.INT in own[0] or types.FLOAT in own[0]):
+                fits = {it: array for it, array in fits.items() if it == types.value_type(it)} | dict([own])
+        forms = self.forms[name] = {}
+        for type_, array in fits.items():
+            forms.setdefault(types.value_type(type_), array)
+        if not checked and self._table.find(name) != name:
+            self._add_own(name)
+
+    def _add_own(self, name: str) -> None:
+        forms = self.forms.setdefault(name, {})
+        if own := own_form(self._table, name, forms):
+            forms.setdefault(*own)
+            if name in self._table.names:
+                self.plain[name, own[0]] = own[1]
+        elif not forms:
+            forms[UNTYPED] = from_objects([{False: None}], UNTYPED).take(np.zeros(len(self.times), int))
 
 
-def warn_of_lacking(table: Table, declared: Iterable[str]) -> None:
-    for name in declared:
-        if table.num_rows and table.find(name) is None:
-            lost = "features that read it will not be ready for these keys"
-            warnings.warn(f"{table.label} has no column {show(name)}: {lost}", stacklevel=_callers_level())
+def admitting(definition: Kind, table: Table, has_had: Callable[[str], bool], in_one_form: bool = False) -> tuple[Kind, dict[Index, str]]:
+    """The definition as the table's events leave it, and why it has lost each index whose key they don't fit.
+
+    A column's first values overrule its checked type. Raises `Mismatch` for a table that is still refused.
+    """
+    rules = definition.in_force
+    checked = dict.fromkeys(rules.checked)
+    for name, declared in by_name(rules.checked).items():
+        if name == definition.at or table.find(name) is None or not table.num_rows or has_had(name):
+            continue
+        if all(is_of_another_type(table, name, it) for it in declared):
+            checked = {it: None for it in checked if it[0] != name}
+        elif name not in definition.keys and (floats := floats_for_ints(table, name, declared[0])):
+            checked[name, floats] = None
+    definition = definition.with_rules(replace(rules, checked=tuple(checked)))
+    intake, causes = Intake(table, definition, in_one_form), {}
+    for name in sorted(definition.keys):
+        try:
+            intake.key(name)
+        except Mismatch as mismatch:
+            causes[name] = str(mismatch)
+    lost = {index: causes[name] for index in definition.written for name in index if name in causes}
+    if not (left := [it for it in needed_in(definition) if it not in lost]):
+        raise Mismatch(lost[needed_in(definition)[0]])
+    check_keys(table, left)
+    return definition.without(list(lost)), lost
+
+
+def needed_in(definition: SourceDefinition) -> list[Index]:
+    return [it for it in definition.in_force.needed if it in definition.indexes] or [*definition.indexes]
+
+
+def check_keys(table: Table, indexes: Iterable[Index]) -> None:
+    """Raises `Mismatch` where the table lacks a key of each, since no feature would find its events."""
+    lacked = [[name for name in index if table.find(name) is None] for index in indexes]
+    if lacked and all(lacked):
+        table.raw(lacked[0][0])
+
+
+def is_of_another_type(table: Table, name: str, declared: str) -> bool:
+    """Whether a column doesn't fit because the type is wrong, and not because some of its values are."""
+    with contextlib.suppress(Mismatch):
+        table.read(name, declared)
+        return False
+    if (own := own_form(table, name)) is None:
+        return False
+    if own[0] != types.STR or not (table.is_text(name) or declared.startswith(types.TIME)):
+        return True
+    cells = own[1].drop_null()[:_SAMPLE]
+    return 2 * sum(_reads_as(cells[at : at + 1], declared) for at in range(len(cells))) < len(cells)
+
+
+def own_form(table: Table, name: str, known: Forms = {}) -> tuple[str, pa.Array] | None:
+    """The column in the type that it came in, if f3l has such a one."""
+    with contextlib.suppress(Mismatch, KeyError):
+        type_ = _own_type(table.raw(name).type)
+        return type_, known[type_] if type_ in known else table.column(name, type_)
+    return None
+
+
+def floats_for_ints(table: Table, name: str, declared: str) -> str | None:
+    """Where whole floats happen to fit it, the type that they have."""
+    floats = with_floats(declared)
+    return floats if floats != declared and (own_form(table, name) or [None])[0] == floats else None
+
+
+def _reads_as(cell: pa.Array, declared: str) -> bool:
+    for spelling in _SPELLINGS:
+        with contextlib.suppress(Unfit):
+            from_cells(cell, declared, spelling)
+            return True
+    return False
 
 
 def checked_batch(name: object) -> str | None:
@@ -56,14 +214,6 @@ def checked_batch(name: object) -> str | None:
 
 def other_events(batch: str) -> str:
     return f"the batch {show(batch)} was appended before, and its events were not these"
-
-
-def _callers_level() -> int:
-    """That of the code which called the store, however deep in it the warning arises."""
-    level, frame = 0, inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").startswith("f3l.stores."):
-        level, frame = level + 1, frame.f_back
-    return level
 
 
 def _own_type(type_: pa.DataType, is_item: bool = False) -> str:

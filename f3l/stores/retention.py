@@ -29,6 +29,16 @@ def checked(retention: Retention | None) -> dict[str, timedelta | None]:
     return {source: _span(source, given) for source, given in (retention or {}).items()}
 
 
+def of_store(retention: object) -> dict[str, timedelta | None]:
+    """From the attribute of a user's store, which may have any `timedelta`. Raises `InputError`."""
+    if retention is None:
+        return {}
+    if not hasattr(retention, "items"):
+        advice = 'None, or a dict of source name to duration, such as {"ads": "30d"}'
+        raise InputError(f"a store's retention must be {advice}, not {show(retention)}")
+    return {name: it if isinstance(it, timedelta) else _span(name, it) for name, it in retention.items()}
+
+
 def nanoseconds(span: timedelta) -> int:
     return span // _MICROSECOND * 1000
 

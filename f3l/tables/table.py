@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,8 @@ Rows = range | npt.NDArray[np.int64]
 
 class Column(ABC):
     """Values as they were given."""
+
+    is_text = False  # whether they are a text file's, and so have no type of their own
 
     @abstractmethod
     def typed(self, declared: str) -> pa.Array:
@@ -69,8 +71,8 @@ class Table:
         self.num_rows = num_rows
         self._columns = columns
         self._place = place
-        self._loose_names = loose_names
-        self._absent_hint = absent_hint
+        self.loose_names = loose_names
+        self.absent_hint = absent_hint
         self._rows: Rows | None = None  # of the columns; None is all
         self._whole: dict[tuple[Column, str | None], pa.Array] = {}  # shared with slices, which fill it
 
@@ -81,6 +83,16 @@ class Table:
         """The name under which the table has a column, or None."""
         found = self._matches(name)
         return self.names[found[0]] if found else None
+
+    def is_text(self, name: str) -> bool:
+        """Whether the column is a text file's cells."""
+        return any(self._columns[position].is_text for position in self._matches(name))
+
+    def column_or_nulls(self, name: str, declared_type: str) -> pa.Array:
+        """`column`, for one batch among others: a column that it lacks is null."""
+        if self.find(name) is None:
+            return pa.nulls(self.num_rows, arrow_type(declared_type))
+        return self.column(name, declared_type)
 
     def column(self, name: str, declared_type: str) -> pa.Array:
         """One contiguous array of the type's canonical layout. Raises `Mismatch`."""
@@ -114,7 +126,7 @@ class Table:
         """The kept rows, in columns that `make` gives for each name, column and its rows that are kept."""
         rows = np.asarray(self._all_rows())[kept]
         columns = [make(name, column, rows) for name, column in zip(self.names, self._columns, strict=True)]
-        return Table(self.label, self.names, columns, len(rows), loose_names=self._loose_names)
+        return Table(self.label, self.names, columns, len(rows), loose_names=self.loose_names)
 
     def pieces(self, rows: int) -> Iterator[Table]:
         """Slices of at most so many rows. A table of no rows gives one, which still has its columns."""
@@ -148,7 +160,7 @@ class Table:
 
     def _matches(self, name: str) -> list[int]:
         found = [position for position, own in enumerate(self.names) if own == name]
-        if found or not self._loose_names:
+        if found or not self.loose_names:
             return found
         return [position for position, own in enumerate(self.names) if fold(own) == fold(name)]
 
@@ -159,10 +171,7 @@ class Table:
         if found:
             numbers = " and ".join(str(position + 1) for position in found)
             raise Mismatch(f"{self.label} has {show(name)} as columns {numbers}: rename all but one")
-        hint = suggest(name, self.names, "it has")
-        if self._absent_hint:
-            hint += f" ({self._absent_hint})"
-        raise Mismatch(f"{self.label} has no column {show(name)}: {hint}")
+        raise Mismatch(absence(self.label, name, self.names, self.absent_hint))
 
     def _all_rows(self) -> Rows:
         return range(self.num_rows) if self._rows is None else self._rows
@@ -171,6 +180,11 @@ class Table:
         table = copy.copy(self)
         table._rows, table.num_rows = rows, len(rows)  # noqa: SLF001
         return table
+
+
+def absence(label: str, name: str, names: Collection[str], hint: str = "") -> str:
+    cause = f"{label} has no column {show(name)}: {suggest(name, names, 'it has')}"
+    return f"{cause} ({hint})" if hint else cause
 
 
 def pick(array: Any, rows: Rows) -> Any:

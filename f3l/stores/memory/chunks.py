@@ -157,7 +157,7 @@ class Chunk:
         if array is None:
             halves = self._halves
             parts = [half.column(column) for half in halves] or [
-                table.column(*column) for table in self.tables
+                table.column_or_nulls(*column) for table in self.tables
             ]
             array = canonical.join(parts, column[1])
             if self._is_small:

@@ -13,10 +13,11 @@ class Read(NamedTuple):
 
     wanted: Wanted
     declared: frozenset[Declared]  # its keys, its time and its columns
+    names: frozenset[str]  # of those
     name: str  # the same for reads that can share a part; unlike a tuple, a text keeps its hash
 
 
 def read_of(wanted: Wanted) -> Read:
     keys, at = wanted.layout
     declared = frozenset([*keys, *([at] if at else []), *wanted.columns])
-    return Read(wanted, declared, repr((wanted.layout, wanted.columns)))
+    return Read(wanted, declared, frozenset(dict(list(declared))), repr((wanted.layout, wanted.columns)))

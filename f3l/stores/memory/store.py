@@ -7,24 +7,27 @@ import itertools
 import threading
 import time
 import weakref
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
-import pyarrow as pa
 
 from f3l._engine import core
 from f3l.base.errors import InputError
+from f3l.base.forks import after_fork, no_fork
 from f3l.base.limits import INT_MIN
 from f3l.base.words import show, suggest
 from f3l.graph.analysis import Declared
 from f3l.graph.config import FeatureConfig
-from f3l.stores.definition import checked_name, definitions_in, outputs_of, undefined
-from f3l.stores.erasure import Flags, matching, typed_key
+from f3l.stores.definition import checked_name, outputs_of, undefined, uses_in
+from f3l.stores.erasure import Flags, matching
 from f3l.stores.feed import Bounds, Feed, cache_of, feed_of, together
 from f3l.stores.intake import checked_batch
+from f3l.stores.memory.admission import Admission
+from f3l.stores.memory.answers import answer
 from f3l.stores.memory.cache import DEFAULT_BYTES, Cache, Changes
 from f3l.stores.memory.chunks import Chunk, with_appended
 from f3l.stores.memory.reads import Read, read_of
@@ -32,7 +35,7 @@ from f3l.stores.memory.terms import Terms, digest_of
 from f3l.stores.protocol import Query, StoreError
 from f3l.stores.retention import GRACE, Retention, checked
 from f3l.stores.views import Bound, Untimed, Wanted, view_of
-from f3l.tables.convert.canonical import INT, join
+from f3l.tables.convert.canonical import INT
 from f3l.tables.intake import as_table
 from f3l.tables.mismatch import Mismatch, refusing
 
@@ -47,10 +50,26 @@ class Shelf:
     def __init__(self, cache: Cache) -> None:
         self.cache = cache
         self.present: tuple[Snapshot, int] = {}, 0  # with its version
+        self.admissions: defaultdict[str, Admission] = defaultdict(Admission)
+        self.versions = itertools.count(1)
+        self.writing = threading.Lock()
+        after_fork(self, Shelf._recover)
 
     @property
     def snapshot(self) -> Snapshot:
         return self.present[0]
+
+    def drop_cache(self) -> None:
+        version = next(self.versions)
+        for source in self.snapshot:
+            self.cache.forget(source, version)
+        self.present = self.snapshot, version
+
+    def _recover(self) -> None:
+        """In a forked child. A write that was under way may have told the cache of what it never stored."""
+        if self.writing.locked():
+            self.writing = threading.Lock()
+            self.drop_cache()
 
 
 class MemoryFeed(Feed):
@@ -60,6 +79,7 @@ class MemoryFeed(Feed):
         super().__init__(store, wanted)
         self.reads = [read_of(it) for it in wanted]
         self._indexes = [shelf.cache.index_of(it) for it in wanted]
+        self._names = [shelf.admissions[it.source].names for it in wanted]
         self._shelf, self.drops_events = shelf, bool(store.retention)
         self._bound: tuple[object, Bounds] = None, self._absent
 
@@ -68,8 +88,8 @@ class MemoryFeed(Feed):
         if (present := self._shelf.present) is not bound_from:
             (snapshot, version), memory, serve = present, core.Memory(), self._shelf.cache.serve
             each = [
-                serve(_bind(snapshot, read, memory), read.wanted, index, version)
-                for read, index in zip(self.reads, self._indexes, strict=True)
+                serve(names.applied(read, _bind(snapshot, read, memory)), read.wanted, index, version)
+                for read, index, names in zip(self.reads, self._indexes, self._names, strict=True)
             ]
             bounds = together(self.wanted, each)
             self._bound = present, bounds
@@ -101,8 +121,6 @@ class MemoryStore:
         if not isinstance(tables, Mapping | None):
             raise InputError(f"a store takes a dict of source name to table, not {type(tables).__name__}")
         self._shelf = Shelf(Cache(cache))
-        self._versions = itertools.count(1)
-        self._writing = threading.Lock()
         self._feeds: list[weakref.ref[MemoryFeed]] = []
         self._asked_at: set[tuple[str, Declared]] = set()  # each source and time column that a query named
         self._terms = {source: Terms(source, span) for source, span in checked(retention).items() if span}
@@ -115,12 +133,16 @@ class MemoryStore:
         """How far back each source that drops events is complete."""
         return self._spans() if self._retention is None else self._retention
 
+    @property
+    def _writing(self) -> threading.Lock:
+        return self._shelf.writing
+
     def define(
         self, configs: Iterable[FeatureConfig], *, retention: Retention | None = None, prune: bool = False
     ) -> None:
         """Optional here. It adds the sources that the configs read, sets retentions, and has later appends
-        checked as a shared store's are. With `prune`, they need only the keys that these configs use."""
-        wanted, spans = definitions_in(outputs_of(configs)), checked(retention)
+        checked as a shared store's are. With `prune`, by these configs alone."""
+        wanted, spans = uses_in(outputs_of(configs)), checked(retention)
         with self._writing:
             changes = []  # a mistake in one source must not cost another its events
             for source in sorted(wanted.keys() | spans.keys()):
@@ -128,11 +150,10 @@ class MemoryStore:
                 if not (chunks or source in wanted or source in self._terms):
                     raise InputError(undefined(source))
                 terms = self._terms.get(source) or Terms(source, None)
-                changes.append(
-                    (source, chunks, terms, terms.defined(wanted.get(source), spans, prune, chunks))
-                )
+                changes.append((source, chunks, terms, terms.defined(wanted.get(source, []), spans)))
             for source, chunks, terms, definition in changes:
                 terms.adopt(definition)
+                self._shelf.admissions[source].define(wanted.get(source, []), prune, self._reads_of(source))
                 self._terms = self._terms | {source: terms}
                 is_growing = any(it.was_lengthened for it in self._terms.values())
                 self._retention = None if is_growing else self._spans()
@@ -146,8 +167,8 @@ class MemoryStore:
         """Adds events, and gives how many. A request sees all of them or none. A `batch` name that was used
         before adds nothing.
 
-        Raises `InputError`, and adds nothing, if one lacks a key column or a time, or has a value that
-        does not fit a type that an engine reads it with.
+        Raises `InputError`, and adds nothing, if one has no time, if they lack a key of every index, or if a
+        value fits neither the events so far nor the features that first read them.
         """
         new = Chunk([as_table(table, f"source {checked_name(source)}", keep=True)])
         digest = b"" if checked_batch(batch) is None else digest_of(new.tables[0])
@@ -158,9 +179,10 @@ class MemoryStore:
             terms = self._terms.get(source) or Terms(source, None)
             if terms.has_batch(batch, digest):
                 return 0
-            self._append(source, new, table)
-            terms.note_batch(batch, digest)
-            self._terms = self._terms | {source: terms}
+            with no_fork():  # or a child might have the events without their name
+                self._append(source, new, table)
+                terms.batches.add(batch, digest, time.time_ns())
+                self._terms = self._terms | {source: terms}
             return new.rows
 
     def erase(self, source: str, key: Mapping[str, Any]) -> int:
@@ -172,32 +194,31 @@ class MemoryStore:
             if not isinstance(source, str) or source not in self._shelf.snapshot:
                 hint = suggest(str(source), self._shelf.snapshot, "it has")
                 raise InputError(f"{_absent(source)}: {hint}")
-            reads = [read.wanted for read in self._reads_of(source)]
-            declared = list(self._terms[source].declared) if source in self._terms else []
-            declared += [column for wanted in reads for column in wanted.columns]
-            declared += [column for wanted in reads for column in wanted.layout.keys]
-            typed = typed_key(key, dict(declared))
+            chunks, admission = self._shelf.snapshot[source], self._shelf.admissions[source]
             with refusing(after="; nothing was erased"):
-                found = [matching(chunk.column, typed) for chunk in self._shelf.snapshot[source]]
+                typed = admission.typed(key, chunks, self._reads_of(source))
+                found = [matching(chunk.column, typed) for chunk in chunks]
             return self._drop(source, found)
 
     def read(self, queries: Sequence[Query], /) -> list[Any]:
         """For each query, an Arrow table of just its events, or a `StoreError`. All see one moment.
 
-        A column that is absent or has a bad value is left out. This is for a store that wraps this one:
+        A column that doesn't fit its type is given as it came. This is for a store that wraps this one:
         it goes through all of the source, while an engine reads the events where they lie.
         """
         snapshot = self._shelf.snapshot
         self._asked_at |= {(it.source, (it.at, it.columns[it.at])) for it in queries if it.at}
-        return [_answer(snapshot, query) for query in queries]
+        return [
+            answer(snapshot[it.source], it, self._shelf.admissions[it.source].names)
+            if it.source in snapshot
+            else StoreError(_absent(it.source))
+            for it in queries
+        ]
 
     def close(self) -> None:
         """Lets go of its cache. The events stay."""
         with self._writing:
-            version = next(self._versions)
-            for source in self._shelf.snapshot:
-                self._shelf.cache.forget(source, version)
-            self._shelf.present = self._shelf.snapshot, version
+            self._shelf.drop_cache()
 
     def __enter__(self) -> Self:
         return self
@@ -210,9 +231,12 @@ class MemoryStore:
         return MappingProxyType({source: span for source, span in spans.items() if span is not None})
 
     def _new_feed(self, wanted: Sequence[Wanted]) -> Feed:
-        """For as long as it lives, appended events are checked against what it reads."""
+        """For as long as it lives, appended events are laid out for what it reads."""
         with self._writing:
             feed = MemoryFeed(self, wanted, self._shelf)
+            for source in {it.source for it in wanted}:
+                own = [it for it in feed.reads if it.wanted.source == source]
+                self._shelf.admissions[source].meet(own, self._reads_of(source))
             self._feeds = [weakref.ref(it) for it in (*self._live_feeds(), feed)]
             self._expire()
         return feed
@@ -221,16 +245,15 @@ class MemoryStore:
         chunks = self._shelf.snapshot.get(source, ())
         if chunks and not new.rows:
             return
-        read_by_engines: frozenset[Declared] = frozenset()
-        if reads := self._reads_of(source):
-            read_by_engines = read_by_engines.union(*[read.declared for read in reads])
-            new.read_plainly(given, read_by_engines)
-        if new.rows and (terms := self._terms.get(source)):
-            terms.check(new, read_by_engines)
-        for read in reads:
-            if chunks and (chunks[-1].part(read) is None or not new.is_sound(read)):
-                _prepare(new, chunks[-1], read.wanted)
-        self._publish(source, with_appended(chunks, new, reads), [(new, None)])
+        admission, reads = self._shelf.admissions[source], self._reads_of(source)
+        try:
+            remarks = admission.check(new, given, chunks, reads)
+        except Mismatch as mismatch:
+            raise InputError(f"{mismatch}; nothing was appended") from None
+        table, chunks = new.tables[0], with_appended(chunks, new, reads)
+        admission.names.add(table)
+        self._publish(source, chunks, [(new, None)])
+        remarks.report(source)
         self._expire()
 
     def _live_feeds(self) -> list[MemoryFeed]:
@@ -253,7 +276,7 @@ class MemoryStore:
                 horizon = max(now - span - 2 * GRACE, INT_MIN)
                 older = [_older(chunk, times, horizon) for chunk in self._shelf.snapshot[source]]
                 self._drop(source, older, has_expired=True)
-                terms.forget_batches(horizon)
+                terms.batches.forget(horizon)
                 terms.next_sweep = now + span // _SWEEPS
 
     def _drop(self, source: str, flags: Sequence[Flags], has_expired: bool = False) -> int:
@@ -270,7 +293,7 @@ class MemoryStore:
     def _publish(
         self, source: str, chunks: tuple[Chunk, ...], changes: Changes, has_expired: bool = False
     ) -> None:
-        shelf, version = self._shelf, next(self._versions)
+        shelf, version = self._shelf, next(self._shelf.versions)
         layouts = [read.wanted.layout for read in self._reads_of(source)]
         try:
             shelf.cache.note(source, version, layouts, changes, has_expired)
@@ -320,45 +343,16 @@ def _bind_failing(chunks: Sequence[Chunk], wanted: Wanted, memory: core.Memory) 
     return view_of(parts, wanted, memory)
 
 
-def _answer(snapshot: Snapshot, query: Query) -> pa.Table | StoreError:
-    if query.source not in snapshot:
-        return StoreError(_absent(query.source))
-    try:
-        found = [(chunk, chunk.rows_for(query)) for chunk in snapshot[query.source]]
-    except Mismatch as mismatch:
-        return StoreError(str(mismatch))
-    columns = {}
-    for name, type_ in query.columns.items():
-        with contextlib.suppress(Mismatch):
-            columns[name] = join([chunk.column((name, type_)).take(rows) for chunk, rows in found], type_)
-    # An Arrow table without columns would have no rows either.
-    return pa.table(columns or {"": pa.nulls(sum(len(rows) for _, rows in found))})
-
-
 def _absent(source: str) -> str:
     return f"the store has no source {show(source)}"
 
 
 def _older(chunk: Chunk, times: set[Declared], horizon: int) -> Flags:
-    older = np.ones(chunk.rows, bool)
-    try:
-        for column in times:
-            older &= chunk.column(column).view(INT).fill_null(horizon).to_numpy() < horizon
-    except Mismatch:
-        older[:] = False
-    return older
-
-
-def _prepare(new: Chunk, last: Chunk, wanted: Wanted) -> None:
-    """Lays out what it can of a read that fails in either chunk. One bad value would fail its column for
-    every key from then on, so it is refused. A column that is gone is not: only its readers need fail."""
-    before, after = last.arranged(wanted.layout), new.arranged(wanted.layout)
-    if isinstance(before, Mismatch):
-        return
-    if isinstance(after, Mismatch):
-        raise InputError(f"{after}; nothing was appended")
-    for column in wanted.columns:
-        cause = after.column(new, column)
-        was_sound = not isinstance(before.column(last, column), str)
-        if isinstance(cause, str) and was_sound and new.tables[0].find(column[0]) is not None:
-            raise InputError(f"{cause}; nothing was appended")
+    """By every time that an event has. A feature may name a column that is no time, or is not there."""
+    older, newer = np.zeros((2, chunk.rows), bool)
+    for column in times:
+        with contextlib.suppress(Mismatch):
+            ticks = chunk.column(column).view(INT)
+            older |= ticks.fill_null(horizon).to_numpy() < horizon
+            newer |= ticks.fill_null(INT_MIN).to_numpy() >= horizon
+    return older & ~newer  # type: ignore[no-any-return]

@@ -9,15 +9,12 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from f3l.base.errors import InputError
-from f3l.graph.analysis import Declared
-from f3l.stores.definition import SourceDefinition, unbuildable
-from f3l.stores.intake import other_events, warn_of_lacking
-from f3l.stores.memory.chunks import Chunk
+from f3l.stores.definition import SourceDefinition, Use, wanted_by
+from f3l.stores.intake import other_events
+from f3l.stores.memory.batches import Batches
 from f3l.stores.retention import nanoseconds
 from f3l.stores.shared.appends import Batch
-from f3l.stores.views import ticks_of
 from f3l.tables.intake import Table
-from f3l.tables.mismatch import Mismatch, refusing
 
 _UNDEFINED = SourceDefinition(1, None, {}, ())  # it has no index, as no other definition does
 
@@ -27,12 +24,12 @@ def digest_of(table: Table) -> bytes:
 
 
 class Terms:
-    """A source's retention, its definition if it has one, and its batches' names. Changing them needs the
-    store's write lock."""
+    """A source's retention, its time column if it was defined, and its batches' names. Changing them needs
+    the store's write lock."""
 
     def __init__(self, source: str, retention: timedelta | None) -> None:
         self._source = source
-        self._batches: dict[str, tuple[bytes, int]] = {}  # each one's digest, and when it came
+        self.batches = Batches()
         self.adopt(replace(_UNDEFINED, retention=nanoseconds(retention) if retention else None))
 
     @property
@@ -43,60 +40,22 @@ class Terms:
         span = self._definition.kept(time.time_ns())
         return None if span is None else timedelta(microseconds=span // 1000)
 
-    def defined(
-        self,
-        wanted: SourceDefinition | None,
-        spans: Mapping[str, timedelta | None],
-        prune: bool,
-        chunks: Sequence[Chunk],
-    ) -> SourceDefinition:
+    def defined(self, uses: Sequence[Use], spans: Mapping[str, timedelta | None]) -> SourceDefinition:
         """What a call of `define` would have it `adopt`. Raises `InputError`."""
         old, now = self._definition, time.time_ns()
-        if wanted and not old.indexes:
-            old = replace(old, at=wanted.at)
-        if wanted or old.indexes:
-            new = old.changed(self._source, wanted, spans, now)
-        else:  # nothing says whether it is static
-            span = spans[self._source]
-            new = old.keeping(nanoseconds(span) if span else None, now)
-        for index in new.building:
-            try:
-                for chunk in chunks:
-                    for name in index if chunk.rows else ():
-                        chunk.column((name, new.columns[name]))
-            except Mismatch as mismatch:
-                raise InputError(unbuildable(index, mismatch)) from None
-        return replace(new, indexes=wanted.indexes if prune and wanted else new.written, building=())
-
-    def check(self, new: Chunk, read_by_engines: frozenset[Declared]) -> None:
-        """Raises `InputError`. What engines read is checked as it is laid out for them."""
-        if not self.declared:
-            return
-        (table,) = new.tables
-        if unread := self.declared - read_by_engines:
-            with refusing(after="; nothing was appended"):
-                for column in sorted(unread):
-                    if column == self.at:
-                        ticks_of(new.column(column), column[0], new.place_of)
-                    elif column[0] in self._keys or table.find(column[0]) is not None:
-                        new.column(column)
-        warn_of_lacking(table, self._may_lack)
+        if uses and not old.indexes and (wanted := wanted_by(uses, None)[0]):
+            old = replace(wanted, retention=old.retention, complete_since=old.complete_since)
+        if old.indexes:
+            return old.changed(self._source, None, spans, now)
+        span = spans[self._source]  # nothing says whether it is static
+        return old.keeping(nanoseconds(span) if span else None, now)
 
     def has_batch(self, name: str, digest: bytes) -> bool:
         """Raises `InputError` where the name was given to other events."""
-        if name in self._batches and self._batches[name][0] != digest:
+        if (known := self.batches.digest(name)) not in (None, digest):
             raise InputError(other_events(name))
-        return name in self._batches
-
-    def note_batch(self, name: str, digest: bytes) -> None:
-        self._batches[name] = digest, time.time_ns()
-
-    def forget_batches(self, before: int) -> None:
-        self._batches = {name: it for name, it in self._batches.items() if it[1] >= before}
+        return known is not None
 
     def adopt(self, definition: SourceDefinition) -> None:
         self._definition, self.retention, self.next_sweep = definition, definition.retention, 0
-        self.declared = frozenset(definition.columns.items())
         self.at = None if definition.at is None else (definition.at, definition.columns[definition.at])
-        self._keys = {name for index in definition.indexes for name in index}
-        self._may_lack = [it for it in definition.columns if it not in self._keys and it != definition.at]

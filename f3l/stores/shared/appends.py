@@ -19,17 +19,18 @@ from f3l.base.errors import InputError
 from f3l.base.forks import after_fork
 from f3l.base.throttle import Throttled
 from f3l.base.words import first_line, show
+from f3l.graph import types
 from f3l.graph.analysis import Declared
 from f3l.stores.definition import Index, SourceDefinition
-from f3l.stores.intake import other_events, stored_columns, warn_of_lacking
+from f3l.stores.intake import Intake, admitting, other_events
+from f3l.stores.notices import note_unserved
 from f3l.stores.protocol import StoreError
 from f3l.stores.shared.columns import is_one_event
 from f3l.stores.shared.layout import SharedDefinition, name_of, schema_of
 from f3l.stores.shared.medium import Piece, Receipt
-from f3l.stores.shared.removals import expire
+from f3l.stores.shared.removals import expire, finish_dropping
 from f3l.stores.shared.revision import Compaction
 from f3l.stores.shared.source import Redefined, Source
-from f3l.stores.views import ticks_of
 from f3l.tables.intake import Table
 from f3l.tables.mismatch import Mismatch, refusing
 
@@ -48,35 +49,37 @@ class Batch:
 
     def __init__(self, table: Table, definition: SourceDefinition) -> None:
         self.rows, self._memory = table.num_rows, core.Memory()
-        at = definition.at
-        self._times = np.zeros(self.rows, np.int64)
-        keys = {
-            name: table.column(name, definition.columns[name]) for it in definition.written for name in it
-        }
-        if at is not None:
-            self._times = ticks_of(table.column(at, definition.columns[at]), at, table.place_of)
-        self.shape, arrays = stored_columns(table, definition.columns, at, keys)
-        self._columns = {
-            column: self._native(array, column[1]) for column, array in zip(self.shape, arrays, strict=True)
-        }
-        by_name = {name: column for (name, _), column in self._columns.items()}
+        intake = Intake(table, definition)
+        self.remarks, self._times, self._plain = intake.remarks, intake.times, intake.plain
+        self._arrays = intake.columns
+        self._columns = {column: self._native(array, column[1]) for column, array in self._arrays.items()}
+        # A definition without any stored column is that of a source without events.
+        self.shape = tuple(self._columns) or ((definition.at or "", types.TIME),)
         self._keys = {
-            name: by_name.get(name) or self._native(it, definition.columns[name]) for name, it in keys.items()
+            name: self._column((name, types.value_type(definition.columns[name])), intake.key(name))
+            for name in definition.keys
         }
 
     def events(self, stored: tuple[Declared, ...]) -> core.Events:
         """Each one's serial is its row."""
-        columns = [self._columns.get(column) for column in stored]
-        return core.events_of(schema_of(stored), self._times, np.arange(self.rows), columns)
+        return self._events(stored, [self._columns.get(column) for column in stored])
 
     def keys(self, index: Index) -> list[core.Column]:
         return [self._keys[name] for name in index]
 
     def digest(self) -> bytes:
-        digest, events = hashlib.sha256(msgspec.json.encode(self.shape)), self.events(self.shape)
+        shape = tuple(sorted(self._plain))
+        digest = hashlib.sha256(msgspec.json.encode(shape))
+        events = self._events(shape, [self._column(column, self._plain[column]) for column in shape])
         for first in range(0, self.rows, _DIGESTED):
             digest.update(events.by_key([], first, min(_DIGESTED, self.rows - first), 0)[0][1])
         return digest.digest()
+
+    def _events(self, stored: tuple[Declared, ...], columns: list[core.Column | None]) -> core.Events:
+        return core.events_of(schema_of(stored), self._times, np.arange(self.rows), columns)
+
+    def _column(self, column: Declared, array: object) -> core.Column:
+        return self._columns[column] if self._arrays.get(column) is array else self._native(array, column[1])
 
     def _native(self, array: object, type_: str) -> core.Column:
         return core.read_array(array, core.type_of(type_), self._memory, self._memory)
@@ -108,7 +111,7 @@ class Failures:
         self._definitions: dict[str, list[SharedDefinition]] = {}  # a digest depends on the declared types
 
     def add(self, source: str, definition: SharedDefinition, digest: bytes, progress: Progress) -> None:
-        others = [it for it in self._definitions.get(source, ()) if it.columns != definition.columns]
+        others = [it for it in self._definitions.get(source, ()) if _essence(it) != _essence(definition)]
         self._definitions[source] = [*others, definition]
         self._progress.setdefault((source, digest), []).append(progress)
         for oldest in list(self._progress)[:-_MOST_FAILURES]:
@@ -117,7 +120,8 @@ class Failures:
     def take(self, source: Source, table: Table, batch: Batch) -> Progress | None:
         for definition in self._definitions.get(source.name, ()) if self._progress else ():
             with contextlib.suppress(Mismatch, LookupError):
-                then = batch if definition.columns == source.definition.columns else Batch(table, definition)
+                is_same = _essence(definition) == _essence(source.definition)
+                then = batch if is_same else Batch(table, definition)
                 key = source.name, then.digest()
                 progress = self._progress[key].pop()
                 if not self._progress.get(key):
@@ -154,11 +158,13 @@ class Appender:
                 _catch_up(source, progress, name)
             known = min(known, progress.done)
             with source.medium.together(True):
-                trouble = self._tidy(source, call.write(progress, name), call.touched)
+                trouble = self._tidy(source, call.write(progress, name), call.touched, call.has_lost_index)
         except BaseException:
             if name is None:
                 self._failures.add(source.name, definition, batch.digest(), progress)
             raise
+        if batch.rows > known:
+            call.prepared().remarks.report(source.name)
         if trouble:
             _troubles.log(source.name, "source %s was not tidied: %s", show(source.name), trouble)
         if name is None and not retried:  # a forked process may know of the failure too, and use its slot
@@ -172,11 +178,13 @@ class Appender:
             slot = Progress(b"w" + os.urandom(12), b"")
         return Progress(slot.item, os.urandom(8), slot.receipt)
 
-    def _tidy(self, source: Source, long_tails: set[bytes], touched: int) -> str | None:
+    def _tidy(self, source: Source, long_tails: set[bytes], touched: int, has_lost_index: bool) -> str | None:
         """Gives what went wrong. The events are in, so that is not the caller's: a later append does what is
         left. Where a fault spoils the medium's transaction, its commit raises."""
         try:
             source.steadily(lambda: source.revise(dict.fromkeys(long_tails, Compaction())))
+            if has_lost_index:
+                finish_dropping(source)
             retention, now = source.definition.retention, time.time_ns()
             if retention and now >= self._next_expiry.get(source.name, 0):
                 self._next_expiry[source.name] = now + _EXPIRY_PAUSE
@@ -193,25 +201,38 @@ class _Append:
     def __init__(self, source: Source, table: Table) -> None:
         self._source, self._table = source, table
         self._made: tuple[object, Batch] | None = None
-        self._warned_of: set[str] = set()
         self._rows_a_piece = max(source.medium.piece_keys // len(source.definition.written), 1)
         self._long_tails: set[bytes] = set()
+        self.has_lost_index = False
         self.touched = 0  # keys, counted once for each piece
 
     def prepared(self) -> Batch:
-        definition = self._source.definition
-        made_for = definition.at, definition.columns, definition.written
-        if self._made is None or self._made[0] != made_for:
-            try:
-                self._made = made_for, Batch(self._table, definition)
-            except Mismatch:
-                if self._source.refresh():
-                    return self.prepared()
-                with refusing(after="" if self.touched else "; nothing was appended"):
-                    raise
-            warn_of_lacking(self._table, [it for it in definition.columns if it not in self._warned_of])
-            self._warned_of.update(definition.columns)
+        """It loosens the definition where the table calls for that."""
+        source = self._source
+        if self._made is None or self._made[0] != _essence(source.definition):
+            with refusing(after="" if self.touched else "; nothing was appended"):
+                self._made = source.steadily(self._admitted)
         return self._made[1]
+
+    def _admitted(self) -> tuple[object, Batch]:
+        source, table = self._source, self._table
+        definition = source.definition
+        had = dict(definition.stored)
+        try:
+            batch = Batch(table, definition)
+            if not (batch.rows and any(it not in had and types.INT in type_ for it, type_ in batch.shape)):
+                return _essence(definition), batch
+        except Mismatch:
+            if source.refresh():
+                return self._admitted()
+            batch = None
+        new, lost = admitting(definition, table, had.__contains__)
+        if new != definition:
+            source.redefine(new)
+        for index, cause in lost.items():
+            self.has_lost_index = True
+            note_unserved(source.name, index, cause)
+        return _essence(new), batch if batch and new == definition else Batch(table, new)
 
     def write(self, progress: Progress, name: str | None) -> set[bytes]:
         """Gives the keys whose tails are long."""
@@ -252,6 +273,11 @@ class _Append:
                     overdue.append(name)
         source.revise(dict.fromkeys(overdue, Compaction()))
         self._long_tails.difference_update(overdue)
+
+
+def _essence(definition: SharedDefinition) -> object:
+    """All that a batch depends on."""
+    return definition.at, definition.columns, definition.rules, definition.written
 
 
 def _piece(

@@ -3,6 +3,7 @@ through the conversions that a user's table would."""
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -14,6 +15,8 @@ from f3l.base.words import show
 from f3l.graph import types
 from f3l.graph.analysis import Declared
 from f3l.stores.definition import Index
+from f3l.stores.erasure import Flags
+from f3l.stores.intake import UNTYPED, UNTYPED_CAUSE
 from f3l.stores.protocol import Damaged
 from f3l.stores.shared.layout import SharedDefinition, name_of, schema_of
 from f3l.stores.shared.tree import MARK_BYTES, Branch, Flaw, mark_of
@@ -57,10 +60,6 @@ class Columns:
         for number, (name, _) in enumerate(definition.stored):
             self._numbers.setdefault(name, []).append(number)
 
-    def is_unknown(self, name: str) -> bool:
-        """Whether there have been events, and none has had the column."""
-        return bool(self._numbers) and name not in self._numbers and name != self._definition.at
-
     def absence(self, name: str) -> str:
         return f"{self._label} has no column {show(name)}"
 
@@ -71,62 +70,86 @@ class Columns:
             return core.TIMES
         return stored.index(column) if column in stored else len(stored)
 
-    def lacking(self, events: core.Events, name: str) -> np.ndarray:
-        """A flag for each event."""
-        lacks = np.full(len(events), name != self._definition.at)
-        for number in self._numbers.get(name, ()):
-            lacks &= events.lacks(number)
-        return lacks
-
     def array(self, events: core.Events, name: str, declared: str) -> pa.Array:
         """The canonical array, with a null for an event that lacks the column. Raises `Mismatch`."""
-        if name == self._definition.at:
-            return self._converted(pa.array(events.times()).view(canonical.TIME), name, declared)
-        arrays = [pa.nulls(1, canonical.arrow_type(declared))]
-        rows = np.zeros(len(events), np.int64)
-        for number in self._numbers.get(name, ()):
-            column, type_ = events.column(number), self._definition.stored[number][1]
-            if column is None:
-                continue
-            exported = (
-                core.export_scalars(column)
-                if type_ == types.FLOAT
-                else core.export_column(column, core.type_of(type_))
-            )
-            has = ~exported[0]
-            if has.any():
-                rows[has] = sum(map(len, arrays)) + np.flatnonzero(has)
-                arrays.append(self._converted(_checked(to_array(exported, type_), type_), name, declared))
-        return canonical.join(arrays, declared).take(rows)
+        array, _, cause = self.fitted(events, name, declared)
+        if cause is not None:
+            raise Mismatch(cause)
+        return array
 
-    def whole(self, events: core.Events, name: str, declared: str) -> pa.Array:
-        """The same, where every event must have the column."""
-        if self.lacking(events, name).any():
-            raise Mismatch(self.absence(name))
-        return self.array(events, name, declared)
+    def fitted(self, events: core.Events, name: str, declared: str) -> tuple[pa.Array, Flags, str | None]:
+        """The same, with nulls where events don't fit the type; a flag for each of those; and why.
+
+        An event may have the column in several types. The declared one counts, or else the first that fits.
+        """
+        arrays, cause = [pa.nulls(1, canonical.arrow_type(declared))], None
+        rows, (settled, unfit) = np.zeros(len(events), np.int64), np.zeros((2, len(events)), bool)
+        own = self.as_stored(name, declared)
+        numbers = [core.TIMES] if name == self._definition.at else self._numbers.get(name, ())
+        for number in sorted(numbers, key=lambda it: it != own):
+            if (stored := self._stored(events, number)) is None:
+                continue
+            array, type_, lacks = stored
+            has = np.asarray(array.is_valid()) & ~settled
+            try:
+                if has.any():
+                    array = self._converted(array.filter(has) if settled.any() else array, type_, name, declared)
+                    places = np.arange(len(array)) if settled.any() else np.flatnonzero(has)
+                    rows[has] = sum(map(len, arrays)) + places
+                    arrays.append(array)
+                settled |= ~lacks
+            except Mismatch as mismatch:
+                unfit |= has
+                cause = cause or str(mismatch)
+        unfit &= ~settled
+        return canonical.join(arrays, declared).take(rows), unfit, cause if unfit.any() else None
+
+    def ready(self, events: core.Events, name: str, declared: str) -> core.Column | None:
+        """The column, where the events have it in no other type than the declared one, and so need no
+        conversion."""
+        own = self.as_stored(name, declared)
+        others = [it for it in self._numbers.get(name, ()) if it != own]
+        if name == self._definition.at or not all(events.lacks(it).all() for it in others):
+            return None
+        return events.column(own) or _native(pa.nulls(len(events), canonical.arrow_type(declared)), declared)
 
     def key(self, events: core.Events, name: str, declared: str) -> core.Column:
         """Raises `Mismatch`."""
-        number = self.as_stored(name, declared)
-        column = None if number == core.TIMES or events.lacks(number).any() else events.column(number)
-        return column or _native(self.whole(events, name, declared), declared)
+        return self.ready(events, name, declared) or _native(self.array(events, name, declared), declared)
 
     def table(self, events: core.Events, columns: Iterable[Declared]) -> dict[str, pa.Array]:
-        """Those that some event lacks are left out, and one that doesn't fit its type is given as stored."""
+        """One that the source has never had is left out, and one that doesn't fit is given as stored."""
         found = {}
         for name, declared in columns:
-            if self.is_unknown(name) or self.lacking(events, name).any():
-                continue
-            for type_ in (declared, *[self._definition.stored[it][1] for it in self._numbers.get(name, ())]):
-                try:
+            stored = [self._definition.stored[it][1] for it in self._numbers.get(name, ())]
+            for type_ in () if self._definition.is_unknown(name) else (declared, *stored):
+                with contextlib.suppress(Mismatch):
                     found[name] = self.array(events, name, type_)
                     break
-                except Mismatch:
-                    continue
         return found
 
-    def _converted(self, array: pa.Array | list[object], name: str, declared: str) -> pa.Array:
-        return as_table({name: array}, self._label).read(name, declared)
+    def _stored(self, events: core.Events, number: int) -> tuple[pa.Array, str, Flags] | None:
+        """The values under that number, their type, and which events lack them."""
+        if number == core.TIMES:
+            return pa.array(events.times()).view(canonical.TIME), types.TIME, np.zeros(len(events), bool)
+        if (column := events.column(number)) is None:
+            return None
+        type_ = self._definition.stored[number][1]
+        is_float = type_ == types.FLOAT
+        exported = core.export_scalars(column) if is_float else core.export_column(column, core.type_of(type_))
+        array = to_array(exported, type_)
+        try:
+            array.validate(full=True)
+        except pa.ArrowInvalid:
+            raise Damaged from None
+        return array, type_, events.lacks(number)
+
+    def _converted(self, array: pa.Array, type_: str, name: str, declared: str) -> pa.Array:
+        if type_ == UNTYPED != declared:
+            raise Mismatch(f"{self._label}, column {show(name)}: {UNTYPED_CAUSE}")
+        # Lists that had no items got a type by default, so theirs must not count against them.
+        is_by_default = type_ == types.list_of(types.STR)
+        return as_table({name: array.to_pylist() if is_by_default else array}, self._label).read(name, declared)
 
 
 class Projection:
@@ -141,11 +164,11 @@ class Projection:
         self.unknown: list[Flaw] = [  # for all keys and times, even those without events
             (name, declared, INT_MAX, INT_MIN, self.columns.absence(name))
             for name, declared in wanted
-            if self.columns.is_unknown(name)
+            if definition.is_unknown(name)
         ]
 
     def shown(self, events: core.Events) -> core.Events:
-        """Where events lack a column, or have it in a type that doesn't fit, they get nulls and a flaw."""
+        """Events that lack a column get nulls. So do those that don't fit its type, with a flaw."""
         events.flaws = None
         if len(events) and not events.show(self.numbers):
             flaws: list[Flaw] = []
@@ -157,13 +180,11 @@ class Projection:
         if events.show([self.numbers[at]]):
             return self.numbers[at]
         name, declared = self._wanted[at]
-        try:
-            array, flawed = self.columns.array(events, name, declared), self.columns.lacking(events, name)
-            cause = self.columns.absence(name)
-        except Mismatch as mismatch:
-            array, cause = pa.nulls(len(events), canonical.arrow_type(declared)), str(mismatch)
-            flawed = np.ones(len(events), bool)
-        if len(times := events.times()[flawed]):
+        if column := self.columns.ready(events, name, declared):
+            return column
+        array, unfit, cause = self.columns.fitted(events, name, declared)
+        if cause is not None:
+            times = events.times()[unfit]
             flaws.append((name, declared, int(times[0]), int(times[-1]), cause))
         return _native(array, declared)
 
@@ -171,16 +192,6 @@ class Projection:
 def _native(array: pa.Array, declared: str) -> core.Column:
     memory = core.Memory()
     return core.read_array(array, core.type_of(declared), memory, memory)
-
-
-def _checked(array: pa.Array, type_: str) -> pa.Array | list[object]:
-    """Collections that had no items got a type by default, so theirs must not count against them."""
-    try:
-        array.validate(full=True)
-    except pa.ArrowInvalid:
-        raise Damaged from None
-    is_by_default = type_ != types.STR and types.STR in type_ and types.TIME not in type_
-    return array.to_pylist() if is_by_default and types.is_list(type_) else array
 
 
 def names_of_keys(definition: SharedDefinition, index: Index, values: Sequence[pa.Array]) -> list[bytes]:

@@ -9,9 +9,10 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from f3l._engine import core
-from f3l.base.errors import InputError
+from f3l.graph.analysis import source_of
 from f3l.graph.node import Node
-from f3l.stores.definition import Index, SourceDefinition, unbuildable
+from f3l.stores.definition import Index, SourceDefinition
+from f3l.stores.notices import note_unserved
 from f3l.stores.shared import summaries
 from f3l.stores.shared.columns import Columns
 from f3l.stores.shared.layout import SharedDefinition, name_of
@@ -31,7 +32,11 @@ def define(
     prune: bool,
 ) -> None:
     """`outputs` are the features that `wanted` is of. Whatever an earlier call left undone is done too."""
-    aggregates = summaries.aggregates_in(outputs, source.name)
+    aggregates = {
+        key: node
+        for key, node in summaries.aggregates_in(outputs, source.name).items()
+        if wanted and _is_served(node, wanted)
+    }
 
     def changed() -> SharedDefinition:
         new = (
@@ -51,8 +56,8 @@ def define(
         if unused := [index for index in kept.written if index not in wanted.indexes]:
             if not set(wanted.indexes) & set(kept.indexes):
                 return  # another call has pruned those meanwhile, and these are the last
-            kept = _without(kept, unused)
-        _record(source, kept, known, {key: known.get(key, node) for key, node in aggregates.items()})
+            kept = kept.without(unused)
+        _record(source, kept.pruned(wanted), known, {key: known.get(key, node) for key, node in aggregates.items()})
 
     changed()
     if source.text:
@@ -108,6 +113,11 @@ def _while_building(source: Source, index: Index) -> Callable[[], bool]:
     return lambda: first is not None and build() == first
 
 
+def _is_served(aggregate: Node, wanted: SourceDefinition) -> bool:
+    _, keys, at, _ = source_of(aggregate)
+    return summaries.index_of(aggregate) in wanted.indexes and not wanted.conflict(keys, at and at[0])
+
+
 def _record(
     source: Source, new: SharedDefinition, known: summaries.Aggregates, aggregates: summaries.Aggregates
 ) -> None:
@@ -124,16 +134,6 @@ def _record(
     return source.redefine(replace(new, summaries=digest, summarising=tuple(stale)), {summaries.ITEM: item})
 
 
-def _without(definition: SharedDefinition, indexes: Sequence[Index]) -> SharedDefinition:
-    return replace(
-        definition,
-        indexes=tuple(it for it in definition.indexes if it not in indexes),
-        building=tuple(it for it in definition.building if it not in indexes),
-        summarising=tuple(it for it in definition.summarising if it not in indexes),
-        dropping=(*definition.dropping, *map(definition.number_of, indexes)),
-    )
-
-
 def _build(source: Source, index: Index) -> None:
     def pages() -> Iterable[core.Events]:
         # Keys are read whole, so one index without a key would be all of the source at once.
@@ -146,9 +146,7 @@ def _build(source: Source, index: Index) -> None:
     def conclude(is_built: bool) -> None:
         definition = source.definition
         if is_building():
-            source.redefine(
-                definition.with_built(index) if is_built else _without(definition, [index]).abandoning(index)
-            )
+            source.redefine(definition.with_built(index) if is_built else definition.without([index]))
 
     is_building = _while_building(source, index)
     source.medium.settle(source.name)  # pieces from before the index are then all under the others
@@ -157,8 +155,8 @@ def _build(source: Source, index: Index) -> None:
     except Mismatch as mismatch:
         source.steadily(lambda: conclude(False))
         finish_dropping(source)
-        raise InputError(unbuildable(index, mismatch)) from None
-    source.steadily(lambda: conclude(True))
+        return note_unserved(source.name, index, mismatch)
+    return source.steadily(lambda: conclude(True))
 
 
 def _summarise(source: Source) -> None:

@@ -6,11 +6,13 @@ import functools
 import hashlib
 import secrets
 import zlib
+from collections.abc import Sequence
 from typing import Any, Self
 
 import msgspec
 
 from f3l._engine import core
+from f3l.base.words import show
 from f3l.graph import types
 from f3l.graph.analysis import Declared
 from f3l.stores.definition import Index, OtherFormat, SourceDefinition, decoded, format_of
@@ -59,8 +61,22 @@ class SharedDefinition(SourceDefinition, frozen=True, kw_only=True):
     def number_of(self, index: Index) -> int:
         return len(self.numbered) - 1 - self.numbered[::-1].index(index)
 
-    def keys_of(self, index: Index) -> list[Declared]:
-        return [(name, self.columns[name]) for name in index]
+    def without(self, indexes: Sequence[Index]) -> Self:
+        return msgspec.structs.replace(
+            super().without(indexes),
+            summarising=tuple(it for it in self.summarising if it not in indexes),
+            dropping=(*self.dropping, *map(self.number_of, indexes)),
+        )
+
+    def is_unknown(self, name: str) -> bool:
+        """Whether there have been events, and none has had the column."""
+        return bool(self.stored) and name != self.at and all(name != own for own, _ in self.stored)
+
+    def check_read(self, keys: Sequence[Declared], at: str | None) -> None:
+        super().check_read(keys, at)
+        for name, _ in keys:
+            if self.is_unknown(name):
+                raise StoreError(f"it has no column {show(name)}")
 
 
 @functools.lru_cache(256)

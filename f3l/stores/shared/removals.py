@@ -19,7 +19,7 @@ from f3l.stores.shared.layout import name_of, schema_of
 from f3l.stores.shared.medium import Cause
 from f3l.stores.shared.revision import Edit, Expiry, Removal
 from f3l.stores.shared.source import Source
-from f3l.tables.mismatch import refusing
+from f3l.tables.mismatch import Mismatch, refusing
 
 _MOST_DUE = 1000
 
@@ -74,7 +74,7 @@ def erase(source: Source, key: Mapping[str, Any]) -> int:
     def work() -> None:
         definition = source.definition
         definition.check_erasable(source.name)
-        typed, asked = typed_key(key, dict(definition.stored) | definition.columns), tuple(sorted(key))
+        typed, asked = typed_key(key, definition.erasable(definition.stored)), tuple(sorted(key))
         # A static row that was replaced under one index may live on under another.
         is_history = definition.at is not None or len(definition.indexes) == 1
         indexes = definition.indexes[:1] if is_history else definition.indexes
@@ -104,7 +104,10 @@ def _erase_among(source: Source, finder: Index, names: Sequence[bytes], key: Key
     )
     if not len(events):
         return 0
-    events = events.take(np.flatnonzero(matching(lambda column: columns.whole(events, *column), key)))
+    for name, _ in key:
+        if definition.is_unknown(name):
+            raise Mismatch(columns.absence(name))
+    events = events.take(np.flatnonzero(matching(lambda column: columns.array(events, *column), key)))
     if not len(events):
         return 0
     source.medium.settle(source.name)  # each of them must have reached every index

@@ -22,12 +22,14 @@ from f3l.stores.definition import (
     SourceDefinition,
     checked_name,
     decoded,
-    definitions_in,
     format_of,
     outputs_of,
+    uses_in,
+    wanted_by,
 )
 from f3l.stores.feed import Feed, cache_of, checked_bytes, feed_of, thresholds_for
 from f3l.stores.intake import checked_batch
+from f3l.stores.notices import note_defined
 from f3l.stores.protocol import Query, StoreError
 from f3l.stores.retention import Retention, checked
 from f3l.stores.shared import indexes, removals
@@ -71,14 +73,31 @@ class SharedStore:
         It adds to what was defined before, and fills what is new from the events that are there. With
         `prune`, it drops the indexes and summaries of those sources that the configs don't use.
         `retention` maps a source to how long its events are kept, such as "30d", or to None for ever.
+
+        A feature that the store can't serve is logged, and costs no other.
         """
         outputs = outputs_of(configs)
-        wanted, spans = definitions_in(outputs), checked(retention)
-        sources = sorted(wanted.keys() | spans.keys())
-        for source in sources:  # a wrong name or type in one must not cost another its events
-            self._check_define(self._open(source), wanted.get(source), spans, prune)
-        for source in sources:
-            self._define(source, wanted.get(source), outputs, spans, prune)
+        uses, spans = uses_in(outputs), checked(retention)
+        sources = sorted(uses.keys() | spans.keys())
+        planned = {}
+        for source in sources:  # a mistake in one must not cost another its events
+            found = self._open(source)
+            planned[source] = wanted_by(uses.get(source, []), _in_any_format(found) if found.text else None)
+            self._check_define(found, planned[source][0], spans, prune)
+        if planned and not spans and not any(wanted for wanted, _ in planned.values()):
+            source, (_, unserved) = next(iter(planned.items()))
+            raise InputError(f"source {show(source)} can't be defined so: {next(iter(unserved.values()))}")
+        for source, (wanted, unserved) in planned.items():
+            left = uses.get(source, [])
+            while True:  # again where an index that stood in the way has gone
+                self._define(source, wanted, outputs, spans, prune)
+                stored = self._definitions[source]
+                left = [it for it in left if it in unserved or it.index in stored.indexes]
+                wanted, still = wanted_by(left, stored)
+                if still.keys() >= unserved.keys():
+                    break
+                unserved = still
+            note_defined(source, stored, left, still)
 
     def append(self, source: str, table: Any, *, batch: str | None = None) -> int:
         """Adds events, and gives how many. Raises `InputError`, and adds nothing, for a bad one.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import os
 import re
 import warnings
@@ -15,7 +16,7 @@ import pyarrow as pa
 
 from f3l.base.errors import InputError
 from f3l.base.words import fold, printable, show
-from f3l.tables.convert.canonical import STR, join
+from f3l.tables.convert.canonical import STR, arrow_type, join
 from f3l.tables.convert.offsets import concatenate
 from f3l.tables.files import columnar
 from f3l.tables.files.formats import SUFFIXES
@@ -46,6 +47,7 @@ class Folder:
         names = dict.fromkeys(name for found in keys for name in found)
         self._keys = {name: [found.get(name) for found in keys] for name in names}
         self._typed_keys: dict[tuple[str, str | None], pa.Array] = {}
+        self._lacked: set[str] = set()
 
     def joined(self, tables: Sequence[Table]) -> Table:
         """The tables of all the parts, in order."""
@@ -82,9 +84,21 @@ class Folder:
             self._typed_keys[name, declared] = values
         return self._typed_keys[name, declared]
 
+    def in_place_of(self, name: str, declared: str | None, number: int, rows: int) -> pa.Array:
+        """For a part that lacks a column: its subfolder's value for that name, or else nulls."""
+        if name in self._keys and self._keys[name][number] is not None:
+            return self.key(name, declared).take(np.full(rows, number))
+        if declared is None:
+            return pa.nulls(rows)
+        if name not in self._lacked:
+            self._lacked.add(name)
+            null = "so it is null there, and in any other file of the folder that lacks it"
+            warnings.warn(f"{self.parts[number].label} has no column {show(name)}, {null}", stacklevel=2)
+        return pa.nulls(rows, arrow_type(declared))
+
     def _table(self, types: dict[str, pa.DataType | None], tables: dict[int, Table]) -> Table:
         columns: dict[str, Column] = {
-            name: _JoinedColumn(name, list(tables.values()), type_) for name, type_ in types.items()
+            name: _JoinedColumn(self, name, tables, type_) for name, type_ in types.items()
         }
         sizes = {number: table.num_rows for number, table in tables.items()}
         for name in self._keys:
@@ -114,26 +128,38 @@ class Folder:
 
 
 class _JoinedColumn(Column):
-    def __init__(self, name: str, tables: list[Table], raw_type: pa.DataType | None) -> None:
-        self._name, self._raw_type = name, raw_type
-        self._tables = [table for table in tables if table.num_rows]
+    def __init__(
+        self, folder: Folder, name: str, tables: dict[int, Table], raw_type: pa.DataType | None
+    ) -> None:
+        self._folder, self._name, self._raw_type = folder, name, raw_type
+        self._tables = {number: table for number, table in tables.items() if table.num_rows}
+
+    @functools.cached_property
+    def is_text(self) -> bool:  # type: ignore[override]
+        return any(table.is_text(self._name) for table in self._tables.values())
 
     def typed(self, declared: str) -> pa.Array:
-        return join([table.read(self._name, declared) for table in self._tables], declared)
+        return join(self._parts(declared), declared)
 
     def raw(self) -> pa.Array:
-        parts = [
-            table.raw(self._name) if table.find(self._name) else pa.nulls(table.num_rows)
-            for table in self._tables
-        ]
-        parts = [pa.nulls(len(part)) if part.null_count == len(part) else part for part in parts]
+        parts = [pa.nulls(len(part)) if part.null_count == len(part) else part for part in self._parts(None)]
         type_ = self._raw_type or _common_type({part.type for part in parts})
         if type_ is None:  # numbers in one CSV file and words in another
             return self.typed("str")
         return concatenate([pa.nulls(0, type_), *(part.cast(type_) for part in parts)])
 
+    def _parts(self, declared: str | None) -> list[pa.Array]:
+        return [
+            self._folder.in_place_of(self._name, declared, number, table.num_rows)
+            if table.find(self._name) is None
+            else table.read(self._name, declared)
+            for number, table in self._tables.items()
+        ]
+
 
 class _KeyColumn(Column):
+    is_text = True
+
     def __init__(self, folder: Folder, name: str, sizes: dict[int, int]) -> None:
         self._folder, self._name, self._sizes = folder, name, sizes
 

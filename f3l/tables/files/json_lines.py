@@ -24,6 +24,8 @@ _OBJECT = msgspec.json.Decoder(dict)
 
 
 class _JsonColumn(Column):
+    is_text = True
+
     def __init__(self, records: list[dict[str, Any]], name: str, spelling: Spelling) -> None:
         self._records, self._name, self._spelling = records, name, spelling
 

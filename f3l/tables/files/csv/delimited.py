@@ -55,6 +55,8 @@ def read_delimited(data: bytes, file: LocalFile) -> Table:
 
 
 class _TextColumn(Column):
+    is_text = True
+
     def __init__(self, name: str, number: int, grid: Grid, spelling: Spelling, file: LocalFile) -> None:
         self._name, self._grid, self._spelling, self._file = name, grid, spelling, file
         self._text = grid.columns[number]

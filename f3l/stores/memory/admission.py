@@ -1,0 +1,202 @@
+"""Which appends a `MemoryStore` takes for a source, and which columns the source has had.
+
+It keeps to a shared store's rules. They come from the features that first read or define the source, and
+each lapses when no engine or definition reads the source so any more.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from f3l.base.words import fold
+from f3l.graph.analysis import Declared
+from f3l.stores.definition import Use, by_name, with_floats
+from f3l.stores.erasure import Key, typed_key
+from f3l.stores.intake import floats_for_ints, is_of_another_type
+from f3l.stores.memory.chunks import Chunk
+from f3l.stores.memory.reads import Read
+from f3l.stores.notices import Remarks
+from f3l.stores.views import Arranged, Bound, Layout, ticks_of
+from f3l.tables.mismatch import Mismatch
+from f3l.tables.table import Table, absence
+
+
+class Names:
+    """Of the columns that a source's tables have had. A source that has had none has every column."""
+
+    def __init__(self) -> None:
+        self._exact: dict[str, None] = {}
+        self._folded: set[str] = set()
+        self._label = self._hint = ""
+
+    def add(self, table: Table) -> None:
+        if not self._exact:
+            self._label, self._hint = table.label, table.absent_hint
+        if table.loose_names:
+            self._folded = self._folded.union(map(fold, table.names))
+        if not all(map(self._exact.__contains__, table.names)):
+            self._exact = self._exact | dict.fromkeys(table.names)  # anew, since requests read it meanwhile
+
+    def has(self, name: str) -> bool:
+        return name in self._exact or not self._exact or fold(name) in self._folded
+
+    def absence(self, name: str) -> str:
+        return absence(self._label, name, self._exact, self._hint)
+
+    def applied(self, read: Read, bound: Bound) -> Bound:
+        """Chunks give nulls for any column that they lack. One that the source has never had fails."""
+        if self._exact.keys() >= read.names:
+            return bound
+        keys, at = read.wanted.layout
+        for name, _ in (*keys, *([at] if at else [])):
+            if not self.has(name):
+                return Bound(None, self.absence(name))
+        columns = enumerate(read.wanted.columns)
+        failures = {at: self.absence(name) for at, (name, _) in columns if not self.has(name)}
+        return bound._replace(column_failures=bound.column_failures | failures)
+
+
+class Admission:
+    """All but reading `names` needs the store's write lock."""
+
+    def __init__(self) -> None:
+        self.names = Names()
+        self._uses: set[tuple[Layout, frozenset[Declared]]] = set()  # that were defined
+        self.defined: frozenset[Declared] = frozenset()
+        self._layouts: list[Layout] = []  # the first features'
+        self._checked: dict[Declared, bool] = {}  # and whether the events are known to fit it
+        self._wider: set[Declared] = set()
+
+    def meet(self, reads: Sequence[Read], others: Sequence[Read]) -> None:
+        """Of a new engine. `others` are those of the engines that are there."""
+        if not (others or self._uses):
+            self._begin([(it.wanted.layout, it.declared) for it in reads])
+
+    def define(self, uses: Sequence[Use], prune: bool, others: Sequence[Read]) -> None:
+        own = [(Layout(it.keys, it.at), it.columns) for it in uses]
+        if not (others or self._uses):
+            self._begin(own)
+        self._uses = {*own} if prune and own else self._uses.union(own)
+        self.defined = frozenset().union(*[columns for _, columns in self._uses])
+        read = by_name(column for it in uses for column in it.columns)
+        self._wider |= {(name, types[0]) for name, types in read.items() if len(types) == 1}
+
+    def check(self, new: Chunk, given: object, chunks: Sequence[Chunk], reads: Sequence[Read]) -> Remarks:
+        """Raises `Mismatch`. What engines read is checked as it is laid out for them."""
+        if not (new.rows and (reads or self._uses)):
+            return Remarks([], {})
+        table, by_engines = new.tables[0], frozenset[Declared]().union(*[it.declared for it in reads])
+        new.read_plainly(given, by_engines)
+        declared = by_engines | self.defined
+        others = {name for name, _ in declared}.difference(table.names)
+        lacked = sorted([name for name in others if table.find(name) is None])
+        is_sound = all(map(new.is_sound, reads))
+        unfit = _unfit(new, sorted(self.defined - by_engines if is_sound else declared))
+        if chunks and (lacked or unfit or not is_sound or self._uses):
+            in_use = {*[it.wanted.layout for it in reads], *[layout for layout, _ in self._uses]}
+            self._check_layouts([it for it in self._layouts if it in in_use], new, chunks[-1], unfit)
+            for name in dict(list(unfit)):
+                self._check_column(name, declared, table, chunks, unfit)
+        return Remarks(lacked, unfit)
+
+    def typed(self, key: Mapping[str, Any], chunks: Sequence[Chunk], reads: Sequence[Read]) -> Key:
+        """For an erasure, by the declared types that the events fit. Raises `Mismatch` and `InputError`."""
+        declared = self.defined.union(*[it.declared for it in reads])
+        named = [it for it in sorted(declared) if isinstance(key, Mapping) and it[0] in key]
+        named.sort(key=lambda it: it not in self._checked)
+        typed = typed_key(key, [it for it in named if not any(_unfit(chunk, [it]) for chunk in chunks)])
+        for name, _ in typed:
+            if not self.names.has(name):
+                raise Mismatch(self.names.absence(name))
+        return typed
+
+    def _begin(self, uses: Sequence[tuple[Layout, frozenset[Declared]]]) -> None:
+        self._layouts = [layout for layout, _ in uses]
+        self._checked = dict.fromkeys(sorted({it for _, columns in uses for it in columns}), False)
+
+    def _check_layouts(
+        self, layouts: Sequence[Layout], new: Chunk, last: Chunk, unfit: dict[Declared, str]
+    ) -> None:
+        """The events need a time and a key by which they can be found."""
+        table = new.tables[0]
+
+        def lack(columns: Iterable[Declared]) -> str | None:
+            for name, type_ in columns:
+                if table.find(name) is None:
+                    return absence(table.label, name, table.names, table.absent_hint)
+                if cause := unfit.get((name, type_)):
+                    return cause
+            return None
+
+        def untimed(at: Declared) -> str | None:
+            if not (cause := lack([at])):
+                try:
+                    ticks_of(new.column(at), at[0], new.place_of)
+                except Mismatch as mismatch:
+                    return str(mismatch)
+            return cause
+
+        times = {it: untimed(it.at) for it in layouts if it.at}
+        for causes in times, {it: lack(it.keys) for it in layouts}:
+            if any(causes.values()):
+                telling = [cause for it, cause in causes.items() if self._has_served(it, last)]
+                if telling and all(telling):
+                    raise Mismatch(telling[0])
+
+    def _has_served(self, layout: Layout, last: Chunk) -> bool:
+        named = [*layout.keys, *([layout.at] if layout.at else [])]
+        return all(self.names.has(name) for name, _ in named) and isinstance(last.arranged(layout), Arranged)
+
+    def _check_column(
+        self,
+        name: str,
+        declared: frozenset[Declared],
+        table: Table,
+        chunks: Sequence[Chunk],
+        unfit: dict[Declared, str],
+    ) -> None:
+        """One bad value would fail its column for every key, so it is refused while the events fit a type."""
+        checked = [it for it in self._checked if it[0] == name and it in declared]
+        if not checked or any(it not in unfit and self._holds(it, chunks) for it in checked):
+            return
+        is_key = any(name == own for layout in self._layouts for own, _ in layout.keys)
+        wider = {*self._wider, *[(name, with_floats(type_)) for _, type_ in checked]}.difference(checked)
+        if not is_key and any(it[0] == name and it in declared and it not in unfit for it in wider):
+            return
+        first = next((it for chunk in chunks for it in chunk.tables if it.num_rows and it.find(name)), None)
+        for column in checked:
+            if first is None:
+                is_bad = not is_of_another_type(table, *column)
+            else:
+                floats = not is_key and floats_for_ints(first, *column)
+                is_bad = self._holds(column, chunks) and not (floats and _fits(table, name, floats))
+            if is_bad and column in unfit:
+                raise Mismatch(unfit[column])
+
+    def _holds(self, column: Declared, chunks: Sequence[Chunk]) -> bool:
+        """Whether the events so far fit the type. If not, the features that declare it are at fault."""
+        if self._checked.get(column) is False:
+            if any(_unfit(chunk, [column]) for chunk in chunks):
+                del self._checked[column]
+            else:
+                self._checked[column] = self.names.has(column[0]) and any(it.rows for it in chunks)
+        return column in self._checked
+
+
+def _unfit(chunk: Chunk, columns: Iterable[Declared]) -> dict[Declared, str]:
+    causes = {}
+    for column in columns:
+        try:
+            chunk.column(column)
+        except Mismatch as mismatch:
+            causes[column] = str(mismatch)
+    return causes
+
+
+def _fits(table: Table, name: str, declared: str) -> bool:
+    try:
+        table.read(name, declared)
+    except Mismatch:
+        return False
+    return True

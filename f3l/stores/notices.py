@@ -1,0 +1,77 @@
+"""What a store took although some features can't use it. An operator learns of it by logs and metrics."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from f3l.base.forks import after_fork
+from f3l.base.throttle import Throttled
+from f3l.base.words import show
+from f3l.graph import types
+from f3l.graph.analysis import Declared
+from f3l.stores.definition import Index, SourceDefinition, Use, by
+
+Fault = tuple[str, str, Literal["lacked", "unfit"]]  # a source, a column, and what an append had of it
+
+log = logging.getLogger("f3l.events")
+_appends = Throttled(log.name, logging.WARNING)
+
+
+class _Tally:
+    """Only declared columns are counted, so it stays small where nothing takes the counts."""
+
+    def __init__(self) -> None:
+        self._start()
+        after_fork(self, _Tally._start)
+
+    def add(self, fault: Fault) -> None:
+        with self._lock:
+            self._counts[fault] += 1
+
+    def take(self) -> Counter[Fault]:
+        with self._lock:
+            counts, self._counts = self._counts, Counter()
+        return counts
+
+    def _start(self) -> None:
+        self._lock, self._counts = threading.Lock(), Counter[Fault]()
+
+
+faults = _Tally()  # this process's appends, since the metrics last took them
+
+
+class Remarks(NamedTuple):
+    """On one batch: the columns that features read and it lacks, and why it doesn't fit some types."""
+
+    lacked: list[str]
+    unfit: dict[Declared, str]
+
+    def report(self, source: str) -> None:
+        """Once the batch is in."""
+        for name in self.lacked:
+            faults.add(fault := (source, name, "lacked"))
+            message = "an append to source %s lacks the column %s, which features read: it is null there"
+            _appends.log(fault, message, show(source), show(name))
+        for name, (declared, cause) in {it[0]: (it[1], cause) for it, cause in self.unfit.items()}.items():
+            faults.add(fault := (source, name, "unfit"))
+            message = "%s; the events were appended, and features that read their %s as %s are not ready"
+            _appends.log(fault, message, cause, show(name), declared)
+
+
+def note_unserved(source: str, index: Index, cause: object) -> None:
+    log.warning("the features that read source %s %s are not ready: %s", show(source), by(index), cause)
+
+
+def note_defined(
+    source: str, stored: SourceDefinition, uses: Sequence[Use], unserved: Mapping[Use, str]
+) -> None:
+    for index, cause in {(use.index, cause): None for use, cause in unserved.items()}:
+        note_unserved(source, index, cause)
+    for name, read in sorted({it.at for it in uses if it.at and it not in unserved}):
+        if (own := stored.columns[name]) != read and types.epoch_unit(own) and types.epoch_unit(read):
+            message = "source %s reads its time %s as %s where it can, and not as %s: prune to change that"
+            log.warning(message, show(source), show(name), own, read)
