@@ -49,10 +49,10 @@ def _time(text: str, files: options.Files) -> np.datetime64:
     from f3l.tables.values import Text, field_column
 
     try:
-        nanoseconds = field_column(Text(text, files.dates), "time", "--at")[0].value
+        nanoseconds = field_column(Text(text, files.dates), "time", "--at", may_be_null=False)[0].value
     except Mismatch as mismatch:
         if not text.isdecimal():
-            raise WrongCall(str(mismatch).removesuffix(", or nothing for null")) from None
+            raise WrongCall(str(mismatch)) from None
         nanoseconds = None  # the advice to declare a unit would not help here
     if nanoseconds is None:
         raise WrongCall(f"--at takes a time such as 2026-11-03T12:00:00Z, not {show(text)}")

@@ -27,6 +27,7 @@ from f3l.runtime.logs import Culprit, culprit_of
 from f3l.runtime.request import answer, answer_async
 from f3l.runtime.result import RequestResult, run_of
 from f3l.stores.feed import Counted
+from f3l.stores.notices import faults
 
 T = TypeVar("T")
 
@@ -64,6 +65,9 @@ class _Families:
         self.not_ready = counter("f3l_not_ready_features", "Features, by the failed input.", "kind", "input")
         self.fallbacks = counter("f3l_fallbacks", "Fallbacks taken.")
         self.refresh_failures = counter("f3l_refresh_failures", "Refreshes that left the old plan serving.")
+        self.column_faults = client.Counter(
+            "f3l_column_faults", "Appends whose column was lacking or unfit.", ["source", "column", "fault"]
+        )
         self.version = gauge("f3l_plan_version", "How many plans this process has loaded.")
         self.age = gauge("f3l_plan_age_seconds", "Time since the plan was loaded.")
         self.cache_bytes = gauge("f3l_cache_bytes", "What the store keeps between requests.")
@@ -162,6 +166,8 @@ class Monitor:
                 fallbacks.inc(taken * requests)
                 for (kind, input_), features in culprits:
                     families.not_ready.labels(name, kind, printable(input_)).inc(features * requests)
+            for fault, appends in faults.take().items():
+                families.column_faults.labels(*map(printable, fault)).inc(appends)
             if (engine := self._engine()) is not None:
                 follower = self._follower_of(engine)
                 failures = follower.failures if follower else 0

@@ -358,3 +358,8 @@ def described(at: str | None) -> str:
 
 def _alike(one: str, other: str) -> bool:
     return types.value_type(one) == types.value_type(other)
+
+
+# SHIM
+def unbuildable(index, cause):
+    return str(cause)

@@ -61,7 +61,7 @@ def typed_key(key: Mapping[str, Any], declared: Iterable[Declared]) -> Key:
 
 def _one_value(name: str, value: object, type_: str) -> pa.Array:
     is_scalar = types.value_type(type_) in types.SCALARS
-    array = field_column(value, type_, f"key {show(name)}") if is_scalar else None
+    array = field_column(value, type_, f"key {show(name)}", may_be_null=False) if is_scalar else None
     if array is None or array.null_count:
         given = show(value.text if isinstance(value, Text) else value)
         raise Mismatch(f"key {show(name)} must be a scalar that is not null, not {given}")

@@ -16,9 +16,11 @@ from f3l.base.errors import InputError
 from f3l.base.limits import INT_MAX
 from f3l.base.throttle import Throttled
 from f3l.base.words import first_line, show
+from f3l.graph import types
 from f3l.plan.planner import Plan
 from f3l.plan.scan.summaries import Thresholds
 from f3l.stores.protocol import Query, Store, StoreError
+from f3l.stores.readers import Readers
 from f3l.stores.retention import of_store
 from f3l.stores.views import Bound, Wanted, bind_table
 from f3l.stores.workers import on_worker
@@ -112,8 +114,9 @@ class QueryFeed(Feed):
 
     _store: Store
 
-    def __init__(self, store: Store, wanted: Sequence[Wanted]) -> None:
+    def __init__(self, store: Store, wanted: Sequence[Wanted], plan: Plan) -> None:
         super().__init__(store, wanted)
+        self._readers = [Readers(plan, *it) for it in enumerate(wanted)]
         self._spans: Mapping[str, timedelta | None] = {}
         if isinstance(fault := self._look_at_retention(), InputError):
             raise fault
@@ -153,7 +156,7 @@ class QueryFeed(Feed):
         if fault := self._look_at_retention():  # then any answer may lack old events
             answers = [fault] * len(needs)
         pairs = zip(answers, needs, strict=True)
-        return [bind_answer(answer, self.wanted[need.read], memory) for answer, need in pairs]
+        return [bind_answer(answer, self._readers[need.read], need.now, memory) for answer, need in pairs]
 
     def _look_at_retention(self) -> Exception | None:
         try:
@@ -193,7 +196,7 @@ def feed_of(store: Store | None, wanted: Sequence[Wanted], plan: Plan) -> Feed:
 
     That goes by class, so no name of an attribute is taken from users' stores.
     """
-    return Feed(store, wanted) if store is None else QueryFeed(store, wanted)
+    return Feed(store, wanted) if store is None else QueryFeed(store, wanted, plan)
 
 
 @functools.singledispatch
@@ -233,9 +236,11 @@ def checked_tables(tables: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def query_of(wanted: Wanted, need: Need) -> Query:
     keys, at = wanted.layout
-    columns: dict[str, str] = {}
-    for name, type_ in (*keys, *([at] if at else []), *wanted.columns):
-        columns.setdefault(name, type_)
+    columns = dict(wanted.columns)
+    if len(columns) < len(wanted.columns):  # a query has one type for a column, so the one that loses least
+        columns |= sorted(wanted.columns, key=lambda it: (types.TIME not in it[1], types.INT not in it[1]))
+    fixed = dict([*keys, *([at] if at else [])])
+    columns = fixed | columns | fixed
     names = tuple([name for name, _ in keys])
     return Query(wanted.source, names, need.keys.values(), at and at[0], need.start, need.end, columns)
 
@@ -264,11 +269,14 @@ def _failed(error: Exception, count: int) -> list[Exception]:
     return [error.with_traceback(None)] * count
 
 
-def bind_answer(answer: Any, wanted: Wanted, memory: core.Memory) -> Bound:
+def bind_answer(answer: Any, readers: Readers, now: int, memory: core.Memory) -> Bound:
+    wanted = readers.wanted
     if isinstance(answer, Exception):
         return unread(wanted, answer)
     try:
-        return bind_table(Reader(answer, f"source {wanted.source}"), wanted, memory)
+        events = Reader(answer, f"source {wanted.source}")
+        bound = bind_table(events, wanted, memory)
+        return readers.salvaged(bound, events, now, memory) if bound.column_failures else bound
     except InputError as error:  # kept in a variable, it would make a cycle that holds the request's buffer
         return unread(wanted, error)
 

@@ -6,9 +6,10 @@ A column is kept in every declared type that it fits, so that no feature's type 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 from msgspec.structs import replace
 
@@ -52,8 +53,7 @@ class Intake:
         self.remarks = Remarks([], {})
         self.times = np.zeros(table.num_rows, np.int64)
         if (at := definition.at) is not None:
-            times = self._first_fit(at, self._checked.get(at, [definition.columns[at]]))
-            self.times = ticks_of(times, at, table.place_of)
+            self.times = times_in(table, definition, at)
         check_keys(table, needed_in(definition))
         read = by_name(definition.declared)
         for name, declared in by_name([*definition.in_force.checked, *definition.declared]).items():
@@ -87,16 +87,14 @@ class Intake:
 
     def _keep_one_form(self) -> None:
         """A text file's cells keep their first declared type, and other values their own."""
-        plain = {name: type_ for name, type_ in self.plain if name in self._checked or not self._table.is_text(name)}
+        plain = {
+            name: type_
+            for name, type_ in self.plain
+            if name in self._checked or not self._table.is_text(name)
+        }
         for name, forms in self.forms.items():
             type_ = plain[name] if plain.get(name) in forms else next(iter(forms))
             self.forms[name] = {type_: forms[type_]}
-
-    def _first_fit(self, name: str, declared: list[str]) -> pa.Array:
-        for type_ in declared[:-1]:
-            with contextlib.suppress(Mismatch):
-                return self._table.column(name, type_)
-        return self._table.column(name, declared[-1])
 
     def _add(self, name: str, declared: list[str], read: list[str]) -> None:
         fits, causes, checked = dict[str, pa.Array](), dict[str, str](), self._checked.get(name, [])
@@ -132,15 +130,19 @@ class Intake:
             forms[UNTYPED] = from_objects([{False: None}], UNTYPED).take(np.zeros(len(self.times), int))
 
 
-def admitting(definition: Kind, table: Table, has_had: Callable[[str], bool], in_one_form: bool = False) -> tuple[Kind, dict[Index, str]]:
+def admitting(
+    definition: Kind, table: Table, had: Collection[str], in_one_form: bool = False
+) -> tuple[Kind, dict[Index, str]]:
     """The definition as the table's events leave it, and why it has lost each index whose key they don't fit.
 
-    A column's first values overrule its checked type. Raises `Mismatch` for a table that is still refused.
+    `had` are the columns of the events so far. A column's first values overrule its checked type, but a
+    source's first batch must fit its keys. Raises `Mismatch` for a table that is still refused.
     """
     rules = definition.in_force
     checked = dict.fromkeys(rules.checked)
     for name, declared in by_name(rules.checked).items():
-        if name == definition.at or table.find(name) is None or not table.num_rows or has_had(name):
+        is_fixed = name == definition.at or name in (had or definition.keys)
+        if is_fixed or table.find(name) is None or not table.num_rows:
             continue
         if all(is_of_another_type(table, name, it) for it in declared):
             checked = {it: None for it in checked if it[0] != name}
@@ -158,6 +160,17 @@ def admitting(definition: Kind, table: Table, has_had: Callable[[str], bool], in
         raise Mismatch(lost[needed_in(definition)[0]])
     check_keys(table, left)
     return definition.without(list(lost)), lost
+
+
+def times_in(table: Table, definition: SourceDefinition, at: str) -> npt.NDArray[np.int64]:
+    """By the first of the time column's types that it fits. Raises `Mismatch`."""
+    *earlier, last = [it for name, it in definition.in_force.checked if name == at] or [
+        definition.columns[at]
+    ]
+    for type_ in earlier:
+        with contextlib.suppress(Mismatch):
+            return ticks_of(table.column(at, type_), at, table.place_of)
+    return ticks_of(table.column(at, last), at, table.place_of)
 
 
 def needed_in(definition: SourceDefinition) -> list[Index]:
@@ -184,7 +197,7 @@ def is_of_another_type(table: Table, name: str, declared: str) -> bool:
     return 2 * sum(_reads_as(cells[at : at + 1], declared) for at in range(len(cells))) < len(cells)
 
 
-def own_form(table: Table, name: str, known: Forms = {}) -> tuple[str, pa.Array] | None:
+def own_form(table: Table, name: str, known: Mapping[str, pa.Array] = {}) -> tuple[str, pa.Array] | None:
     """The column in the type that it came in, if f3l has such a one."""
     with contextlib.suppress(Mismatch, KeyError):
         type_ = _own_type(table.raw(name).type)
@@ -236,3 +249,37 @@ def _own_type(type_: pa.DataType, is_item: bool = False) -> str:
         if any(test(type_) for test in own):
             return scalar
     raise KeyError(type_)
+
+
+# SHIM
+import warnings
+
+
+def stored_columns(
+    table: Table, declared: Mapping[str, str], at: str | None, read: Mapping[str, pa.Array] = {}
+) -> tuple[Shape, list[pa.Array]]:
+    """Raises `Mismatch` for a declared column. Another keeps its own type, if f3l has such a one.
+
+    `read` has the declared columns that were converted already.
+    """
+    found = {own: name for name in declared if (own := table.find(name)) is not None}
+    columns = {
+        name: (declared[name], read[name] if name in read else table.column(name, declared[name]))
+        for name in found.values()
+        if name != at
+    }
+    for name in table.names:
+        if name not in found:
+            with contextlib.suppress(Mismatch, KeyError):
+                type_ = _own_type(table.raw(name).type)
+                columns[name] = type_, table.column(name, type_)
+    names = sorted(columns)
+    shape = tuple((name, types.value_type(columns[name][0])) for name in names)
+    return shape, [columns[name][1] for name in names]
+
+
+def warn_of_lacking(table: Table, declared: Iterable[str]) -> None:
+    for name in declared:
+        if table.num_rows and table.find(name) is None:
+            lost = "features that read it will not be ready for these keys"
+            warnings.warn(f"{table.label} has no column {show(name)}: {lost}", stacklevel=2)

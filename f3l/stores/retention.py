@@ -62,10 +62,12 @@ def refusals(source: str, span: timedelta, reaches: Mapping[int, Sequence[int]],
 
 
 def written(span: int) -> str:
-    """Nanoseconds as the language would write them, in days at most."""
+    """Nanoseconds as the language would write them, in days at most. A span that is no whole number of
+    seconds, as a retention that is still growing, is rounded down to a unit of which it has ten or more."""
     if span % SECOND == 0:
         return duration(span)
-    return f"{span / SECOND:.0f}s" if span > 100 * SECOND else f"{span / SECOND:g}s"
+    unit = next((UNITS[it] for it in "dhms" if span >= 10 * UNITS[it]), None)
+    return duration(span - span % unit) if unit else f"{span / SECOND:g}s"
 
 
 def _span(source: str, given: object) -> timedelta | None:

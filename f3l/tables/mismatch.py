@@ -11,12 +11,22 @@ class Mismatch(Exception):
 
 
 class Unfit(Exception):
-    """One value does not fit. Each caller turns `index` into its own terms, and the last into a place."""
+    """One value does not fit. Each caller turns `index` into its own terms, and the last into a place.
 
-    def __init__(self, reason: str, index: int = 0) -> None:
+    `is_unreadable` marks text whose writer may have meant a null.
+    """
+
+    def __init__(self, reason: str, index: int = 0, is_unreadable: bool = False) -> None:
         super().__init__(reason, index)
         self.reason = reason
         self.index = index
+        self.is_unreadable = is_unreadable
+
+    def at(self, index: int) -> "Unfit":
+        return Unfit(self.reason, index, self.is_unreadable)
+
+    def explained(self, may_be_null: bool = True) -> str:
+        return f"{self.reason}, or nothing for null" if self.is_unreadable and may_be_null else self.reason
 
 
 @contextmanager

@@ -40,7 +40,7 @@ class Reader:
         if rows is None and _streams_again(given):
             self._batch = _open(given)
             rows = self._batch.rows if self._batch else None
-        self.rows = self._general().num_rows if rows is None else rows
+        self.rows = self.table().num_rows if rows is None else rows
 
     def read(self, name: str, declared: str, memory: core.Memory, contents: core.Memory) -> core.Column:
         type_, column = core.type_of(declared), None
@@ -48,7 +48,7 @@ class Reader:
             column = self._batch.read(name, type_, memory, contents)
         elif type(self._given) is dict:
             column = core.read_values(self._given.get(name), type_, memory, contents)
-        return column or core.read_array(self._general().column(name, declared), type_, memory, contents)
+        return column or core.read_array(self.table().column(name, declared), type_, memory, contents)
 
     @property
     def plain(self) -> core.Batch | dict[str, Any] | None:
@@ -56,9 +56,9 @@ class Reader:
         return self._given if type(self._given) is dict else self._batch
 
     def place_of(self, row: int) -> str:
-        return self._general().place_of(row)
+        return self.table().place_of(row)
 
-    def _general(self) -> Table:
+    def table(self) -> Table:
         if self._table is None:
             self._table = as_table(self._given, self._label)
         return self._table

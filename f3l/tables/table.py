@@ -117,10 +117,13 @@ class Table:
     def as_given(self) -> Sequence[Column] | None:
         """Its columns, where they are all that there is to it: not of a file, nor of a slice."""
         is_whole = self._rows is None and self._place is row_number
-        return self._columns if is_whole and not self._loose_names else None
+        return self._columns if is_whole and not self.loose_names else None
 
     def slice(self, start: int, length: int) -> Table:
         return self._with_rows(self._all_rows()[start : start + length])
+
+    def where(self, kept: npt.NDArray[np.bool_]) -> Table:
+        return self._with_rows(np.asarray(self._all_rows(), np.int64)[kept])
 
     def remade(self, kept: npt.NDArray[np.bool_], make: Callable[[str, Column, Rows], Column]) -> Table:
         """The kept rows, in columns that `make` gives for each name, column and its rows that are kept."""
@@ -152,7 +155,7 @@ class Table:
         except Unfit as unfit:
             place = self._place(unfit.index if rows is None else int(rows[unfit.index]))
             shown = show(self.find(name))
-            raise Mismatch(f"{self.label}, {place}, column {shown}: {unfit.reason}") from None
+            raise Mismatch(f"{self.label}, {place}, column {shown}: {unfit.explained()}") from None
         except (pa.ArrowException, OSError, ValueError, TypeError, OverflowError) as error:
             if isinstance(error, MemoryError):
                 raise

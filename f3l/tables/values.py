@@ -31,8 +31,11 @@ class Text:
     decimal: str | None = None
 
 
-def field_column(value: Any, declared_type: str, label: str) -> pa.Array:
-    """One field's value as a canonical array of one row. Raises `Mismatch`."""
+def field_column(value: Any, declared_type: str, label: str, may_be_null: bool = True) -> pa.Array:
+    """One field's value as a canonical array of one row. Raises `Mismatch`.
+
+    A caller that will refuse a null says so, and then no message suggests one.
+    """
     is_vector = isinstance(value, np.ndarray) and value.ndim == 1
     try:
         if isinstance(value, Text):  # read as a CSV cell is
@@ -43,7 +46,7 @@ def field_column(value: Any, declared_type: str, label: str) -> pa.Array:
         else:
             array = from_objects([value], declared_type)
     except Unfit as unfit:
-        raise Mismatch(f"{label}: {unfit.reason}") from None
+        raise Mismatch(f"{label}: {unfit.explained(may_be_null)}") from None
     warn_of_1970(array, declared_type, label)
     return array
 

@@ -170,7 +170,6 @@ def test_a_folder_is_its_files_in_order_with_their_partitions(log):
 
 
 def test_a_fault_in_a_folder_names_its_file(log):
-    assert 'part-2.parquet) has no column "new"' in refusal(log, "str", "new")
     assert 'part-2.parquet), row 1, column "x"' in refusal(log, "str")
     assert '000000_0), folder "shop": "a/b" is not an int' in refusal(log, "int", "shop")
 

@@ -105,30 +105,61 @@ def place(request):
 @pytest.fixture(
     params=["memory", "defined", "wrapped", *SHARED, pytest.param("format1", marks=pytest.mark.slow)]
 )
-def serving(request):
-    """Gives an empty store of each kind, and an engine on it."""
+def kind(request):
+    return request.param
 
-    def serving(text=BOTH_KEYS, retention=None, sources=("ads",)):
-        wanted = configs(text)
-        if request.param in ("memory", "wrapped"):
+
+@pytest.fixture
+def starting(kind, request, tmp_path):
+    """Gives an empty store of each kind for some configs, and an engine on it. One in Redis replaces the last."""
+
+    def starting(wanted, retention=None, sources=("ads",), **options):
+        if kind in ("memory", "wrapped"):
             store = f3l.MemoryStore({source: [] for source in sources}, retention=retention)
         else:
-            store = (
-                f3l.MemoryStore()
-                if request.param == "defined"
-                else places.enter_context(place_of(request)).open(Sizes())
-            )
-            if request.param == "format1":
+            store = f3l.MemoryStore() if kind == "defined" else places.enter_context(empty()).open(Sizes())
+            if kind == "format1":
                 begin_in_format_1(request.getfixturevalue("on_server"), wanted)
             store.define(wanted, retention=retention)
-        if request.param == "wrapped":
+        if kind == "wrapped":
             # Only an engine of its own tells a MemoryStore the types by which to check appends and keys.
             checking, store = f3l.Engine(wanted, store=store), Wrapping(store)
             store.checking = checking
-        return store, f3l.Engine(wanted, store=store)
+        return store, f3l.Engine(wanted, store=store, **options)
+
+    def empty():
+        if kind == "local":
+            return Folder(tmp_path / f"events-{secrets.token_hex(4)}")
+        place = InRedis(request.getfixturevalue("on_cluster" if kind == "cluster" else "on_server"))
+        place.delete()
+        return place
 
     with contextlib.ExitStack() as places:
-        yield serving
+        yield starting
+
+
+@pytest.fixture
+def serving(starting):
+    """The same, for the text of some features."""
+
+    def serving(text=BOTH_KEYS, retention=None, sources=("ads",)):
+        return starting(configs(text), retention, sources)
+
+    return serving
+
+
+@pytest.fixture
+def releasing(kind):
+    """Gives an engine for some more configs, on a store that has been told of them as its kind must be."""
+
+    def releasing(store, wanted, **options):
+        if kind == "wrapped":
+            store.checking = store.checking, f3l.Engine(wanted, store=store.inner)
+        elif kind != "memory":
+            store.define(wanted)
+        return f3l.Engine(wanted, store=store, **options)
+
+    return releasing
 
 
 def begin_in_format_1(prefix, wanted):

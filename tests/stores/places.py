@@ -125,7 +125,7 @@ def audit(place, column="n"):
                 parts = [read_tail(tail, schema), *([read_block(block, schema)] if block else [])]
                 parts += [it for branch in head.branches for it in leaves_under(name, branch, summariser)]
                 for part in filter(len, parts):
-                    values = columns.whole(part, column, "int").to_pylist()
+                    values = columns.array(part, column, "int").to_pylist()
                     events.update(zip(part.serials().tolist(), values, strict=True))
     others = (b"definition", b"erasures", summaries.ITEM)
     assert [it for it in items if it not in others and it[:1] not in b"bw"] == []  # but for receipts

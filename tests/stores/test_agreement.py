@@ -119,7 +119,8 @@ def test_a_backfill_from_a_folder_with_less_than_it_needs(tmp_path):
                 store.append("people", {"user": users, "age": ages})
             found.append(backfilled(wanted, store, spine))
     ready = {"age": [31, 41, None], "mine": [3, 2, 0], "without_an_index": [[1, 2, 1, 2], [1], []]}
-    assert found == [ready | dict.fromkeys(["lacked_once", "never_had", "without_a_source"], NOT_READY)] * 2
+    ready["lacked_once"] = ["a", "a", None]
+    assert found == [ready | dict.fromkeys(["never_had", "without_a_source"], NOT_READY)] * 2
 
 
 @trials(varied=4, catalog=3)

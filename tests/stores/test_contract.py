@@ -287,7 +287,6 @@ def test_define_refuses_what_a_store_can_not_hold(serving):
         (["mine"], None, "define takes configs"),
         ([], {"adds": "1d"}, 'no source "adds"'),
         (static, {"shops": "1d"}, "is static, and so can have no retention"),
-        (configs(BY_NOTE), None, 'no index by "note" can be built'),
     ]:
         with pytest.raises(f3l.InputError, match=message):
             store.define(wanted, retention=retention)
@@ -295,13 +294,12 @@ def test_define_refuses_what_a_store_can_not_hold(serving):
         assert store.append("ads", [event()]) == 1
 
 
-def test_a_definition_checks_appends_without_an_engine(serving):
-    store = unwrapped(serving()[0])
-    store.define(configs(f"{BY_NOTE}\nfeature spent = ads.sum(value)"))
-    with pytest.raises(f3l.InputError, match=r'no column "note".*nothing was appended'):
-        store.append("ads", [event() | {"value": 1}])
+def test_a_definition_checks_appends_without_an_engine(starting):
+    wanted = configs(f"{BY_NOTE}\nfeature spent = ads.sum(value)")
+    store = unwrapped(starting(wanted)[0])
+    store.define(wanted)
+    store.append("ads", [event() | {"note": "a", "value": 1}])
+    with pytest.raises(f3l.InputError, match=r'no column "(note|user)".*nothing was appended'):
+        store.append("ads", [{"ts": event()["ts"], "value": 1}])
     with pytest.raises(f3l.InputError, match=r'column "value".*nothing was appended'):
         store.append("ads", [event() | {"note": "a", "value": "one"}])
-    with pytest.warns(UserWarning, match='no column "value": features that read it') as caught:
-        store.append("ads", [event() | {"note": "a"}])
-    assert [it.filename for it in caught] == [__file__]

@@ -113,7 +113,7 @@ def work(
 
     externs = options.functions(functions) or {}
     rejected = False
-    with shared.opened(registry) as opened, shared.logging_to_terminal(), interrupted_by_sigterm():
+    with shared.opened(registry) as opened, terminal.warning_of("f3l.registry"), interrupted_by_sigterm():
         if not drain:
             terminal.note(f"Working the queue of {queue_of(opened).db.address.label}. Ctrl-C stops.")
         worker = Worker(queue_of(opened), externs, lambda name: terminal.note(f"Testing {show(name)}"))

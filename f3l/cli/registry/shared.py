@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -40,20 +39,6 @@ def opened(given: str | None, *, create: bool = False) -> Iterator[Registry]:
     location = given if given is not None else os.environ.get("F3L_REGISTRY") or "registry.db"
     with blaming_the_call(), f3l.Registry(location, create=create) as registry:
         yield registry
-
-
-@contextmanager
-def logging_to_terminal() -> Iterator[None]:
-    class Handler(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            terminal.warn(record.getMessage())
-
-    logger, handler = logging.getLogger("f3l.registry"), Handler(logging.WARNING)
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
 
 
 def version(number: int | None) -> str:

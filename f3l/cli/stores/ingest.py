@@ -86,13 +86,14 @@ def ingest(
     configs = list(catalog.configs.values()) if catalog else []
     wanted = definitions_in(outputs_of(configs))
     engines.check_sources(opened, [*files, *spans], wanted)
-    with losses.warning_of_dropped(opened, wanted.keys() | spans.keys()):
+    with losses.warning_of_dropped(opened, wanted.keys() | spans.keys()), terminal.warning_of("f3l.events"):
         opened.define(configs, retention=spans, prune=prune)
     names = batch_names(opened, files, batch)
     added = {}
     for source, file in files.items():
         table = as_table(file, f"source {source}")
-        added[source] = count = opened.append(source, table, batch=names[source])
+        with terminal.warning_of("f3l.events"):
+            added[source] = count = opened.append(source, table, batch=names[source])
         if count:
             losses.warn_of_expired(source, definition_of(opened, source), table)
         if not as_json:
@@ -181,6 +182,8 @@ def _facts(overview: Overview) -> dict[str, Any]:
 
 
 def _rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    from f3l.stores.definition import by
+
     def when(name: str) -> str:
         return f"{facts[name]:%Y-%m-%dT%H:%M:%SZ}"
 
@@ -190,7 +193,7 @@ def _rows(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
     elif facts["events"]:
         yield "span", f"{when('oldest')} to {when('newest')}"
     for index in facts["indexes"] + facts["building"]:
-        key = losses.key_of(index)
+        key = by(index)
         if index in facts["building"]:
             key += " (being built)"
         elif index in facts["summarising"]:

@@ -12,13 +12,9 @@ from f3l.base.words import counted, show
 from f3l.cli import terminal
 
 if TYPE_CHECKING:
-    from f3l.stores.definition import Index, SourceDefinition
+    from f3l.stores.definition import SourceDefinition
     from f3l.stores.shared.store import SharedStore
     from f3l.tables.table import Table
-
-
-def key_of(index: Index) -> str:
-    return f"by {', '.join(map(show, index))}" if index else "without a key"
 
 
 @contextlib.contextmanager
@@ -38,9 +34,11 @@ def warning_of_dropped(store: SharedStore, sources: Iterable[str]) -> Iterator[N
 
 
 def _warn_of_dropped(source: str, before: SourceDefinition, after: SourceDefinition) -> None:
+    from f3l.stores.definition import by
+
     for index in before.written:
         if index not in after.written:
-            terminal.warn(f"source {show(source)}: dropped the index {key_of(index)}")
+            terminal.warn(f"source {show(source)}: dropped the index {by(index)}")
     if after.retention and (before.retention is None or after.retention < before.retention):
         was = duration(before.retention) if before.retention else "forever"
         change = f"the retention is now {duration(after.retention)}, and was {was}"
@@ -48,10 +46,10 @@ def _warn_of_dropped(source: str, before: SourceDefinition, after: SourceDefinit
 
 
 def warn_of_expired(source: str, definition: SourceDefinition, appended: Table) -> None:
-    from f3l.stores.views import ticks_of
+    from f3l.stores.intake import times_in
 
     if definition.retention and (at := definition.at):
-        times = ticks_of(appended.read(at, definition.columns[at]), at, appended.place_of)
+        times = times_in(appended, definition, at)
         if count := int((times < time.time_ns() - definition.retention).sum()):
             past = f"{counted(count, 'event')} past the retention of {duration(definition.retention)}"
             terminal.warn(f"source {show(source)}: the batch has {past}, which won't be kept")

@@ -25,7 +25,10 @@ from f3l.stores.shared.reader.replica import DEFAULT_BYTES
 from f3l.stores.shared.source import Source
 from f3l.stores.shared.store import SharedStore, checked_timeout, opened
 from f3l.stores.views import Bound, Wanted, bind_table
+from f3l.tables.convert.canonical import join
+from f3l.tables.mismatch import Mismatch
 from f3l.tables.reader import Reader
+from f3l.tables.table import Column, Table
 
 
 class LocalStore(SharedStore):
@@ -80,23 +83,42 @@ class LocalFeed(SharedFeed):
             columns = [
                 column for it in reads for column in (*it.layout.keys, it.layout.at, *it.columns) if column
             ]
-            table = _table_of(source, index, dict(columns[::-1]).items())
+            table = _table_of(source, index, set(columns))
             readers[wanted.source, index] = Reader(table, f"source {wanted.source}")
         return bind_table(readers[wanted.source, index], wanted, None)
 
 
-def _table_of(source: Source, index: Index, wanted: Collection[Declared]) -> pa.Table:
-    """In the order of their appends. A column that some event lacks is left out."""
-    columns, pages, serials = Columns(source.name, source.definition), [], []
-    for names in itertools.chain([[]], source.names(source.definition.number_of(index))):
+class _Stored(Column):
+    """A column in each type that features read it with, or why it doesn't fit that."""
+
+    def __init__(self, forms: dict[str, pa.Array | str]) -> None:
+        self._forms = forms
+
+    def typed(self, declared: str) -> pa.Array:
+        if isinstance(form := self._forms[declared], str):
+            raise Mismatch(form)
+        return form
+
+    def raw(self) -> pa.Array:
+        return self.typed(min(self._forms))
+
+
+def _table_of(source: Source, index: Index, wanted: Collection[Declared]) -> Table:
+    """In the order of their appends."""
+    definition, serials = source.definition, []
+    columns, pages = Columns(source.name, definition), {it: list[pa.Array]() for it in wanted}
+    causes = {it: columns.absence(it[0]) for it in wanted if definition.is_unknown(it[0])}
+    for names in itertools.chain([[]], source.names(definition.number_of(index))):
         events = source.events(names)
-        pages.append(columns.table(events, wanted))
         serials.append(events.serials())
+        for column in pages.keys() - causes.keys():
+            try:
+                pages[column].append(columns.array(events, *column))
+            except Mismatch as mismatch:
+                causes[column] = str(mismatch)
     order = np.argsort(np.concatenate(serials), kind="stable")
-    table = {}
-    for name, _ in wanted:
-        arrays = [page.pop(name, None) for page in pages]
-        types = {None if it is None else it.type for it in arrays if it is None or len(it)}
-        if None not in types and len(types) < 2:
-            table[name] = pa.concat_arrays([it for it in arrays if len(it)] or arrays).take(order)
-    return pa.table(table or {"": pa.nulls(len(order))})
+    forms: dict[str, dict[str, pa.Array | str]] = {}
+    for column in wanted:
+        form = causes.get(column) or join(pages.pop(column), column[1]).take(order)
+        forms.setdefault(column[0], {})[column[1]] = form
+    return Table(f"source {source.name}", list(forms), list(map(_Stored, forms.values())), len(order))

@@ -1,7 +1,7 @@
 """Which appends a `MemoryStore` takes for a source, and which columns the source has had.
 
 It keeps to a shared store's rules. They come from the features that first read or define the source, and
-each lapses when no engine or definition reads the source so any more.
+each holds only while some feature reads the source so, and every batch so far has met it.
 """
 
 from __future__ import annotations
@@ -21,6 +21,8 @@ from f3l.stores.views import Arranged, Bound, Layout, ticks_of
 from f3l.tables.mismatch import Mismatch
 from f3l.tables.table import Table, absence
 
+_Use = tuple[Layout, frozenset[Declared]]  # a way to read the source, and the columns that are read so
+
 
 class Names:
     """Of the columns that a source's tables have had. A source that has had none has every column."""
@@ -28,6 +30,8 @@ class Names:
     def __init__(self) -> None:
         self._exact: dict[str, None] = {}
         self._folded: set[str] = set()
+        self._common: set[str] | None = None  # folded, of those that every table has had
+        self._last: tuple[str, ...] | None = None
         self._label = self._hint = ""
 
     def add(self, table: Table) -> None:
@@ -35,11 +39,17 @@ class Names:
             self._label, self._hint = table.label, table.absent_hint
         if table.loose_names:
             self._folded = self._folded.union(map(fold, table.names))
+        if table.num_rows and table.names != self._last:
+            own, self._last = set(map(fold, table.names)), table.names
+            self._common = own if self._common is None else self._common & own
         if not all(map(self._exact.__contains__, table.names)):
             self._exact = self._exact | dict.fromkeys(table.names)  # anew, since requests read it meanwhile
 
     def has(self, name: str) -> bool:
         return name in self._exact or not self._exact or fold(name) in self._folded
+
+    def has_always(self, name: str) -> bool:
+        return self.has(name) and (self._common is None or fold(name) in self._common)
 
     def absence(self, name: str) -> str:
         return absence(self._label, name, self._exact, self._hint)
@@ -58,15 +68,15 @@ class Names:
 
 
 class Admission:
-    """All but reading `names` needs the store's write lock."""
+    """A source's rules for appends. All but reading `names` needs the store's write lock."""
 
     def __init__(self) -> None:
         self.names = Names()
-        self._uses: set[tuple[Layout, frozenset[Declared]]] = set()  # that were defined
-        self.defined: frozenset[Declared] = frozenset()
+        self._uses: set[_Use] = set()  # that were defined
+        self._defined: frozenset[Declared] = frozenset()  # their columns
         self._layouts: list[Layout] = []  # the first features'
-        self._checked: dict[Declared, bool] = {}  # and whether the events are known to fit it
-        self._wider: set[Declared] = set()
+        self._checked: dict[Declared, bool] = {}  # their columns, and whether the events are known to fit
+        self._wider: set[Declared] = set()  # types that all the features of some `define` agreed on
 
     def meet(self, reads: Sequence[Read], others: Sequence[Read]) -> None:
         """Of a new engine. `others` are those of the engines that are there."""
@@ -78,7 +88,7 @@ class Admission:
         if not (others or self._uses):
             self._begin(own)
         self._uses = {*own} if prune and own else self._uses.union(own)
-        self.defined = frozenset().union(*[columns for _, columns in self._uses])
+        self._defined = frozenset().union(*[columns for _, columns in self._uses])
         read = by_name(column for it in uses for column in it.columns)
         self._wider |= {(name, types[0]) for name, types in read.items() if len(types) == 1}
 
@@ -88,21 +98,27 @@ class Admission:
             return Remarks([], {})
         table, by_engines = new.tables[0], frozenset[Declared]().union(*[it.declared for it in reads])
         new.read_plainly(given, by_engines)
-        declared = by_engines | self.defined
+        declared = by_engines | self._defined
         others = {name for name, _ in declared}.difference(table.names)
         lacked = sorted([name for name in others if table.find(name) is None])
         is_sound = all(map(new.is_sound, reads))
-        unfit = _unfit(new, sorted(self.defined - by_engines if is_sound else declared))
+        unfit = _unfit(new, sorted(self._defined - by_engines if is_sound else declared))
         if chunks and (lacked or unfit or not is_sound or self._uses):
-            in_use = {*[it.wanted.layout for it in reads], *[layout for layout, _ in self._uses]}
-            self._check_layouts([it for it in self._layouts if it in in_use], new, chunks[-1], unfit)
+            uses = [*[(it.wanted.layout, it.declared) for it in reads], *self._uses]
+            in_use = {layout for layout, _ in uses}
+            layouts = [it for it in self._layouts if it in in_use]
+            self._check_layouts(layouts, new, chunks[-1], unfit)
+            served = [it for it in layouts if unfit and self._has_served(it, chunks[-1])]
+            guarded = {it for layout, columns in uses if layout in served for it in columns}
             for name in dict(list(unfit)):
-                self._check_column(name, declared, table, chunks, unfit)
+                if self.names.has_always(name):
+                    checked = [it for it in self._checked if it[0] == name and it in guarded]
+                    self._check_column(checked, declared, table, chunks, unfit)
         return Remarks(lacked, unfit)
 
     def typed(self, key: Mapping[str, Any], chunks: Sequence[Chunk], reads: Sequence[Read]) -> Key:
         """For an erasure, by the declared types that the events fit. Raises `Mismatch` and `InputError`."""
-        declared = self.defined.union(*[it.declared for it in reads])
+        declared = self._defined.union(*[it.declared for it in reads])
         named = [it for it in sorted(declared) if isinstance(key, Mapping) and it[0] in key]
         named.sort(key=lambda it: it not in self._checked)
         typed = typed_key(key, [it for it in named if not any(_unfit(chunk, [it]) for chunk in chunks)])
@@ -111,7 +127,7 @@ class Admission:
                 raise Mismatch(self.names.absence(name))
         return typed
 
-    def _begin(self, uses: Sequence[tuple[Layout, frozenset[Declared]]]) -> None:
+    def _begin(self, uses: Sequence[_Use]) -> None:
         self._layouts = [layout for layout, _ in uses]
         self._checked = dict.fromkeys(sorted({it for _, columns in uses for it in columns}), False)
 
@@ -146,28 +162,29 @@ class Admission:
 
     def _has_served(self, layout: Layout, last: Chunk) -> bool:
         named = [*layout.keys, *([layout.at] if layout.at else [])]
-        return all(self.names.has(name) for name, _ in named) and isinstance(last.arranged(layout), Arranged)
+        had = all(self.names.has_always(name) for name, _ in named)
+        return had and isinstance(last.arranged(layout), Arranged)
 
     def _check_column(
         self,
-        name: str,
+        checked: Sequence[Declared],
         declared: frozenset[Declared],
         table: Table,
         chunks: Sequence[Chunk],
         unfit: dict[Declared, str],
     ) -> None:
         """One bad value would fail its column for every key, so it is refused while the events fit a type."""
-        checked = [it for it in self._checked if it[0] == name and it in declared]
         if not checked or any(it not in unfit and self._holds(it, chunks) for it in checked):
             return
+        name = checked[0][0]
         is_key = any(name == own for layout in self._layouts for own, _ in layout.keys)
         wider = {*self._wider, *[(name, with_floats(type_)) for _, type_ in checked]}.difference(checked)
         if not is_key and any(it[0] == name and it in declared and it not in unfit for it in wider):
             return
-        first = next((it for chunk in chunks for it in chunk.tables if it.num_rows and it.find(name)), None)
+        first = next((it for chunk in chunks for it in chunk.tables if it.num_rows), None)
         for column in checked:
             if first is None:
-                is_bad = not is_of_another_type(table, *column)
+                is_bad = is_key or not is_of_another_type(table, *column)
             else:
                 floats = not is_key and floats_for_ints(first, *column)
                 is_bad = self._holds(column, chunks) and not (floats and _fits(table, name, floats))

@@ -226,7 +226,7 @@ class _Append:
             if source.refresh():
                 return self._admitted()
             batch = None
-        new, lost = admitting(definition, table, had.__contains__)
+        new, lost = admitting(definition, table, had)
         if new != definition:
             source.redefine(new)
         for index, cause in lost.items():

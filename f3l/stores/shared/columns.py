@@ -63,6 +63,10 @@ class Columns:
     def absence(self, name: str) -> str:
         return f"{self._label} has no column {show(name)}"
 
+    def types_of(self, name: str) -> list[str]:
+        """Those in which the column is stored."""
+        return [self._definition.stored[it][1] for it in self._numbers.get(name, ())]
+
     def as_stored(self, name: str, declared: str) -> int:
         """The number under which events would have the column in that type, or one that none has."""
         stored, column = self._definition.stored, (name, types.value_type(declared))
@@ -93,7 +97,9 @@ class Columns:
             has = np.asarray(array.is_valid()) & ~settled
             try:
                 if has.any():
-                    array = self._converted(array.filter(has) if settled.any() else array, type_, name, declared)
+                    array = self._converted(
+                        array.filter(has) if settled.any() else array, type_, name, declared
+                    )
                     places = np.arange(len(array)) if settled.any() else np.flatnonzero(has)
                     rows[has] = sum(map(len, arrays)) + places
                     arrays.append(array)
@@ -121,8 +127,7 @@ class Columns:
         """One that the source has never had is left out, and one that doesn't fit is given as stored."""
         found = {}
         for name, declared in columns:
-            stored = [self._definition.stored[it][1] for it in self._numbers.get(name, ())]
-            for type_ in () if self._definition.is_unknown(name) else (declared, *stored):
+            for type_ in () if self._definition.is_unknown(name) else (declared, *self.types_of(name)):
                 with contextlib.suppress(Mismatch):
                     found[name] = self.array(events, name, type_)
                     break
@@ -136,7 +141,9 @@ class Columns:
             return None
         type_ = self._definition.stored[number][1]
         is_float = type_ == types.FLOAT
-        exported = core.export_scalars(column) if is_float else core.export_column(column, core.type_of(type_))
+        exported = (
+            core.export_scalars(column) if is_float else core.export_column(column, core.type_of(type_))
+        )
         array = to_array(exported, type_)
         try:
             array.validate(full=True)
@@ -149,18 +156,20 @@ class Columns:
             raise Mismatch(f"{self._label}, column {show(name)}: {UNTYPED_CAUSE}")
         # Lists that had no items got a type by default, so theirs must not count against them.
         is_by_default = type_ == types.list_of(types.STR)
-        return as_table({name: array.to_pylist() if is_by_default else array}, self._label).read(name, declared)
+        return as_table({name: array.to_pylist() if is_by_default else array}, self._label).read(
+            name, declared
+        )
 
 
 class Projection:
     """Some columns, which it gives events in the form that a history takes."""
 
-    lacking_is_null = False
-
     def __init__(self, source: str, definition: SharedDefinition, wanted: Sequence[Declared]) -> None:
         self.columns, self.definition, self._wanted = Columns(source, definition), definition, wanted
         self.schema = schema_of(definition.stored, frozenset(name for name, _ in wanted))
         self.numbers: list[int | core.Column] = [self.columns.as_stored(*column) for column in wanted]
+        # Where a name has several types, an event that lacks one of them may have the column in another.
+        self.lacking_is_null = all(len(self.columns.types_of(name)) < 2 for name, _ in wanted)
         self.unknown: list[Flaw] = [  # for all keys and times, even those without events
             (name, declared, INT_MAX, INT_MIN, self.columns.absence(name))
             for name, declared in wanted
@@ -170,7 +179,7 @@ class Projection:
     def shown(self, events: core.Events) -> core.Events:
         """Events that lack a column get nulls. So do those that don't fit its type, with a flaw."""
         events.flaws = None
-        if len(events) and not events.show(self.numbers):
+        if len(events) and not events.show(self.numbers, self.lacking_is_null):
             flaws: list[Flaw] = []
             events.show([self._column(events, at, flaws) for at in range(len(self._wanted))])
             events.flaws = flaws

@@ -57,7 +57,12 @@ def define(
             if not set(wanted.indexes) & set(kept.indexes):
                 return  # another call has pruned those meanwhile, and these are the last
             kept = kept.without(unused)
-        _record(source, kept.pruned(wanted), known, {key: known.get(key, node) for key, node in aggregates.items()})
+        _record(
+            source,
+            kept.pruned(wanted),
+            known,
+            {key: known.get(key, node) for key, node in aggregates.items()},
+        )
 
     changed()
     if source.text:

@@ -17,6 +17,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from f3l._engine import core
+from f3l.base.words import show
 from f3l.stores.protocol import Damaged
 
 MARK_BYTES, mark_of = core.MARK_BYTES, core.mark_of
@@ -69,7 +70,7 @@ class Head(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
 
 class Tile(NamedTuple):
-    """`tables` is for the core. `flaws` says which events lacked a column, and were summarised as nulls."""
+    """`tables` is for the core. `flaws` says which events didn't fit a type, and were summarised as nulls."""
 
     flaws: tuple[Flaw, ...]
     tables: bytes
@@ -136,7 +137,9 @@ def dump_tile(tile: Tile) -> bytes:
 
 
 def load_tile(data: bytes) -> Tile:
-    return Tile(*_unframed(data, 0, _decode_tile)[0])
+    """An earlier writer counted a column that events lack as a flaw. Its summaries are right as they are."""
+    flaws, tables = _unframed(data, 0, _decode_tile)[0]
+    return Tile(tuple([it for it in flaws if not it[4].endswith(f" has no column {show(it[0])}")]), tables)
 
 
 def _check_order(branches: Sequence[Branch]) -> None:

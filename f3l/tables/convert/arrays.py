@@ -70,7 +70,7 @@ def _from_chunks(array: pa.ChunkedArray, declared: str) -> pa.Array:
         for chunk in array.chunks:
             parts.append(from_arrow(chunk, declared))
     except Unfit as unfit:
-        raise Unfit(unfit.reason, unfit.index + sum(map(len, parts))) from None
+        raise unfit.at(unfit.index + sum(map(len, parts))) from None
     return join(parts, declared)
 
 

@@ -55,7 +55,8 @@ class Nesting:
         try:
             return convert(flat, declared)
         except Unfit as unfit:
-            raise Unfit(f"the {role} {unfit.reason}", self._row_of(unfit.index)) from None
+            reason = f"the {role} {unfit.reason}"
+            raise Unfit(reason, self._row_of(unfit.index), unfit.is_unreadable) from None
 
     def lists(self, items: pa.Array) -> pa.Array:
         return pa.LargeListArray.from_arrays(pa.array(self._offsets), items, mask=self._nulls)

@@ -56,7 +56,7 @@ def each(values: Iterable[Any], rule: Callable[[Any], Any]) -> list[Any]:
         for value in values:
             results.append(None if scalars.is_null(value) else rule(value))
     except Unfit as unfit:
-        raise Unfit(unfit.reason, len(results)) from None
+        raise unfit.at(len(results)) from None
     return results
 
 

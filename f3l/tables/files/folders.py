@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import functools
 import os
 import re
 import warnings
@@ -79,7 +78,7 @@ class Folder:
                 )
             except Unfit as unfit:
                 raise Mismatch(
-                    f"{self.parts[unfit.index].label}, folder {show(name)}: {unfit.reason}"
+                    f"{self.parts[unfit.index].label}, folder {show(name)}: {unfit.explained()}"
                 ) from None
             self._typed_keys[name, declared] = values
         return self._typed_keys[name, declared]
@@ -134,7 +133,7 @@ class _JoinedColumn(Column):
         self._folder, self._name, self._raw_type = folder, name, raw_type
         self._tables = {number: table for number, table in tables.items() if table.num_rows}
 
-    @functools.cached_property
+    @property
     def is_text(self) -> bool:  # type: ignore[override]
         return any(table.is_text(self._name) for table in self._tables.values())
 

@@ -79,7 +79,7 @@ def plain_numbers(text: pa.Array, declared: str, spelling: Spelling) -> pa.Array
     """Tidy cells as a program would write them. Raises `Unfit`."""
     mark = spelling.decimal or _column_mark(text, declared, spelling)
     if (index := first(matches(text, _NUMBER[mark]), False)) is not None:
-        raise Unfit(_why_not(text.slice(index, 1), declared, mark), index)
+        raise _not_a_number(text, index, declared, mark)
     extras = f"[{_OTHER_MARK[mark]}{_GAPS}]|^[+]"
     if pc.any(pc.match_substring_regex(text, f"{extras}|\u2212")).as_py():
         text = pc.replace_substring(pc.replace_substring_regex(text, extras, ""), "\u2212", "-")
@@ -124,14 +124,15 @@ def _column_mark(text: pa.Array, declared: str, spelling: Spelling) -> str:
     )
 
 
-def _why_not(cell: pa.Array, declared: str, mark: str) -> str:
-    shown, other = show(cell[0].as_py()), _OTHER_MARK[mark]
-    if matches(cell, _NUMBER[other])[0].as_py():
-        return (
+def _not_a_number(text: pa.Array, index: int, declared: str, mark: str) -> Unfit:
+    shown, other = show(text[index].as_py()), _OTHER_MARK[mark]
+    if matches(text.slice(index, 1), _NUMBER[other])[0].as_py():
+        return Unfit(
             f'{shown} is not a number in a column whose decimal mark is "{mark}": '
-            f"mend the cell, or use {option('decimal', other)}"
+            f"mend the cell, or use {option('decimal', other)}",
+            index,
         )
-    return f"{shown} is not {scalars.named(declared)}: write a plain number, or nothing for null"
+    return Unfit(f"{shown} is not {scalars.named(declared)}: write a plain number", index, is_unreadable=True)
 
 
 def _exact_int(plain: str) -> int:

@@ -52,5 +52,5 @@ def each_distinct(text: pa.Array, rule: Callable[[str], Any], type_: pa.DataType
         for cell in encoded.dictionary.to_pylist():
             results.append(rule(cell))
     except Unfit as unfit:
-        raise Unfit(unfit.reason, encoded.indices.index(len(results)).as_py()) from None
+        raise unfit.at(encoded.indices.index(len(results)).as_py()) from None
     return pa.array(results, type_).take(encoded.indices)

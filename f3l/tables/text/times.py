@@ -92,7 +92,7 @@ def _days(text: pa.Array, spelling: Spelling) -> tuple[npt.NDArray[np.int64], np
     try:
         days = read_days(cells.to_pylist(), spelling.dates)
     except Unfit as unfit:
-        raise Unfit(unfit.reason, encoded.indices.index(unfit.index).as_py()) from None
+        raise unfit.at(encoded.indices.index(unfit.index).as_py()) from None
     counts = np.array([day.toordinal() - instants.EPOCH_DAY if day else INT_MAX for day in days], np.int64)
     counts = counts[encoded.indices.to_numpy()]
     is_day = np.abs(counts) <= _MOST_DAYS
@@ -130,4 +130,4 @@ def _rare(cell: str) -> int:
         return instants.from_epoch(numbers.exact(cell), None)
     if re.search(r":\d\d.* (?![AP]M$|UTC$|GMT$)[A-Z]{2,5}$|\d \[?[A-Z][a-z]+/[A-Z]", cell):
         raise Unfit(f"{show(cell)} names its zone, which can mean several: write the offset, such as -05:00")
-    raise Unfit(f"{show(cell)} is not a time: write it like 2026-11-03T12:00:00Z, or nothing for null")
+    raise Unfit(f"{show(cell)} is not a time: write it like 2026-11-03T12:00:00Z", is_unreadable=True)

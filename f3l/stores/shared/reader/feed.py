@@ -10,6 +10,7 @@ from f3l.plan.planner import Plan
 from f3l.stores.deadline import Deadline
 from f3l.stores.feed import Feed, Need, unread
 from f3l.stores.protocol import Store, StoreError
+from f3l.stores.readers import Readers
 from f3l.stores.shared.medium import Medium
 from f3l.stores.shared.reader.fetch import Fetch, Task
 from f3l.stores.shared.reader.loader import Loader
@@ -33,6 +34,7 @@ class SharedFeed(Feed):
         super().__init__(store, wanted)
         self._access = access
         self._readings = [Reading(read, plan) for read in plan.reads]
+        self._readers = [Readers(plan, *it) for it in enumerate(wanted)]
 
     def fixed(self) -> None:
         return None
@@ -78,12 +80,10 @@ class SharedFeed(Feed):
             if len(nodes) == len(task.reading.aggregates):
                 return unread(wanted, cause)
             late = dict.fromkeys(nodes, str(unread(wanted, cause).failure))
-        (view, flaws), failures = task.view(), {}
+        view, flaws = task.view()
         self._access.cache.native.serve(view, task.shelf.cached_as, task.erasures, 0)
-        for name, declared, newest, oldest, why in flaws + task.shelf.projection.unknown:
-            if (need.end is None or oldest < need.end) and (need.start is None or newest >= need.start):
-                failures[wanted.columns.index((name, declared))] = why
-        return Bound(view, None, failures, False, late)
+        bound, flaws = Bound(view, None, {}, False, late), flaws + task.shelf.projection.unknown
+        return self._readers[need.read].failing(bound, flaws, need.now) if flaws else bound
 
     def _lateness(self, task: Task) -> StoreError:
         goes_on = ", and the loading goes on" if self._access.cache.most_bytes else ""

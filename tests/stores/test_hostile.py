@@ -1,0 +1,161 @@
+"""Beside any features, a hostile one changes no other's value or readiness, and no append's outcome."""
+
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import pytest
+
+import f3l
+from f3l.graph import types
+from f3l.graph.analysis import source_of
+from f3l.graph.node import in_dependency_order
+from tests.generate.inputs import reads, rows_of
+from tests.generate.schema import HEADER, SOURCES, TYPES
+from tests.generate.trials import trials
+from tests.plain.bridge import as_arrow, as_given, compiled, values_of
+from tests.plain.interpreter import NOT_READY, length
+
+FEATURES = 30  # of a trial's
+FIELDS = {"a_text": "FR", "a_flag": True}  # of the request, for hostile keys
+
+
+@dataclass
+class Target:
+    """A source that the other features read, and some of what they declare of it."""
+
+    source: str
+    key: str
+    at: str
+    columns: dict
+
+    def declared(self, columns="", key=None, at=None, source=None):
+        """As the others have it, but for what is given."""
+        keys, _, timing = SOURCES[self.source].partition(") ")
+        keys = f"({key}" if key else keys
+        timing = f"at {at}" if at else timing
+        return f"source {source or self.source}{keys}) {timing} {{ {columns or self.times} }}\n"
+
+    @property
+    def times(self):
+        return "ts: time, millis: time(ms), seen: time"
+
+
+@dataclass
+class Hostile:
+    """`write` gives a program for a random generator and a `Target`. Every engine gets the `options`.
+
+    Unless it `may_come_first`, it waits until the source has events: the first features settle its keys.
+    """
+
+    write: object
+    may_come_first: bool = True
+    options: dict = field(default_factory=dict)
+
+
+def wrong_type(rng, target):
+    """A float is not wrong for ints, but wider."""
+    name, own = rng.choice(sorted(target.columns.items()))
+    others = [it for it in (*TYPES[:8], "time(s)") if it not in (own, own.replace("int", "float"))]
+    declared = target.declared(f"{target.times}, {name}: {rng.choice(others)}")
+    return f"{declared}feature hostile = {target.source}.count({name})"
+
+
+def reading(target, column="", **changes):
+    name, columns = column.partition(":")[0], ", ".join(filter(None, [target.times, column]))
+    source = changes.get("source", target.source)
+    return f"{target.declared(columns, **changes)}feature hostile = {source}.count({name})"
+
+
+HOSTILE = {
+    "a wrong type": Hostile(wrong_type),
+    "a wrong type for an unread column": Hostile(lambda _, it: reading(it, "extra: int")),
+    "a missing column": Hostile(lambda _, it: reading(it, "absent: float")),
+    "a missing source": Hostile(lambda _, it: reading(it, source="nowhere")),
+    "a new key": Hostile(lambda _, it: reading(it, key="country = request.a_text")),
+    "a missing key": Hostile(lambda _, it: reading(it, key="absent = request.a_text")),
+    "a new key of a wrong type": Hostile(lambda _, it: reading(it, key="country = request.a_flag")),
+    "a wrong type for the key": Hostile(lambda _, it: reading(it, key=f"{it.key} = request.a_flag"), False),
+    "another time column": Hostile(lambda _, it: reading(it, "extra: time", at="extra"), False),
+}
+
+
+def target_in(rng, configs):
+    nodes = in_dependency_order([config._output for config in configs])
+    found = []
+    for source, keys, at, _ in sorted({source_of(it) for it in nodes if it.op == "source"}, key=repr):
+        fixed = {"ts", "millis", "seen", "user", "item", "tag"}
+        columns = {name: it for name, it in reads(configs)[source].items() if name not in fixed}
+        if at and columns and keys and f"({keys[0][0]} =" in SOURCES[source]:
+            found.append(Target(source, keys[0][0], at[0], columns))
+    return rng.choice(found)
+
+
+def batches_for(rng, events, target, with_bad_values):
+    """The first is sound. The others have floats that are not whole, lack things, or have a bad value."""
+
+    def without(table, *names):
+        return {name: values for name, values in table.items() if name not in names}
+
+    rows = length(events)
+    ends = [0, *sorted(rng.randint(1, rows) for _ in range(3)), rows]
+    first, second, third, fourth = (rows_of(events, range(*it)) for it in pairwise(ends))
+    one, column = rows_of(events, [0]), rng.choice(sorted(target.columns))
+    later = [
+        second | {"extra": [0.5] * length(second), "country": ["FR"] * length(second)},
+        without(third, column),
+        fourth,
+        one | {"extra": ["text"], "country": [7]},
+        without(one, target.at),
+        without(one, "user", "item", "tag"),
+    ]
+    if with_bad_values:
+        bad = [[[1]]] if target.columns[column] in types.SCALARS else [True]
+        later += [one | {column: bad}, one | {target.key: [[1]]}]
+    rng.shuffle(later)
+    return [rng.choice([as_given, as_arrow])(it) for it in (first | {"extra": [1.0] * length(first)}, *later)]
+
+
+def outcome(store, source, batch):
+    try:
+        return store.append(source, batch)
+    except f3l.InputError:
+        return "refused"
+
+
+@trials(varied=2, catalog=2)
+@pytest.mark.parametrize("comes_first", [False, True], ids=["later", "first"])
+def test_a_hostile_feature_changes_nothing_for_others(trial, rng, starting, releasing, comes_first):
+    """Where the first features disagree about a type, only the events can say which is right, so bad
+    values are sent only where the hostile one comes later."""
+    configs, inputs = rng.sample(trial.configs, FEATURES), trial.inputs
+    names, target = [config.name for config in configs], target_in(rng, configs)
+    sources = sorted(reads(configs).keys() - {"request", "candidate"})
+    first, *later = batches_for(rng, inputs.events[target.source], target, not comes_first)
+    header = f"request {{ a_text: str, a_flag: bool }}\n{HEADER[: HEADER.index('source ')]}"
+
+    def history(added, options):
+        wanted = [*added, *configs] if rng.random() < 0.5 else [*configs, *added]
+        store, engine = starting(wanted if comes_first else configs, sources=sources, **options)
+        for source in sources:
+            store.append(source, first if source == target.source else as_arrow(inputs.events[source]))
+        released = releasing(store, wanted, **options)
+        outcomes = [outcome(store, target.source, batch) for batch in later]
+        request, candidates = as_given(inputs.request) | FIELDS, as_given(inputs.candidates)
+        results = [
+            it.extract(request, at=as_given(inputs.now), candidates=candidates) for it in (engine, released)
+        ]
+        return outcomes, [values_of(it, names) for it in results]
+
+    calm = {}
+    for name, hostile in HOSTILE.items():
+        if comes_first and not hostile.may_come_first:
+            continue
+        if (options := repr(hostile.options)) not in calm:
+            calm[options] = history([], hostile.options)
+        expected, (values, _) = calm[options]
+        assert "refused" in expected and sum(it is not NOT_READY for it in values.values()) > FEATURES / 3
+        text = hostile.write(rng, target)
+        outcomes, got = history(list(compiled(header + text).values()), hostile.options)
+        assert outcomes == expected, f"beside {name}:\n{text}"
+        for own in got:
+            trial.check(own, values, f"beside {name}:\n{text}\n")
