@@ -139,7 +139,7 @@ class SourceDefinition(msgspec.Struct, frozen=True):
         checked = [
             (name, type_)
             for name, type_ in rules.checked
-            if (name, type_) in read or columns.get(name, type_) == type_
+            if (name, type_) in read or columns.get(name) == type_
         ]
         checked += [(it, columns[it]) for it in columns if it == self.at and it not in dict(checked)]
         also = tuple(it for it in read if columns[it[0]] != it[1])

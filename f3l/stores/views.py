@@ -22,6 +22,10 @@ class Layout(NamedTuple):
     keys: tuple[Declared, ...]
     at: Declared | None
 
+    @property
+    def names(self) -> list[str]:
+        return [name for name, _ in (*self.keys, *([self.at] if self.at else []))]
+
 
 class Wanted(NamedTuple):
     """What a plan reads of a source, under one key. The plan's `nodes` fail where the read does, and

@@ -169,6 +169,18 @@ def test_a_folder_is_its_files_in_order_with_their_partitions(log):
         assert schemas == {(pa.int64(), pa.string(), pa.large_string(), pa.timestamp("ns", "UTC"))}
 
 
+def test_a_column_that_some_files_of_a_folder_lack_is_null_there(tmp_path):
+    (tmp_path / "part-1.csv").write_text("x\n1\n2\n")
+    (tmp_path / "part-2.jsonl").write_text('{"x": 3}\n')
+    (tmp_path / "part-3.csv").write_text("x,new\n4,007\n")
+    for read in as_table, lambda *given: list(iter_tables(*given, 2)):
+        with pytest.warns(UserWarning, match=r'part-1.csv\) has no column "new", so it is null') as caught:
+            tables = found if isinstance(found := read(tmp_path, "s"), list) else [found]
+            assert [it for table in tables for it in values(table, "str", "new")] == [None, None, None, "007"]
+        assert len(caught) == 1
+    assert 'has no column "newer"' in refusal(tmp_path, "str", "newer")
+
+
 def test_a_fault_in_a_folder_names_its_file(log):
     assert 'part-2.parquet), row 1, column "x"' in refusal(log, "str")
     assert '000000_0), folder "shop": "a/b" is not an int' in refusal(log, "int", "shop")

@@ -174,7 +174,7 @@ def test_a_key_that_the_events_do_not_fit_costs_only_its_features(starting, rele
         engine = releasing(store, COUNT + BY_COUNTRY)
     store.append("ads", [event() | {"country": 33}])
     assert asked(engine).to_dict() == {"n": 3}
-    assert "33 is an int" in logged.text and "not ready" in logged.text
+    assert "33 is a number" in logged.text and "not ready" in logged.text
     assert store.erase("ads", {"user": 1}) == 3
 
 
@@ -278,3 +278,11 @@ def test_a_users_bad_retention_is_refused_with_the_engine_or_fails_the_reads(ret
     assert "retention" in asked(engine).errors["week"]
     store.retention = None
     assert asked(engine)["week"] == 1
+
+
+def test_an_engine_is_built_though_a_feature_names_a_time_that_some_events_lack():
+    late = features("", "late = ads.count()", at="seen: time")
+    store = f3l.MemoryStore({"ads": [event() | {"seen": None}]})
+    assert asked(f3l.Engine(COUNT + late, store=store)).to_dict() == {"n": 1}
+    store.append("ads", [event()])
+    assert "needs a time" in asked(f3l.Engine(late, store=store)).errors["late"]

@@ -75,6 +75,7 @@ HOSTILE = {
     "a missing key": Hostile(lambda _, it: reading(it, key="absent = request.a_text")),
     "a new key of a wrong type": Hostile(lambda _, it: reading(it, key="country = request.a_flag")),
     "a wrong type for the key": Hostile(lambda _, it: reading(it, key=f"{it.key} = request.a_flag"), False),
+    "a time column with nulls": Hostile(lambda _, it: reading(it, "void: time", at="void"), False),
     "another time column": Hostile(lambda _, it: reading(it, "extra: time", at="extra"), False),
 }
 
@@ -104,15 +105,18 @@ def batches_for(rng, events, target, with_bad_values):
         second | {"extra": [0.5] * length(second), "country": ["FR"] * length(second)},
         without(third, column),
         fourth,
-        one | {"extra": ["text"], "country": [7]},
+        one | {"country": [7]},
         without(one, target.at),
         without(one, "user", "item", "tag"),
     ]
     if with_bad_values:
         bad = [[[1]]] if target.columns[column] in types.SCALARS else [True]
-        later += [one | {column: bad}, one | {target.key: [[1]]}]
+        later += [one | {column: bad}, one | {target.key: [[1]]}, one | {"extra": ["text"]}]
     rng.shuffle(later)
-    return [rng.choice([as_given, as_arrow])(it) for it in (first | {"extra": [1.0] * length(first)}, *later)]
+    return [
+        rng.choice([as_given, as_arrow])(it)
+        for it in (first | {"extra": [1.0] * length(first), "void": [None] * length(first)}, *later)
+    ]
 
 
 def outcome(store, source, batch):
@@ -122,6 +126,7 @@ def outcome(store, source, batch):
         return "refused"
 
 
+@pytest.mark.filterwarnings("ignore:.*January 1970")
 @trials(varied=2, catalog=2)
 @pytest.mark.parametrize("comes_first", [False, True], ids=["later", "first"])
 def test_a_hostile_feature_changes_nothing_for_others(trial, rng, starting, releasing, comes_first):

@@ -1,4 +1,4 @@
-"""Which appends a `MemoryStore` takes for a source, and which columns the source has had.
+"""Which appends a `MemoryStore` takes for a source.
 
 It keeps to a shared store's rules. They come from the features that first read or define the source, and
 each holds only while some feature reads the source so, and every batch so far has met it.
@@ -9,62 +9,19 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from f3l.base.words import fold
 from f3l.graph.analysis import Declared
 from f3l.stores.definition import Use, by_name, with_floats
 from f3l.stores.erasure import Key, typed_key
 from f3l.stores.intake import floats_for_ints, is_of_another_type
 from f3l.stores.memory.chunks import Chunk
+from f3l.stores.memory.names import Names
 from f3l.stores.memory.reads import Read
 from f3l.stores.notices import Remarks
-from f3l.stores.views import Arranged, Bound, Layout, ticks_of
+from f3l.stores.views import Arranged, Layout, ticks_of
 from f3l.tables.mismatch import Mismatch
 from f3l.tables.table import Table, absence
 
 _Use = tuple[Layout, frozenset[Declared]]  # a way to read the source, and the columns that are read so
-
-
-class Names:
-    """Of the columns that a source's tables have had. A source that has had none has every column."""
-
-    def __init__(self) -> None:
-        self._exact: dict[str, None] = {}
-        self._folded: set[str] = set()
-        self._common: set[str] | None = None  # folded, of those that every table has had
-        self._last: tuple[str, ...] | None = None
-        self._label = self._hint = ""
-
-    def add(self, table: Table) -> None:
-        if not self._exact:
-            self._label, self._hint = table.label, table.absent_hint
-        if table.loose_names:
-            self._folded = self._folded.union(map(fold, table.names))
-        if table.num_rows and table.names != self._last:
-            own, self._last = set(map(fold, table.names)), table.names
-            self._common = own if self._common is None else self._common & own
-        if not all(map(self._exact.__contains__, table.names)):
-            self._exact = self._exact | dict.fromkeys(table.names)  # anew, since requests read it meanwhile
-
-    def has(self, name: str) -> bool:
-        return name in self._exact or not self._exact or fold(name) in self._folded
-
-    def has_always(self, name: str) -> bool:
-        return self.has(name) and (self._common is None or fold(name) in self._common)
-
-    def absence(self, name: str) -> str:
-        return absence(self._label, name, self._exact, self._hint)
-
-    def applied(self, read: Read, bound: Bound) -> Bound:
-        """Chunks give nulls for any column that they lack. One that the source has never had fails."""
-        if self._exact.keys() >= read.names:
-            return bound
-        keys, at = read.wanted.layout
-        for name, _ in (*keys, *([at] if at else [])):
-            if not self.has(name):
-                return Bound(None, self.absence(name))
-        columns = enumerate(read.wanted.columns)
-        failures = {at: self.absence(name) for at, (name, _) in columns if not self.has(name)}
-        return bound._replace(column_failures=bound.column_failures | failures)
 
 
 class Admission:
@@ -108,7 +65,8 @@ class Admission:
             in_use = {layout for layout, _ in uses}
             layouts = [it for it in self._layouts if it in in_use]
             self._check_layouts(layouts, new, chunks[-1], unfit)
-            served = [it for it in layouts if unfit and self._has_served(it, chunks[-1])]
+            whole = filter(self.names.has_always_all, layouts if unfit else ())
+            served = [it for it in whole if self._has_served(it, chunks[-1])]
             guarded = {it for layout, columns in uses if layout in served for it in columns}
             for name in dict(list(unfit)):
                 if self.names.has_always(name):
@@ -154,16 +112,15 @@ class Admission:
             return cause
 
         times = {it: untimed(it.at) for it in layouts if it.at}
+        if any(times.values()):  # a time column that has never served can't stand in for one that has
+            times = {it: cause for it, cause in times.items() if self._has_served(it, last)}
         for causes in times, {it: lack(it.keys) for it in layouts}:
-            if any(causes.values()):
-                telling = [cause for it, cause in causes.items() if self._has_served(it, last)]
-                if telling and all(telling):
-                    raise Mismatch(telling[0])
+            for layout, cause in causes.items() if all(causes.values()) else ():
+                if self._has_served(layout, last):
+                    raise Mismatch(cause)
 
     def _has_served(self, layout: Layout, last: Chunk) -> bool:
-        named = [*layout.keys, *([layout.at] if layout.at else [])]
-        had = all(self.names.has_always(name) for name, _ in named)
-        return had and isinstance(last.arranged(layout), Arranged)
+        return all(map(self.names.has, layout.names)) and isinstance(last.arranged(layout), Arranged)
 
     def _check_column(
         self,

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from f3l.stores.intake import own_form
-from f3l.stores.memory.admission import Names
 from f3l.stores.memory.chunks import Chunk
+from f3l.stores.memory.names import Names
 from f3l.stores.protocol import Query, StoreError
 from f3l.tables.convert.canonical import join
 from f3l.tables.mismatch import Mismatch

@@ -91,6 +91,8 @@ class MemoryFeed(Feed):
                 serve(names.applied(read, _bind(snapshot, read, memory)), read.wanted, index, version)
                 for read, index, names in zip(self.reads, self._indexes, self._names, strict=True)
             ]
+            if any([it.is_untimed for it in each]):
+                each = _blaming_features(self.wanted, each)
             bounds = together(self.wanted, each)
             self._bound = present, bounds
         return bounds
@@ -341,6 +343,13 @@ def _bind_failing(chunks: Sequence[Chunk], wanted: Wanted, memory: core.Memory) 
             return Bound(None, str(arranged), is_untimed=isinstance(arranged, Untimed))
         parts.append((chunk, arranged))
     return view_of(parts, wanted, memory)
+
+
+def _blaming_features(wanted: Sequence[Wanted], each: Sequence[Bound]) -> list[Bound]:
+    """Events that some features can read do have a time: the others name a wrong column for it."""
+    pairs = list(zip(wanted, each, strict=True))
+    timed = {read.source for read, bound in pairs if read.layout.at and bound.view is not None}
+    return [bound._replace(is_untimed=False) if read.source in timed else bound for read, bound in pairs]
 
 
 def _absent(source: str) -> str:
