@@ -161,6 +161,22 @@ def test_a_name_is_needed(bad):
         f3l.Engine([], metrics=bad)
 
 
+def test_appends_that_lack_a_column_or_do_not_fit_it_are_counted(name):
+    def count(column, fault):
+        engine._monitor.flush()
+        labels = {"source": "ads", "column": column, "fault": fault}
+        return client.REGISTRY.get_sample_value("f3l_column_faults_total", labels) or 0
+
+    store = f3l.MemoryStore(GOOD)
+    engine = f3l.Engine(
+        configs("feature a = ads.sum(value)\nfeature b = ads.note"), store=store, metrics=name
+    )
+    before = count("value", "lacked"), count("note", "unfit")
+    for _ in range(3):
+        store.append("ads", [event() | {"note": 7}])
+    assert (count("value", "lacked"), count("note", "unfit")) == (before[0] + 3, before[1] + 3)
+
+
 def test_a_failed_input_is_logged_once_however_often_it_fails(caplog, monkeypatch):
     monkeypatch.setattr(logs._requests, "_subjects", {})
     engine = f3l.Engine(configs("feature who = request.user"))

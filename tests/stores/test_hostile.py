@@ -105,13 +105,12 @@ def batches_for(rng, events, target, with_bad_values):
         second | {"extra": [0.5] * length(second), "country": ["FR"] * length(second)},
         without(third, column),
         fourth,
-        one | {"country": [7]},
         without(one, target.at),
         without(one, "user", "item", "tag"),
     ]
     if with_bad_values:
         bad = [[[1]]] if target.columns[column] in types.SCALARS else [True]
-        later += [one | {column: bad}, one | {target.key: [[1]]}, one | {"extra": ["text"]}]
+        later += [one | {column: bad}, one | {target.key: [[1]]}, one | {"extra": ["text"], "country": [7]}]
     rng.shuffle(later)
     return [
         rng.choice([as_given, as_arrow])(it)

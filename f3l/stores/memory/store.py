@@ -91,7 +91,7 @@ class MemoryFeed(Feed):
                 serve(names.applied(read, _bind(snapshot, read, memory)), read.wanted, index, version)
                 for read, index, names in zip(self.reads, self._indexes, self._names, strict=True)
             ]
-            if any([it.is_untimed for it in each]):
+            if any(it.is_untimed for it in each):
                 each = _blaming_features(self.wanted, each)
             bounds = together(self.wanted, each)
             self._bound = present, bounds
