@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
-from typing import NamedTuple, Self, TypeVar
+from typing import Self, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -25,7 +25,7 @@ T = TypeVar("T")
 Index = tuple[str, ...]  # key columns, sorted
 
 
-class Use(NamedTuple):
+class Use(msgspec.Struct, frozen=True):
     """One way in which features read a source, with the columns that they read so."""
 
     keys: tuple[Declared, ...]
@@ -186,7 +186,7 @@ class SourceDefinition(msgspec.Struct, frozen=True):
             raise StoreError(f"it has no index {by(names)}: add one with store.define, or f3l ingest PATH")
 
     def erasable(self, stored: Iterable[Declared]) -> list[Declared]:
-        """The types in which to look for an erasure's values. A key has its own, and then the events count."""
+        """The types in which to look for an erasure's values: a key's own, or else those of the events."""
         fixed, had = {self.at, *self.keys}, list(stored)
         declared = [it for it in self.declared if (it[0], types.value_type(it[1])) in had]
         checked = [it for it in declared if it in self.in_force.checked]
@@ -358,8 +358,3 @@ def described(at: str | None) -> str:
 
 def _alike(one: str, other: str) -> bool:
     return types.value_type(one) == types.value_type(other)
-
-
-# SHIM
-def unbuildable(index, cause):
-    return str(cause)

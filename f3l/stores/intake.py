@@ -86,14 +86,13 @@ class Intake:
         return as_table({name: next(iter(forms.values()))}, self._table.label).read(name, declared)
 
     def _keep_one_form(self) -> None:
-        """A text file's cells keep their first declared type, and other values their own."""
-        plain = {
-            name: type_
-            for name, type_ in self.plain
-            if name in self._checked or not self._table.is_text(name)
-        }
+        """A text file's cells keep the latest checked type that they fit, or else the first declared one.
+        Other values keep their plain type."""
+        plain = dict(list(self.plain))
         for name, forms in self.forms.items():
-            type_ = plain[name] if plain.get(name) in forms else next(iter(forms))
+            latest = map(types.value_type, reversed(self._checked.get(name, [])))
+            preferred = latest if self._table.is_text(name) else [plain.get(name, "")]
+            type_ = next(it for it in (*preferred, *forms) if it in forms)
             self.forms[name] = {type_: forms[type_]}
 
     def _add(self, name: str, declared: list[str], read: list[str]) -> None:
@@ -249,37 +248,3 @@ def _own_type(type_: pa.DataType, is_item: bool = False) -> str:
         if any(test(type_) for test in own):
             return scalar
     raise KeyError(type_)
-
-
-# SHIM
-import warnings
-
-
-def stored_columns(
-    table: Table, declared: Mapping[str, str], at: str | None, read: Mapping[str, pa.Array] = {}
-) -> tuple[Shape, list[pa.Array]]:
-    """Raises `Mismatch` for a declared column. Another keeps its own type, if f3l has such a one.
-
-    `read` has the declared columns that were converted already.
-    """
-    found = {own: name for name in declared if (own := table.find(name)) is not None}
-    columns = {
-        name: (declared[name], read[name] if name in read else table.column(name, declared[name]))
-        for name in found.values()
-        if name != at
-    }
-    for name in table.names:
-        if name not in found:
-            with contextlib.suppress(Mismatch, KeyError):
-                type_ = _own_type(table.raw(name).type)
-                columns[name] = type_, table.column(name, type_)
-    names = sorted(columns)
-    shape = tuple((name, types.value_type(columns[name][0])) for name in names)
-    return shape, [columns[name][1] for name in names]
-
-
-def warn_of_lacking(table: Table, declared: Iterable[str]) -> None:
-    for name in declared:
-        if table.num_rows and table.find(name) is None:
-            lost = "features that read it will not be ready for these keys"
-            warnings.warn(f"{table.label} has no column {show(name)}: {lost}", stacklevel=2)

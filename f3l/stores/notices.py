@@ -24,6 +24,8 @@ _appends = Throttled(log.name, logging.WARNING)
 class _Tally:
     """Only declared columns are counted, so it stays small where nothing takes the counts."""
 
+    _counts: Counter[Fault]
+
     def __init__(self) -> None:
         self._start()
         after_fork(self, _Tally._start)

@@ -19,7 +19,6 @@ from f3l.graph.analysis import Declared
 from f3l.plan.aggregates import Aggregate
 from f3l.plan.planner import Plan
 from f3l.stores.erasure import Flags
-from f3l.stores.shared.tree import Flaw
 from f3l.stores.views import Arranged, Bound, Wanted, ticks_of, view_of
 from f3l.tables.mismatch import Mismatch
 from f3l.tables.reader import Reader
@@ -33,8 +32,9 @@ class Readers:
         self._plan, self._read, self.wanted = plan, plan.reads[read], wanted
         self._found: dict[int, list[Aggregate]] = {}
 
-    def failing(self, bound: Bound, flaws: Iterable[Flaw], now: int) -> Bound:
-        """For a view that has nulls in place of the flawed values."""
+    def failing(self, bound: Bound, flaws: Iterable[tuple[str, str, int, int, str]], now: int) -> Bound:
+        """For a view that has nulls in place of some values. Each flaw has their column and type, their
+        newest and oldest time, and the cause."""
         columns, late = dict(bound.column_failures), dict(bound.late)
         for name, declared, newest, oldest, cause in flaws:
             if (column := self.wanted.columns.index((name, declared))) not in columns:

@@ -184,13 +184,16 @@ def test_a_load_says_what_it_has_dropped_even_where_it_then_fails(run, place, wr
     assert run("ingest", "ads.f3", "--store", place, "--prune", "--retention", "ads=40000d").err == ""
 
 
-def test_a_define_that_fails_on_one_source_says_what_it_did_to_another(run, write):
-    other = "source zs(user = request.user) at ts { k: int }\nfeature z = zs.count()\n"
+def test_ingest_warns_of_an_index_that_the_events_do_not_fit_and_of_a_lacking_column(run, write):
+    other = "source zs(user = request.user) at ts { k: int, p: float }\nfeature z = zs.sum(p)\n"
     write("ads.f3", HEADER + other + MINE)
-    run("ingest", "ads.f3", "--store", "events", "--events", "zs=ads.csv")
+    write("zs.csv", "user,ts,k\n1,2026-01-01T00:00:00Z,seven\n")
+    ran = run("ingest", "ads.f3", "--store", "events", "--events", "zs=zs.csv")
+    assert ran.status == 0 and 'warning: an append to source "zs" lacks the column "p"' in ran.err
     write("ads.f3", HEADER + other + MINE + "feature y = zs.by(k = request.user).count()")
     ran = run("ingest", "ads.f3", "--store", "events", "--retention", "ads=1d")
-    assert ran.status == 1 and '"ads": the retention is now 1d' in ran.err and 'no index by "k"' in ran.err
+    assert ran.status == 0 and '"ads": the retention is now 1d' in ran.err
+    assert 'warning: the features that read source "zs" by "k" are not ready' in ran.err
 
 
 def test_a_load_warns_of_events_that_are_past_the_retention(run, place, write):

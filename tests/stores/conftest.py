@@ -111,7 +111,7 @@ def kind(request):
 
 @pytest.fixture
 def starting(kind, request, tmp_path):
-    """Gives an empty store of each kind for some configs, and an engine on it. One in Redis replaces the last."""
+    """Gives an empty store of each kind for some configs, and an engine. One in Redis replaces the last."""
 
     def starting(wanted, retention=None, sources=("ads",), **options):
         if kind in ("memory", "wrapped"):

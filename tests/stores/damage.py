@@ -298,7 +298,7 @@ class Decoders:
             columns = Columns("ads", self._definition)
             for name, type_ in self._definition.stored:
                 columns.table(events, [(name, type_)])
-                if type_ in types.SCALARS and not columns.lacking(events, name).any():
+                if type_ in types.SCALARS:
                     events.by_key([columns.key(events, name, type_)], 0, len(events), 0)
         return events
 

@@ -117,7 +117,7 @@ def check(store, rows, times=(NOW, START + 6 * MINUTE)):
 def test_values(store):
     check(store, ROWS)
     engine = f3l.Engine(configs("LACKING"), store=store)
-    assert engine.extract(REQUEST, at=moment(NOW)).errors == {"added": 'source ads has no column "added"'}
+    assert engine.extract(REQUEST, at=moment(NOW))["added"] == 36 + 10 + 37 + 39  # the others lack it
     assert engine.extract(REQUEST | {"user": 3}, at=moment(NOW))["added"] == 5
 
 

@@ -200,16 +200,19 @@ def test_a_reader_that_is_far_behind_keeps_its_blocks_and_sees_every_append(tmp_
     assert reader.bytes - cold < cold / 10
 
 
-def test_events_that_lack_a_column_fail_only_the_requests_that_reach_them(tmp_path):
+def test_events_that_do_not_fit_a_column_fail_only_the_requests_that_reach_them(tmp_path):
     texts = {"all": "its.window(30d).sum(x)", "count": "its.window(30d).count()"}
     store = f3l.LocalStore(tmp_path)
     store._sizes = Sizes(4, 2, 0)
+    store.define(configs(texts={"count": texts["count"]}))
     store.define(configs(texts=texts))
     store.append("ads", log(300))
-    with pytest.warns(UserWarning, match='no column "x"'):
-        store.append("ads", {"ts": [AT - 20 * 86400 * SECOND], "user": [0], "ad": [7]})
-    engine = f3l.Engine(configs(texts=texts), store=store)
-    assert served(engine).errors == {"all": 'source ads has no column "x"'}
+    engine, old = f3l.Engine(configs(texts=texts), store=store), {"user": [0], "ad": [7]}
+    before = served(engine)["all"]
+    store.append("ads", old | {"ts": [AT - 21 * 86400 * SECOND]})
+    assert served(engine)["all"] == before
+    store.append("ads", old | {"ts": [AT - 20 * 86400 * SECOND], "x": ["high"]})
+    assert list(errors := served(engine).errors) == ["all"] and '"high" is text' in errors["all"]
     assert not served(engine, AT + 11 * 86400 * SECOND).errors
 
 

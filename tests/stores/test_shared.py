@@ -10,6 +10,7 @@ from datetime import timedelta
 import pytest
 
 import f3l
+from f3l.stores.notices import faults
 from f3l.stores.shared.store import definition_of, sources_of
 from tests.plain.bridge import compiled
 from tests.stores.conftest import BOTH_KEYS, BY_NOTE, SHARED, begin_in_format_1, configs, event, served
@@ -83,16 +84,17 @@ def test_a_writer_learns_of_what_another_has_defined(place):
     store.define(configs(MINE))
     store.append("ads", [event()])
     place.open().define(configs(f"{BOTH_KEYS}\nfeature spent = ads.sum(value)"))
-    with pytest.warns(UserWarning, match='no column "value"'):
-        store.append("ads", [event()])
+    faults.take()
+    store.append("ads", [event()])
+    assert faults.take() == {("ads", "value", "lacked"): 1}
     assert served(f3l.Engine(configs(), store=store))["shown"] == [2, 0]
 
 
-def test_an_index_that_the_events_do_not_fit_leaves_no_trace(place, store):
+def test_an_index_that_the_events_do_not_fit_leaves_no_trace(place, store, caplog):
     store.append("ads", [event(user=user, ad=1) | {"note": "a"} for user in range(30)])
-    store.append("ads", [event(ad=2)])
-    with pytest.raises(f3l.InputError, match='no index by "note" can be built'):
-        store.define(configs(BY_NOTE))
+    store.append("ads", [event(ad=2) | {"note": 7}])
+    store.define(configs(BY_NOTE))
+    assert 'source "ads" by "note" are not ready' in caplog.text
     assert audit(place, "ad") == [1] * 30 + [2]
     with warnings.catch_warnings(action="error"):
         assert store.append("ads", [event()]) == 1
@@ -104,8 +106,7 @@ def test_a_column_that_no_feature_read_is_there_for_a_later_one(store):
     store.append("ads", [event(user=2) | {"note": "b"}])
     engine = f3l.Engine(configs("feature spent = ads.sum(value)\nfeature said = ads.note"), store=store)
     assert served(engine).to_dict() == {"spent": 2.0, "said": "a"}
-    assert served(engine, user=2).to_dict() == {"said": "b"}
-    assert 'no column "value"' in served(engine, user=2).errors["spent"]
+    assert served(engine, user=2).to_dict() == {"spent": 1.5, "said": "b"}
 
 
 @pytest.mark.parametrize(
@@ -213,9 +214,8 @@ def test_pruning_keeps_the_last_copy_until_another_is_complete(place):
     store = place.open()
     store.define(reading(BY_USER))
     store.append("ads", events := [{**it, "ad": None} for it in numbered(0, 9)])
-    store.append("ads", [{name: value for name, value in events[0].items() if name != "note"}])
-    with pytest.raises(f3l.InputError, match='no index by "note"'):
-        store.define(configs(BY_NOTE), prune=True)
+    store.append("ads", [events[0] | {"note": 7}])
+    store.define(configs(BY_NOTE), prune=True)
     assert definition_of(store, "ads").indexes == (("user",),)
     store.define(reading(BY_AD), prune=True)
     assert definition_of(store, "ads").indexes == (("ad",),)
@@ -263,7 +263,7 @@ def test_an_erasure_leaves_no_byte_of_its_events(place):
 def test_an_erasure_that_is_refused_half_way_says_what_it_has_erased(place, store, monkeypatch):
     monkeypatch.setattr("f3l.stores.shared.source._PAGE_KEYS", 1)
     store.append("ads", [event(ad=ad) | {"note": "a"} for ad in range(20)])
-    store.append("ads", [event(ad=10)])
+    store.append("ads", [event(ad=10) | {"note": 7}])
     with pytest.raises(f3l.InputError, match=r"; [1-9]\d* events were erased before that") as raised:
         store.erase("ads", {"note": "a"})
     erased = int(str(raised.value).rpartition("; ")[2].split()[0])

@@ -364,4 +364,4 @@ def _older(chunk: Chunk, times: set[Declared], horizon: int) -> Flags:
             ticks = chunk.column(column).view(INT)
             older |= ticks.fill_null(horizon).to_numpy() < horizon
             newer |= ticks.fill_null(INT_MIN).to_numpy() >= horizon
-    return older & ~newer  # type: ignore[no-any-return]
+    return older & ~newer

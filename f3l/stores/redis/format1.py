@@ -165,21 +165,22 @@ def as_appended(
 def decode(
     members: Sequence[bytes], shapes: Mapping[bytes, bytes], at: str | None, wanted: Collection[str]
 ) -> dict[str, Any]:
-    """A table of the wanted columns, but for those that some event lacks. Raises `Damaged`."""
+    """A table of the wanted columns that some shape has. Events that lack one get nulls. Raises `Damaged`."""
     try:
+        known = columns_in(shapes)
+        names = [name for name in wanted if name in known or name == at or not shapes]
         if not members:
-            known = columns_in(shapes)
-            return {name: [] for name in wanted if name in known or name == at or not shapes}
+            return {name: [] for name in names}
         groups = dict.fromkeys(shapes, range(len(members))) if len(shapes) == 1 else _by_shape(members)
-        if len(groups) == 1:
-            return _decode_alike(members, next(iter(groups)), shapes, at, wanted)
         parts = [
-            _decode_alike([members[row] for row in rows], id_, shapes, at, wanted)
+            {name: [None] * len(rows) for name in names}
+            | _decode_alike([members[row] for row in rows], id_, shapes, at, wanted)
             for id_, rows in groups.items()
         ]
+        if len(parts) == 1:
+            return parts[0]
         order = np.argsort(np.concatenate([np.asarray(rows) for rows in groups.values()]))
-        common = [name for name in parts[0] if all(name in part for part in parts)]
-        return {name: _merged([part[name] for part in parts], order) for name in common}
+        return {name: _merged([part[name] for part in parts], order) for name in parts[0]}
     except _FAULTS:
         raise Damaged from None
 

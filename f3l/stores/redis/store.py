@@ -164,15 +164,17 @@ class RedisFeed(SharedFeed):
     def _bound_old(self, need: Need, read: Read, memory: core.Memory) -> Bound:
         """A read that was cut short serves the aggregates that reach no further back than it got."""
         wanted, aggregates = self.wanted[need.read], self._readings[need.read].aggregates
+        readers = self._readers[need.read]
         if not read.is_short:
-            return bind_answer(read.answer(), wanted, memory)
+            return bind_answer(read.answer(), readers, need.now, memory)
         starts = {far: max(need.now - far, INT_MIN) for far in {it.far for it in aggregates}}
         served = {far: start for far, start in starts.items() if read.has_all_from(start)}
         late = unread(wanted, self._old.lateness(read))
         if not served:
             return late
-        bound = bind_answer(read.answer(min(served.values())), wanted, memory)
-        return bound._replace(late={it.node: str(late.failure) for it in aggregates if it.far not in served})
+        bound = bind_answer(read.answer(min(served.values())), readers, need.now, memory)
+        unserved = {it.node: str(late.failure) for it in aggregates if it.far not in served}
+        return bound._replace(late=bound.late | unserved)
 
 
 def migration_of(store: RedisStore, source: str) -> Migration:

@@ -6,6 +6,7 @@ each index has every event, whatever other processes do meanwhile.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
 import itertools
@@ -15,21 +16,22 @@ from datetime import timedelta
 from typing import Any
 
 import msgspec
-import numpy as np
+import pyarrow as pa
 
 from f3l.base.errors import InputError
 from f3l.base.words import show
-from f3l.stores.definition import Index, SourceDefinition, checked_name, unbuildable, undefined
+from f3l.stores.definition import Index, SourceDefinition, checked_name, undefined
 from f3l.stores.erasure import erased_before, matching, typed_key
-from f3l.stores.intake import other_events, stored_columns, warn_of_lacking
+from f3l.stores.intake import Intake, admitting, floats_for_ints, other_events
+from f3l.stores.notices import note_unserved
 from f3l.stores.protocol import StoreError
 from f3l.stores.redis import format1, guarded
 from f3l.stores.redis.connection import WRITE_SECONDS, Command, Link, Refusal
 from f3l.stores.redis.oldkeys import PIECE, OldKeys, members_in
 from f3l.stores.redis.shard import only_shard
-from f3l.stores.views import ticks_of
+from f3l.tables.convert.canonical import TIME
 from f3l.tables.intake import Table, as_table
-from f3l.tables.mismatch import refusing
+from f3l.tables.mismatch import Mismatch, refusing
 
 _SLOT_SECONDS = 7 * 86400  # for which a batch without a name can be finished in format 2
 
@@ -46,17 +48,27 @@ class Batch:
         self.table, self.definition = table, definition
         self.number = 0
         self.done = 0
-        indexes, at = definition.written, definition.at
-        self.keys = {index: _keys_in(table, index, definition) for index in indexes}
-        ticks = np.zeros(table.num_rows, np.int64)
-        if at is not None:
-            ticks = ticks_of(table.column(at, definition.columns[at]), at, table.place_of)
-        self.events = format1.StoredEvents(*stored_columns(table, definition.columns, at), ticks)
+        intake = Intake(table, definition, in_one_form=True)
+        self.remarks, self._plain, columns = intake.remarks, intake.plain, intake.columns
+        self.events = format1.StoredEvents(tuple(columns), list(columns.values()), intake.times)
+        self._keys: dict[Index, list[tuple[Any, ...]]] = {}
+        for index in definition.written:
+            self.keys(index, definition)
+
+    def keys(self, index: Index, definition: SourceDefinition) -> list[tuple[Any, ...]]:
+        """Each row's. They follow from what is kept, so that an erasure finds them again. Raises `Mismatch`."""
+        if index not in self._keys:
+            shape, arrays, times = self.events
+            kept = {name: array for (name, _), array in zip(shape, arrays, strict=True) if name in index}
+            kept[definition.at or ""] = pa.array(times).view(TIME)
+            self._keys[index] = _keys_in(as_table(kept, self.table.label), index, definition)
+        return self._keys[index]
 
     def digest(self) -> bytes:
-        digest = hashlib.sha256()
+        shape, digest = tuple(sorted(self._plain)), hashlib.sha256()
+        events = format1.StoredEvents(shape, [self._plain[it] for it in shape], self.events.times)
         for start in range(0, self.table.num_rows, PIECE):
-            digest.update(b"".join(self.events.members(0, start, start + PIECE)))
+            digest.update(b"".join(events.members(0, start, start + PIECE)))
         return digest.digest()
 
 
@@ -90,10 +102,21 @@ class Writer:
         self.sweep()
 
     def prepare(self, table: Table) -> Batch:
+        """It loosens the definition where the table calls for that."""
+
+        def admitted() -> tuple[SourceDefinition, dict[Index, str]]:
+            return admitting(self.definition, table, format1.columns_in(self._shapes()), in_one_form=True)
+
+        if not any(floats_for_ints(table, *it) for it in self.definition.in_force.checked):
+            with contextlib.suppress(Mismatch):
+                return Batch(table, self.definition)
         with refusing(after="; nothing was appended"):
-            batch = Batch(table, self.definition)
-        warn_of_lacking(table, self.definition.columns)
-        return batch
+            while (found := admitted())[0] != self.definition:
+                if found[1]:
+                    self._drop(found[1])
+                else:
+                    self._redefine(lambda: self.definition.with_rules(admitted()[0].in_force))
+            return Batch(table, self.definition)
 
     def number(self, batch: Batch, name: str | None) -> None:
         """A name that was used before gives its number again, and how far it got."""
@@ -112,9 +135,12 @@ class Writer:
             members = events.members(batch.number, batch.done, stop)
             commands: list[Command] = [("HSET", self._names.shapes, events.shape_id, events.shape_text)]
             for index in definition.written:
-                if index not in batch.keys:
-                    batch.keys[index] = self._keys_in(batch.table, index)
-                commands += self._adding(index, batch.keys[index][batch.done : stop], members)
+                try:
+                    keys = batch.keys(index, definition)
+                except Mismatch as mismatch:  # it was defined meanwhile
+                    self._drop({index: str(mismatch)})
+                    return piece()
+                commands += self._adding(index, keys[batch.done : stop], members)
             seconds = _SLOT_SECONDS if name is None else definition.lifetime
             commands.append(("PROGRESS", record, batch.number, stop))
             commands.append(("PERSIST", record))  # an earlier release gives it a TTL
@@ -127,11 +153,13 @@ class Writer:
             stop = min(batch.done + PIECE, batch.table.num_rows)
             self._commit(piece)
             batch.done = stop
+            if stop == batch.table.num_rows:
+                batch.remarks.report(self._source)
 
     def erase(self, key: Mapping[str, Any], counts: list[int]) -> None:
         """Adds to `counts` how many events went, also where the rest must be looked for in format 2."""
         definition = self.definition
-        typed = typed_key(key, format1.columns_in(self._shapes()) | definition.columns)
+        typed = typed_key(key, definition.erasable(sorted(format1.declared_in(self._shapes()))))
         names = tuple(sorted(key))
         values = {name: format1.plain(array, type_)[0] for (name, type_), array in typed.items()}
         # A static row that was replaced under one index may live on under another.
@@ -181,19 +209,39 @@ class Writer:
         def copying(members: list[bytes]) -> list[Command]:
             return self._adding(index, self._keys_in(self._table(members, index), index), members)
 
-        try:
-            for members in self._pages_of(self.definition.indexes[0]):
-                # Once another process has finished it, an erasure may have followed.
-                self._commit(lambda: copying(members) if index in self.definition.building else [])  # noqa: B023
-        except InputError as error:
-            self._redefine(lambda: self.definition.abandoning(index))
-            self._delete(index)
-            raise InputError(unbuildable(index, error)) from None
-        self._redefine(lambda: self.definition.with_built(index))
+        def concluded() -> SourceDefinition:
+            definition = self.definition
+            is_whole = index in definition.building and complete in definition.indexes
+            return definition.with_built(index) if is_whole else definition
 
-    def _delete(self, index: Index) -> None:
-        for keys in self._old.of_index(index):
-            self._ask(("UNLINK", *keys), ("ZREM", self._names.directory, *keys))
+        while index in self.definition.building:  # again if the index that it was filled from is dropped
+            complete = self.definition.indexes[0]
+            try:
+                for members in self._pages_of(complete):
+                    # Once another process has finished it, an erasure may have followed.
+                    self._commit(lambda: copying(members) if index in self.definition.building else [])  # noqa: B023
+            except InputError as error:
+                return self._drop({index: str(error)})
+            self._redefine(concluded)
+        return None
+
+    def _drop(self, causes: Mapping[Index, str]) -> None:
+        """Indexes whose keys some events don't fit."""
+
+        def without() -> SourceDefinition:
+            definition = self.definition
+            if format1.markers_in(definition) and not causes.keys().isdisjoint(definition.indexes):
+                raise StoreError(
+                    f"{next(iter(causes.values()))}, and source {show(self._source)} can't drop that index "
+                    "while it is being migrated: append when f3l migrate has finished"
+                )
+            return definition.without(list(causes))
+
+        self._redefine(without)
+        for index, cause in causes.items():
+            for keys in self._old.of_index(index):
+                self._ask(("UNLINK", *keys), ("ZREM", self._names.directory, *keys))
+            note_unserved(self._source, index, cause)
 
     def _adding(self, index: Index, keys: Sequence[tuple[Any, ...]], members: list[bytes]) -> list[Command]:
         """An event with a null key is filed too, though no request reads it, for indexes that come later."""
@@ -273,6 +321,7 @@ class Writer:
 def _keys_in(table: Table, index: Index, definition: SourceDefinition) -> list[tuple[Any, ...]]:
     """Each row's. Raises `Mismatch`."""
     columns = [
-        format1.plain(table.column(it, definition.columns[it]), definition.columns[it]) for it in index
+        format1.plain(table.column_or_nulls(it, definition.columns[it]), definition.columns[it])
+        for it in index
     ]
     return list(zip(*columns, strict=True)) if index else [()] * table.num_rows

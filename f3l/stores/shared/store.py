@@ -85,8 +85,8 @@ class SharedStore:
             planned[source] = wanted_by(uses.get(source, []), _in_any_format(found) if found.text else None)
             self._check_define(found, planned[source][0], spans, prune)
         if planned and not spans and not any(wanted for wanted, _ in planned.values()):
-            source, (_, unserved) = next(iter(planned.items()))
-            raise InputError(f"source {show(source)} can't be defined so: {next(iter(unserved.values()))}")
+            cause = next(iter(planned[sources[0]][1].values()))
+            raise InputError(f"source {show(sources[0])} can't also be read so: {cause}, and can't be both")
         for source, (wanted, unserved) in planned.items():
             left = uses.get(source, [])
             while True:  # again where an index that stood in the way has gone
