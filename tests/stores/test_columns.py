@@ -219,7 +219,7 @@ def test_a_backfill_reads_a_column_in_each_features_type(tmp_path):
 def test_define_leaves_out_what_conflicts_and_refuses_a_call_of_nothing_else(place, logged, other):
     store, conflicting = place.open(), features("", "odd = ads.count()", **other)
     store.define(COUNT)
-    with pytest.raises(f3l.InputError, match=r'source "ads" can\'t be defined so: .* is stored'):
+    with pytest.raises(f3l.InputError, match=r'source "ads" can\'t also be read so: .* is stored'):
         store.define(conflicting)
     store.define(conflicting + BY_COUNTRY)
     assert "are not ready" in logged.text

@@ -132,11 +132,11 @@ def test_an_index_that_was_cut_short_serves_nobody_until_it_is_finished(space, m
     assert served(engine)["shown"] == [1500, 0]
 
 
-def test_an_index_that_the_events_do_not_fit_leaves_no_trace(space, store):
+def test_an_index_that_the_events_do_not_fit_leaves_no_trace(space, store, caplog):
     store.append("ads", [event(user=1) | {"note": "a"}] * oldkeys.PIECE)
-    store.append("ads", [event(user=1)])
-    with pytest.raises(f3l.InputError, match='no index by "note" can be built'):
-        store.define(configs("request { note: str }\nfeature n = ads.by(note = request.note).count()"))
+    store.append("ads", [event(user=1) | {"note": 7}])
+    store.define(configs("request { note: str }\nfeature n = ads.by(note = request.note).count()"))
+    assert 'source "ads" by "note" are not ready' in caplog.text
     assert not any(b"note" in key for key in space.names())
     with warnings.catch_warnings(action="error"):
         assert store.append("ads", [event()]) == 1
@@ -164,7 +164,7 @@ def test_nothing_of_an_erased_or_expired_key_is_left(space, store):
 def test_a_refused_erasure_counts_what_it_has_erased_if_anything(store, monkeypatch, before):
     monkeypatch.setattr("f3l.stores.redis.writer.PIECE", 1)
     store.append("ads", [event(days=1) | {"note": "a"}] * before)
-    store.append("ads", [event()])
+    store.append("ads", [event() | {"note": 7}])
     with pytest.raises(f3l.InputError) as raised:
         store.erase("ads", {"note": "a"})
     assert str(raised.value).partition("; ")[2] == ("2 events were erased before that" if before else "")

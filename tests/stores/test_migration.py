@@ -27,7 +27,7 @@ from tests.stores.conftest import configs, event, served
 from tests.stores.servers import client_of, own_server  # noqa: F401
 from tests.stores.stored import contents, in_format_1, is_commit
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*has no column")]
+pytestmark = pytest.mark.slow
 
 TEXT = """
 request { user: int }

@@ -59,7 +59,7 @@ class StoredEvents(NamedTuple):
 
     @property
     def shape_id(self) -> bytes:
-        return hashlib.sha256(self.shape_text).digest()[:8]
+        return _id_of(self.shape_text)
 
     def members(self, batch: int, start: int, stop: int) -> list[bytes]:
         times = self.times[start:stop]
@@ -215,6 +215,8 @@ def _decode_alike(
     wanted: Collection[str],
 ) -> dict[str, Any]:
     shape = _shape(shapes[id_])
+    if _id_of(shapes[id_]) != id_:  # a column whose name was changed would read as nulls
+        raise Damaged
     width = len(shape) + 1
     heads, values = _values(members, id_, width)
     table: dict[str, Any] = {
@@ -265,6 +267,10 @@ def _with_times(values: list[Any], type_: str) -> Any:
         row if row is None else dict(zip(each(row, key), each(dict.values(row), item), strict=True))
         for row in values
     ]
+
+
+def _id_of(text: bytes) -> bytes:
+    return hashlib.sha256(text).digest()[:8]
 
 
 @functools.lru_cache(1024)

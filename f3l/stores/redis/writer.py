@@ -56,7 +56,7 @@ class Batch:
             self.keys(index, definition)
 
     def keys(self, index: Index, definition: SourceDefinition) -> list[tuple[Any, ...]]:
-        """Each row's. They follow from what is kept, so that an erasure finds them again. Raises `Mismatch`."""
+        """Each row's, from what is kept, so that an erasure finds them again. Raises `Mismatch`."""
         if index not in self._keys:
             shape, arrays, times = self.events
             kept = {name: array for (name, _), array in zip(shape, arrays, strict=True) if name in index}

@@ -213,7 +213,7 @@ class Migration:
     def _seal(self, seen: _Seen) -> _Seen:
         # The token tells it from an earlier seal, since which events may have come.
         more = {"format": layout.FORMAT, "still_in": format1.FORMAT, "seal": secrets.token_hex(8)}
-        text = msgspec.json.encode(msgspec.structs.asdict(seen.marked) | more)
+        text = msgspec.json.encode(msgspec.to_builtins(seen.marked) | more)
         self._change(seen.text, seen.state, ("SET", self._names.definition, text), needs_room=True)
         return _Seen(text, format1.load_definition(text), seen.state)
 
