@@ -84,4 +84,13 @@ def test_changed_bytes(seed):
         )
         for _ in range(300)
     }
+    for at in range(len(first := members[0])):  # which gives some values another type
+        outcomes.add(len(check_any(text, shapes, [first[:at] + b"\x01" + first[at + 1 :]]).errors))
     assert len(outcomes) > 2
+
+
+def test_a_changed_name_in_a_shape_is_not_read_as_a_lacking_column():
+    text, shapes, members = golden_parts()
+    first = min(shapes)
+    result = check_any(text, shapes | {first: shapes[first].replace(b"value", b"velue")}, members)
+    assert result.errors["spent"].endswith("a stored event is damaged")

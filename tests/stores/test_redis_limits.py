@@ -235,7 +235,6 @@ def bytes_come():
         yield sizes
 
 
-@pytest.mark.filterwarnings("ignore:.*has no column")
 def test_optional_columns_cost_other_users_nothing(site):
     def bytes_read(user):
         served(engine, user, [])
