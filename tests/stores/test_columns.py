@@ -8,8 +8,9 @@ import pytest
 
 import f3l
 from f3l.stores import notices
+from f3l.stores.redis.store import migration_of
 from tests.plain.bridge import compiled
-from tests.stores.conftest import Wrapping, event, served
+from tests.stores.conftest import SHARED, Wrapping, event, served
 
 IN_MEMORY = ("memory", "defined")  # which fail a column for all keys and times
 
@@ -286,3 +287,44 @@ def test_an_engine_is_built_though_a_feature_names_a_time_that_some_events_lack(
     assert asked(f3l.Engine(COUNT + late, store=store)).to_dict() == {"n": 1}
     store.append("ads", [event()])
     assert "needs a time" in asked(f3l.Engine(late, store=store)).errors["late"]
+
+
+@pytest.mark.parametrize("kind", [*SHARED, pytest.param("format1", marks=pytest.mark.slow)])
+def test_a_shared_store_takes_the_types_that_all_features_have_moved_to(starting, tmp_path):
+    store, _engine = starting(features("code: int", "number = ads.last(code)"))
+    store.append("ads", [event(user=2) | {"code": 7}])
+    store.define(texts := features("code: str", "text = ads.last_k(code, 9)", at="ts: time(s)"))
+    store.append("ads", [{"user": 1, "ts": 1_700_000_000, "code": "a7"}])
+    (file := tmp_path / "ads.csv").write_text("user,ts,code\n1,1700000001,007\n")
+    store.append("ads", file)
+    assert asked(f3l.Engine(texts, store=store))["text"] == ["007", "a7"]
+
+
+def test_a_memory_stores_rule_lapses_with_its_engine_or_once_a_batch_lacks_the_column():
+    wanted = features("p: int, q: int", "s = ads.sum(p + q)")
+    store = f3l.MemoryStore({"ads": [event() | {"p": 1, "q": 1}]})
+    engine = f3l.Engine(wanted, store=store)
+    store.append("ads", [event() | {"q": 1}])
+    assert store.append("ads", [event() | {"p": "a", "q": 1}]) == 1
+    with pytest.raises(f3l.InputError, match='column "q"'):
+        store.append("ads", [event() | {"q": "a"}])
+    engine = f3l.Engine(COUNT, store=store)
+    assert store.append("ads", [event() | {"q": "a"}]) == 1
+    assert asked(engine)["n"] == 4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["format1"])
+def test_a_migration_keeps_null_keys_lacking_columns_and_rules(starting, releasing):
+    wanted = features("p: float", "n = ads.count()", "s = ads.sum(p)")
+    store, _engine = starting(wanted)
+    engine = releasing(store, wanted + BY_COUNTRY + features("p: int", "w = ads.sum(p)"))
+    for more in {"p": 1.5}, {"country": "FR", "odd": b"x"}:
+        store.append("ads", [event() | more])
+    before = asked(engine).to_dict()
+    migration_of(store, "ads").run()
+    assert asked(engine).to_dict() == before == {"n": 2, "s": 1.5, "here": 1}
+    assert store.append("ads", [event() | {"p": 2.5}]) == 1
+    with pytest.raises(f3l.InputError, match="nothing was appended"):
+        store.append("ads", [event() | {"p": "a"}])
+    assert store.erase("ads", {"user": 1}) == 3

@@ -23,7 +23,7 @@ from f3l.stores.shared.tree import Sizes
 from tests.plain.bridge import compiled
 from tests.scale import seeds
 from tests.stores import stored
-from tests.stores.conftest import configs, event, served
+from tests.stores.conftest import BY_NOTE, configs, event, served
 from tests.stores.servers import client_of, own_server  # noqa: F401
 from tests.stores.stored import contents, in_format_1, is_commit
 
@@ -533,6 +533,18 @@ def test_serials_are_negative_dense_and_in_order():
     assert found[-1] < 0
     with pytest.raises(draft.Outgrown):
         serials.of(places((3, 1)))
+
+
+def test_an_index_is_not_dropped_under_a_migration(space):
+    store = in_format_1(space, configs("feature mine = ads.count()"))
+    store.append("ads", [event()])
+    store.define(configs(BY_NOTE))
+    cut_short(space, "_seal")
+    with pytest.raises(f3l.StoreError, match="can't drop that index while it is being migrated"):
+        store.append("ads", [event() | {"note": 7}])
+    migration_of(store, "ads").run()
+    assert store.append("ads", [event() | {"note": 7}]) == 1
+    assert definition_of(store, "ads").indexes == (("user",),)
 
 
 def test_a_load_that_switches_a_sealed_source_warns_of_nothing(space, run, write):
