@@ -306,7 +306,7 @@ def test_a_feed_that_only_fetches_does_so_on_a_worker():
             assert threading.current_thread().name == "f3l-worker"
             return answers(queries)
 
-    feed.feed_of.register(Store, lambda store, wanted, plan: Fetching(store, wanted))
+    feed.feed_of.register(Store, lambda store, wanted, plan: Fetching(store, wanted, plan))
     assert run(served(ads.engine(store=Store()))).to_dict() == ANSWERS
 
 
