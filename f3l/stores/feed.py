@@ -17,6 +17,7 @@ from f3l.base.limits import INT_MAX
 from f3l.base.throttle import Throttled
 from f3l.base.words import first_line, show
 from f3l.graph import types
+from f3l.graph.analysis import Declared
 from f3l.plan.planner import Plan
 from f3l.plan.scan.summaries import Thresholds
 from f3l.stores.protocol import Query, Store, StoreError
@@ -237,12 +238,19 @@ def checked_tables(tables: Mapping[str, Any]) -> Mapping[str, Any]:
 def query_of(wanted: Wanted, need: Need) -> Query:
     keys, at = wanted.layout
     columns = dict(wanted.columns)
-    if len(columns) < len(wanted.columns):  # a query has one type for a column, so the one that loses least
-        columns |= sorted(wanted.columns, key=lambda it: (types.TIME not in it[1], types.INT not in it[1]))
+    if len(columns) < len(wanted.columns):
+        columns |= sorted(wanted.columns, key=_generality)
     fixed = dict([*keys, *([at] if at else [])])
     columns = fixed | columns | fixed
     names = tuple([name for name, _ in keys])
     return Query(wanted.source, names, need.keys.values(), at and at[0], need.start, need.end, columns)
+
+
+def _generality(column: Declared) -> tuple[bool, ...]:
+    """A query has one type for a column. Ints can be read from floats, and times from numbers or text.
+    A store can give scalars as they came more surely than it can a map."""
+    type_ = column[1]
+    return types.is_map(type_), types.TIME not in type_, types.INT not in type_
 
 
 def _ask(store: Store, queries: list[Query]) -> Sequence[Any] | _Pending:

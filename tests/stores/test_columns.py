@@ -328,3 +328,14 @@ def test_a_migration_keeps_null_keys_lacking_columns_and_rules(starting, releasi
     with pytest.raises(f3l.InputError, match="nothing was appended"):
         store.append("ads", [event() | {"p": "a"}])
     assert store.erase("ads", {"user": 1}) == 3
+
+
+def test_erasing_the_events_that_do_not_fit_brings_their_readers_back(starting, releasing):
+    store, _engine = starting(COUNT)
+    store.append("ads", [event() | {"p": 1, "country": "FR"}])
+    engine = releasing(store, wanted := COUNT + BY_COUNTRY + features("p: int", "s = ads.sum(p)"))
+    store.append("ads", [event() | {"p": 1.5, "country": 33, "id": 9}])
+    assert asked(engine).to_dict() == {"n": 2}
+    assert store.erase("ads", {"id": 9}) == 1
+    releasing(store, wanted)
+    assert asked(engine).to_dict() == {"n": 1, "here": 1, "s": 1}

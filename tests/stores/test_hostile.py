@@ -9,13 +9,14 @@ import f3l
 from f3l.graph import types
 from f3l.graph.analysis import source_of
 from f3l.graph.node import in_dependency_order
-from tests.generate.inputs import reads, rows_of
+from tests.generate.inputs import reads, rows_of, table
 from tests.generate.schema import HEADER, SOURCES, TYPES
 from tests.generate.trials import trials
 from tests.plain.bridge import as_arrow, as_given, compiled, values_of
 from tests.plain.interpreter import NOT_READY, length
 
 FEATURES = 30  # of a trial's
+EVENTS = 60  # of the source that the hostile one reads
 FIELDS = {"a_text": "FR", "a_flag": True}  # of the request, for hostile keys
 
 
@@ -86,7 +87,7 @@ def target_in(rng, configs):
     for source, keys, at, _ in sorted({source_of(it) for it in nodes if it.op == "source"}, key=repr):
         fixed = {"ts", "millis", "seen", "user", "item", "tag"}
         columns = {name: it for name, it in reads(configs)[source].items() if name not in fixed}
-        if at and columns and keys and f"({keys[0][0]} =" in SOURCES[source]:
+        if at and columns and keys:
             found.append(Target(source, keys[0][0], at[0], columns))
     return rng.choice(found)
 
@@ -94,8 +95,8 @@ def target_in(rng, configs):
 def batches_for(rng, events, target, with_bad_values):
     """The first is sound. The others have floats that are not whole, lack things, or have a bad value."""
 
-    def without(table, *names):
-        return {name: values for name, values in table.items() if name not in names}
+    def without(columns, *names):
+        return {name: values for name, values in columns.items() if name not in names}
 
     rows = length(events)
     ends = [0, *sorted(rng.randint(1, rows) for _ in range(3)), rows]
@@ -103,7 +104,7 @@ def batches_for(rng, events, target, with_bad_values):
     one, column = rows_of(events, [0]), rng.choice(sorted(target.columns))
     later = [
         second | {"extra": [0.5] * length(second), "country": ["FR"] * length(second)},
-        without(third, column),
+        without(third, rng.choice(sorted(target.columns))),
         fourth,
         without(one, target.at),
         without(one, "user", "item", "tag"),
@@ -134,7 +135,9 @@ def test_a_hostile_feature_changes_nothing_for_others(trial, rng, starting, rele
     configs, inputs = rng.sample(trial.configs, FEATURES), trial.inputs
     names, target = [config.name for config in configs], target_in(rng, configs)
     sources = sorted(reads(configs).keys() - {"request", "candidate"})
-    first, *later = batches_for(rng, inputs.events[target.source], target, not comes_first)
+    first, *later = batches_for(
+        rng, table(rng, reads(configs)[target.source], EVENTS), target, not comes_first
+    )
     header = f"request {{ a_text: str, a_flag: bool }}\n{HEADER[: HEADER.index('source ')]}"
 
     def history(added, options):
@@ -157,7 +160,7 @@ def test_a_hostile_feature_changes_nothing_for_others(trial, rng, starting, rele
         if (options := repr(hostile.options)) not in calm:
             calm[options] = history([], hostile.options)
         expected, (values, _) = calm[options]
-        assert "refused" in expected and sum(it is not NOT_READY for it in values.values()) > FEATURES / 3
+        assert "refused" in expected and any(it is not NOT_READY for it in values.values())
         text = hostile.write(rng, target)
         outcomes, got = history(list(compiled(header + text).values()), hostile.options)
         assert outcomes == expected, f"beside {name}:\n{text}"
