@@ -69,7 +69,8 @@ class BoundPlan:
         ]
         self.feed = feed_of(host.store, wanted, plan)
         # The store lays out all that the plan reads now, so that no request waits for that.
-        self._demands = demands_of(plan) if self.feed.fixed() is None or self.feed.drops_events else {}
+        if self.feed.fixed() is None or self.feed.drops_events:
+            self.demands = demands_of(plan)
         self.fields = [field for field in plan.fields if not field.name.startswith(STAND_IN)]
         self.stand_ins = [field for field in plan.fields if field.name.startswith(STAND_IN)]
         self.causes: Causes = {
@@ -82,12 +83,10 @@ class BoundPlan:
             cause = stand_in.cause if stand_in else f"no field can be named {show(field.name)}"
             self.causes[field.place.node] = cause
 
-    @property
+    @cached_property
     def demands(self) -> dict[int, Demand]:
-        """Empty while the feed has every event at hand, as then nothing is asked or refused."""
-        if not self._demands and self.feed.drops_events:
-            self._demands = demands_of(self.plan)
-        return self._demands
+        """Not needed while the feed has every event at hand, as then nothing is asked or refused."""
+        return demands_of(self.plan)
 
 
 class Catalog:

@@ -59,7 +59,7 @@ class Engine:
         host = Host(store, externs.checked(functions), tuning, limits.checked(budget))
         self._catalog = Catalog(configs, features, host, {})
         # A swap of features must not raise, so there an event without a time only fails its readers.
-        fixed = self._catalog.online.feed.fixed()
+        fixed = self._catalog.online.feed.for_all_keys()
         for bound in fixed.each if fixed else ():
             if bound.is_untimed:
                 raise InputError(bound.failure)

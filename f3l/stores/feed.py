@@ -73,6 +73,10 @@ class Feed:
         """Views of all reads that serve any key and time, or None where each request must `fetch`."""
         return self._absent
 
+    def for_all_keys(self) -> Bounds | None:
+        """As `fixed`, for a reader that can't fetch."""
+        return self.fixed()
+
     def fetch(self, needs: Sequence[Need], memory: core.Memory) -> Sequence[Bound]:
         """A `Bound` for each need, which lasts as long as the request's `memory`."""
         raise NotImplementedError  # only a feed without fixed views is asked
@@ -89,7 +93,7 @@ class Feed:
         """
         if type(tables) is not dict:
             checked_tables(tables)
-        each = list((self.fixed() or self._absent).each)
+        each = list((self.for_all_keys() or self._absent).each)
         readers: dict[str, Reader] = {}
         for at, wanted in enumerate(self.wanted):
             source = wanted.source
@@ -103,7 +107,7 @@ class Feed:
         """Every event of every read, as a backfill needs. Raises `InputError` where some are lacking."""
         for source in sorted({wanted.source for wanted in self.wanted} - checked_tables(tables).keys()):
             lack = f"a backfill needs the whole log of {show(source)}"
-            if self.fixed() is None:
+            if self.for_all_keys() is None:
                 raise InputError(f"{lack}, and this store serves one request at a time: pass it in events")
             if source in self.retention:
                 raise InputError(f"{lack}, and the store drops its old events: pass it in events")

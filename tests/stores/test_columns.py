@@ -1,5 +1,6 @@
 """Events don't depend on features: columns that a batch lacks, types that don't fit, and new keys."""
 
+import asyncio
 import logging
 from datetime import UTC, datetime, timedelta
 
@@ -311,6 +312,45 @@ def test_a_memory_stores_rule_lapses_with_its_engine_or_once_a_batch_lacks_the_c
     engine = f3l.Engine(COUNT, store=store)
     assert store.append("ads", [event() | {"q": "a"}]) == 1
     assert asked(engine)["n"] == 4
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+@pytest.mark.parametrize("later", [1, 300])
+def test_a_bad_value_in_an_optional_column_costs_only_its_key_and_windows(wrapped, later):
+    wanted = features("p: int", "n = ads.count()", "all = ads.sum(p)", "hour = ads.window(1h).sum(p)")
+    store = f3l.MemoryStore({"ads": [event() | {"p": 1}, event(user=2) | {"p": 2}]})
+    engine = f3l.Engine(wanted, store=store)
+    store.append("ads", [event(user=3)])
+    batch = [event(user=3) | {"p": 4}, event(days=2) | {"p": "a", "ad": 0}, event(user=2) | {"p": 8}]
+    assert store.append("ads", batch) == 3
+    for _ in range(later):
+        store.append("ads", [event(user=4) | {"p": 1}])
+    reader = f3l.Engine(wanted, store=Wrapping(store)) if wrapped else engine
+
+    assert [asked(reader, user)["all"] for user in (2, 3, 4)] == [10, 4, later]
+    assert asked(reader)["n"] == 2 and "all" in asked(reader).errors
+    if not wrapped:
+        assert asked(reader).errors == {"all": 'source ads, row 2, column "p": "a" is text, not an int'}
+        assert asked(reader)["hour"] == 1
+        assert asyncio.run(reader.extract_async({"user": 1})).errors == asked(reader).errors
+        spine = {"user": [2], "at": [datetime.now(UTC)]}
+        assert list(reader.backfill(spine, at="at", strict=False).errors) == ["all", "hour"]
+    store.erase("ads", {"user": 3})
+    assert "all" in asked(reader).errors and asked(reader, 2)["all"] == 10
+    store.erase("ads", {"ad": 0})
+    assert asked(reader).to_dict() == {"n": 1, "all": 1, "hour": 1}
+
+
+def test_a_batch_of_bad_values_in_an_optional_column_of_a_source_without_keys():
+    text = "source totals() static { p: int }\nsource ads() at ts { ts: time, p: int }\n"
+    wanted = compiled(text + "feature total = totals.p\nfeature sum = ads.sum(p)\nfeature n = ads.count()")
+    store = f3l.MemoryStore({"totals": [{"p": 1}], "ads": [event() | {"p": 1}]})
+    engine = f3l.Engine(wanted.values(), store=store)
+    for source in ("totals", "ads"):
+        store.append(source, [event()])
+        store.append(source, [event() | {"p": "a"}] * 3000)
+    result = engine.extract({})
+    assert (list(result.errors), result["n"]) == (["sum", "total"], 3002)
 
 
 @pytest.mark.slow

@@ -1,12 +1,13 @@
 """Which appends a `MemoryStore` takes for a source.
 
 It keeps to a shared store's rules. They come from the features that first read or define the source, and
-each holds only while some feature reads the source so, and every batch so far has met it.
+each holds only while some feature reads the source so. Once a batch has lacked a column, earlier releases
+took any value in it. So a value that breaks that column's rule is still taken, as a flaw.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from f3l.graph.analysis import Declared
@@ -65,13 +66,17 @@ class Admission:
             in_use = {layout for layout, _ in uses}
             layouts = [it for it in self._layouts if it in in_use]
             self._check_layouts(layouts, new, chunks[-1], unfit)
-            whole = filter(self.names.has_always_all, layouts if unfit else ())
-            served = [it for it in whole if self._has_served(it, chunks[-1])]
+            served = [it for it in layouts if unfit and self._has_served(it, chunks[-1])]
             guarded = {it for layout, columns in uses if layout in served for it in columns}
+            whole = list(filter(self.names.has_always_all, served))
+            strict = {it for layout, columns in uses if layout in whole for it in columns}
             for name in dict(list(unfit)):
-                if self.names.has_always(name):
-                    checked = [it for it in self._checked if it[0] == name and it in guarded]
-                    self._check_column(checked, declared, table, chunks, unfit)
+                checked = [it for it in self._checked if it[0] == name and it in guarded]
+                for column in self._broken(checked, declared, table, chunks, unfit):
+                    if column in strict and self.names.has_always(name):
+                        raise Mismatch(unfit[column])
+                    if all(column != it.at for it in served):
+                        new.salvage(column)
         return Remarks(lacked, unfit)
 
     def typed(self, key: Mapping[str, Any], chunks: Sequence[Chunk], reads: Sequence[Read]) -> Key:
@@ -122,15 +127,15 @@ class Admission:
     def _has_served(self, layout: Layout, last: Chunk) -> bool:
         return all(map(self.names.has, layout.names)) and isinstance(last.arranged(layout), Arranged)
 
-    def _check_column(
+    def _broken(
         self,
         checked: Sequence[Declared],
         declared: frozenset[Declared],
         table: Table,
         chunks: Sequence[Chunk],
         unfit: dict[Declared, str],
-    ) -> None:
-        """One bad value would fail its column for every key, so it is refused while the events fit a type."""
+    ) -> Iterator[Declared]:
+        """Those of one column's types that the events have fitted until now, where it now has no other."""
         if not checked or any(it not in unfit and self._holds(it, chunks) for it in checked):
             return
         name = checked[0][0]
@@ -146,7 +151,7 @@ class Admission:
                 floats = not is_key and floats_for_ints(first, *column)
                 is_bad = self._holds(column, chunks) and not (floats and _fits(table, name, floats))
             if is_bad and column in unfit:
-                raise Mismatch(unfit[column])
+                yield column
 
     def _holds(self, column: Declared, chunks: Sequence[Chunk]) -> bool:
         """Whether the events so far fit the type. If not, the features that declare it are at fault."""

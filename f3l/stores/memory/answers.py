@@ -8,12 +8,14 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
+from f3l.graph.analysis import Declared
 from f3l.stores.intake import own_form
 from f3l.stores.memory.chunks import Chunk
 from f3l.stores.memory.names import Names
 from f3l.stores.protocol import Query, StoreError
 from f3l.tables.convert.canonical import join
 from f3l.tables.mismatch import Mismatch
+from f3l.tables.table import Rows
 
 
 def answer(chunks: Sequence[Chunk], query: Query, names: Names) -> pa.Table | StoreError:
@@ -31,10 +33,14 @@ def answer(chunks: Sequence[Chunk], query: Query, names: Names) -> pa.Table | St
         own = (own_form(table, name) for chunk in chunks for table in chunk.tables)
         tried = set[str]()
         for type_ in itertools.chain([declared], (it[0] for it in own if it)) if names.has(name) else ():
-            if type_ not in tried:
+            if type_ not in tried and not any(_has_flaw(*it, (name, type_)) for it in found):
                 tried.add(type_)
                 with contextlib.suppress(Mismatch):
                     columns[name] = join([it.column((name, type_)).take(rows) for it, rows in found], type_)
                     break
     # An Arrow table without columns would have no rows either.
     return pa.table(columns or {"": pa.nulls(sum(len(rows) for _, rows in found))})
+
+
+def _has_flaw(chunk: Chunk, rows: Rows, column: Declared) -> bool:
+    return column in chunk.flaws and not chunk.flaws[column].keys().isdisjoint(rows)

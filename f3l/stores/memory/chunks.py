@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +11,11 @@ import pyarrow.compute as pc
 
 from f3l._engine import core
 from f3l.base.limits import INT_MIN
+from f3l.base.turns import in_turns
 from f3l.graph import types
 from f3l.graph.analysis import Declared
 from f3l.stores.erasure import Flags, copy_of
+from f3l.stores.memory.flaws import Flaws, salvaged
 from f3l.stores.memory.joined import SMALL_TABLE, Joined, joined
 from f3l.stores.memory.reads import Read
 from f3l.stores.protocol import Query
@@ -22,6 +25,8 @@ from f3l.tables.intake import Table
 from f3l.tables.mismatch import Mismatch
 from f3l.tables.reader import plain_form
 from f3l.tables.table import Rows
+
+KeyFlaws = dict[tuple[Any, ...], tuple[int, int, str]]  # each key's newest and oldest time, and a cause
 
 _SMALL_CHUNK = 32_768  # rows: laying fewer out again takes a few milliseconds at most
 
@@ -45,6 +50,42 @@ class Chunk:
         self._typed: dict[Declared, core.Column | pa.Array] = {}
         if halves and self._is_small:
             self._typed |= core.join_common([half._typed for half in halves])  # noqa: SLF001
+        self.flaws: dict[Declared, Flaws] = {}
+        self._by_key: dict[tuple[Layout, Declared], KeyFlaws] = {}
+        if any(half.flaws for half in halves):
+            self._take_flaws(halves)
+
+    def salvage(self, column: Declared) -> None:
+        """Of a chunk of one table, in which the column has failed."""
+        self._typed[column], self.flaws[column] = salvaged(self.tables[0], column)
+        self.layouts, self.parts = {}, {}
+
+    def flaws_by_key(self, layout: Layout, column: Declared) -> KeyFlaws:
+        """The layout must be sound."""
+        if (found := self._by_key.get((layout, column))) is None:
+            flaws, found = self.flaws[column], {}
+            rows = pa.array(flaws, canonical.INT)
+            keys = [_comparable(self.column(key).take(rows)).to_pylist() for key in layout.keys]
+            times = [0] * len(rows)
+            if layout.at:
+                times = _comparable(self.column(layout.at).take(rows)).to_pylist()
+            for cause, time, *key in in_turns(zip(flaws.values(), times, *keys, strict=True)):
+                newest, oldest, _ = found.get(tuple(key), (time, time, cause))
+                found[tuple(key)] = max(newest, time), min(oldest, time), cause
+            self._by_key[layout, column] = found
+        return found
+
+    def _take_flaws(self, halves: Sequence[Chunk]) -> None:
+        first = 0
+        for half in halves:
+            for column, flaws in half.flaws.items():
+                self.flaws.setdefault(column, {}).update((first + it, flaws[it]) for it in in_turns(flaws))
+            first += half.rows
+        for column in list(self.flaws):
+            try:
+                self._typed[column] = self.column(column)
+            except Mismatch:  # by a value that came while no feature read the column so
+                del self.flaws[column]
 
     def read_plainly(self, given: object, columns: Iterable[Declared]) -> None:
         """Of a chunk of one table, which was made of `given`: converts in one call all that the core can."""
@@ -142,6 +183,10 @@ class Chunk:
         ]
         chunk = Chunk(tables)
         chunk._typed = {column: self.column(column).filter(~dropped) for column in list(self._typed)}
+        for column, flaws in self.flaws.items():
+            now_at = np.cumsum(~dropped) - 1
+            if left := {int(now_at[row]): flaws[row] for row in in_turns(flaws) if not dropped[row]}:
+                chunk.flaws[column] = left
         for layout, theirs in layouts:
             ours = chunk.arranged(layout)
             if isinstance(ours, Arranged) and isinstance(theirs, Arranged):

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import threading
 import time
 import weakref
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from types import MappingProxyType
@@ -17,93 +15,31 @@ import numpy as np
 
 from f3l._engine import core
 from f3l.base.errors import InputError
-from f3l.base.forks import after_fork, no_fork
+from f3l.base.forks import no_fork
 from f3l.base.limits import INT_MIN
+from f3l.base.turns import give_way
 from f3l.base.words import show, suggest
 from f3l.graph.analysis import Declared
 from f3l.graph.config import FeatureConfig
+from f3l.plan.planner import Plan
 from f3l.stores.definition import checked_name, outputs_of, undefined, uses_in
 from f3l.stores.erasure import Flags, matching
-from f3l.stores.feed import Bounds, Feed, cache_of, feed_of, together
+from f3l.stores.feed import Feed, cache_of, feed_of
 from f3l.stores.intake import checked_batch
-from f3l.stores.memory.admission import Admission
 from f3l.stores.memory.answers import answer
 from f3l.stores.memory.cache import DEFAULT_BYTES, Cache, Changes
 from f3l.stores.memory.chunks import Chunk, with_appended
-from f3l.stores.memory.reads import Read, read_of
+from f3l.stores.memory.feed import MemoryFeed, Shelf, absent
+from f3l.stores.memory.reads import Read
 from f3l.stores.memory.terms import Terms, digest_of
 from f3l.stores.protocol import Query, StoreError
 from f3l.stores.retention import GRACE, Retention, checked
-from f3l.stores.views import Bound, Untimed, Wanted, view_of
+from f3l.stores.views import Wanted
 from f3l.tables.convert.canonical import INT
 from f3l.tables.intake import as_table
 from f3l.tables.mismatch import Mismatch, refusing
 
-Snapshot = dict[str, tuple[Chunk, ...]]  # never changed: the store replaces it whole
-
 _SWEEPS = 16  # in one retention. Each copies the source, and so costs a steady stream that much an event.
-
-
-class Shelf:
-    """Where a store puts its present snapshot, for its feeds to find."""
-
-    def __init__(self, cache: Cache) -> None:
-        self.cache = cache
-        self.present: tuple[Snapshot, int] = {}, 0  # with its version
-        self.admissions: defaultdict[str, Admission] = defaultdict(Admission)
-        self.versions = itertools.count(1)
-        self.writing = threading.Lock()
-        after_fork(self, Shelf._recover)
-
-    @property
-    def snapshot(self) -> Snapshot:
-        return self.present[0]
-
-    def drop_cache(self) -> None:
-        version = next(self.versions)
-        for source in self.snapshot:
-            self.cache.forget(source, version)
-        self.present = self.snapshot, version
-
-    def _recover(self) -> None:
-        """In a forked child. A write that was under way may have told the cache of what it never stored."""
-        if self.writing.locked():
-            self.writing = threading.Lock()
-            self.drop_cache()
-
-
-class MemoryFeed(Feed):
-    """Views of all that a `MemoryStore` has. They are made again only after it has changed."""
-
-    def __init__(self, store: MemoryStore, wanted: Sequence[Wanted], shelf: Shelf) -> None:
-        super().__init__(store, wanted)
-        self.reads = [read_of(it) for it in wanted]
-        self._indexes = [shelf.cache.index_of(it) for it in wanted]
-        self._names = [shelf.admissions[it.source].names for it in wanted]
-        self._shelf, self.drops_events = shelf, bool(store.retention)
-        self._bound: tuple[object, Bounds] = None, self._absent
-
-    def fixed(self) -> Bounds:
-        bound_from, bounds = self._bound
-        if (present := self._shelf.present) is not bound_from:
-            (snapshot, version), memory, serve = present, core.Memory(), self._shelf.cache.serve
-            each = [
-                serve(names.applied(read, _bind(snapshot, read, memory)), read.wanted, index, version)
-                for read, index, names in zip(self.reads, self._indexes, self._names, strict=True)
-            ]
-            if any(it.is_untimed for it in each):
-                each = _blaming_features(self.wanted, each)
-            bounds = together(self.wanted, each)
-            self._bound = present, bounds
-        return bounds
-
-    def follow(self) -> None:
-        """Lets go of the old chunks, so that no request has to free them.
-
-        A feed without views yet is left to its engine, which may be laying the whole source out just now.
-        """
-        if self._bound[0] is not None:
-            self.fixed()
 
 
 class MemoryStore:
@@ -172,6 +108,7 @@ class MemoryStore:
         Raises `InputError`, and adds nothing, if one has no time, if they lack a key of every index, or if a
         value fits neither the events so far nor the features that first read them.
         """
+        give_way()
         new = Chunk([as_table(table, f"source {checked_name(source)}", keep=True)])
         digest = b"" if checked_batch(batch) is None else digest_of(new.tables[0])
         with self._writing:
@@ -195,7 +132,7 @@ class MemoryStore:
         with self._writing:
             if not isinstance(source, str) or source not in self._shelf.snapshot:
                 hint = suggest(str(source), self._shelf.snapshot, "it has")
-                raise InputError(f"{_absent(source)}: {hint}")
+                raise InputError(f"{absent(source)}: {hint}")
             chunks, admission = self._shelf.snapshot[source], self._shelf.admissions[source]
             with refusing(after="; nothing was erased"):
                 typed = admission.typed(key, chunks, self._reads_of(source))
@@ -213,7 +150,7 @@ class MemoryStore:
         return [
             answer(snapshot[it.source], it, self._shelf.admissions[it.source].names)
             if it.source in snapshot
-            else StoreError(_absent(it.source))
+            else StoreError(absent(it.source))
             for it in queries
         ]
 
@@ -232,10 +169,10 @@ class MemoryStore:
         spans = {source: terms.kept() for source, terms in self._terms.copy().items()}
         return MappingProxyType({source: span for source, span in spans.items() if span is not None})
 
-    def _new_feed(self, wanted: Sequence[Wanted]) -> Feed:
+    def _new_feed(self, wanted: Sequence[Wanted], plan: Plan) -> Feed:
         """For as long as it lives, appended events are laid out for what it reads."""
         with self._writing:
-            feed = MemoryFeed(self, wanted, self._shelf)
+            feed = MemoryFeed(self, wanted, plan, self._shelf)
             for source in {it.source for it in wanted}:
                 own = [it for it in feed.reads if it.wanted.source == source]
                 self._shelf.admissions[source].meet(own, self._reads_of(source))
@@ -314,46 +251,13 @@ class MemoryStore:
 
 
 @feed_of.register
-def _feed_of(store: MemoryStore, wanted: Sequence[Wanted], plan: object) -> Feed:
-    return store._new_feed(wanted)  # noqa: SLF001
+def _feed_of(store: MemoryStore, wanted: Sequence[Wanted], plan: Plan) -> Feed:
+    return store._new_feed(wanted, plan)  # noqa: SLF001
 
 
 @cache_of.register
 def _cache_of(store: MemoryStore) -> core.Cache | None:
     return store._shelf.cache.native  # noqa: SLF001
-
-
-def _bind(snapshot: Snapshot, read: Read, memory: core.Memory) -> Bound:
-    wanted = read.wanted
-    if wanted.source not in snapshot:
-        return Bound(None, _absent(wanted.source))
-    sound = []
-    for chunk in snapshot[wanted.source]:
-        if (part := chunk.parts.get(read.name) or chunk.part(read)) is None:
-            return _bind_failing(snapshot[wanted.source], wanted, memory)
-        sound.append(part)
-    return Bound(core.View(sound, memory))
-
-
-def _bind_failing(chunks: Sequence[Chunk], wanted: Wanted, memory: core.Memory) -> Bound:
-    parts = []
-    for chunk in chunks:
-        arranged = chunk.arranged(wanted.layout)
-        if isinstance(arranged, Mismatch):
-            return Bound(None, str(arranged), is_untimed=isinstance(arranged, Untimed))
-        parts.append((chunk, arranged))
-    return view_of(parts, wanted, memory)
-
-
-def _blaming_features(wanted: Sequence[Wanted], each: Sequence[Bound]) -> list[Bound]:
-    """Events that some features can read do have a time: the others name a wrong column for it."""
-    pairs = list(zip(wanted, each, strict=True))
-    timed = {read.source for read, bound in pairs if read.layout.at and bound.view is not None}
-    return [bound._replace(is_untimed=False) if read.source in timed else bound for read, bound in pairs]
-
-
-def _absent(source: str) -> str:
-    return f"the store has no source {show(source)}"
 
 
 def _older(chunk: Chunk, times: set[Declared], horizon: int) -> Flags:
