@@ -13,6 +13,8 @@ from f3l.graph.node import Node
 from f3l.plan.budget.limits import OverBudget
 from f3l.plan.planner import Plan
 from f3l.runtime.catalog import STAND_IN
+from f3l.stores.readers import UnfitValue
+from f3l.stores.retention import PastRetention
 
 _requests = Throttled("f3l.request", logging.INFO)
 
@@ -38,8 +40,10 @@ def culprit_of(node: Node, cause: str) -> Culprit:
     """For a node that failed by itself."""
     if isinstance(cause, OverBudget):
         return Culprit("budget", cause.feature)
-    if not (inputs := inputs_of(node)):  # an aggregate, which only a refusal fails
-        return Culprit("retention", source_of(node).name)
+    if isinstance(cause, UnfitValue):
+        return Culprit("column", f"{source_of(node).name}.{cause.column}")
+    if not (inputs := inputs_of(node)):  # an aggregate
+        return Culprit("retention" if isinstance(cause, PastRetention) else "source", source_of(node).name)
     if node.op == "field" and inputs[0].name.startswith(STAND_IN):
         return Culprit("config", inputs[0].name.removeprefix(STAND_IN))
     return Culprit(inputs[0].kind, inputs[0].path)

@@ -25,6 +25,18 @@ from f3l.tables.reader import Reader
 from f3l.tables.table import Table
 
 
+class UnfitValue(str):
+    """The cause of an aggregate whose window holds a value that doesn't fit its `column`."""
+
+    column: str
+
+
+def _unfit(column: str, cause: str) -> UnfitValue:
+    unfit = UnfitValue(cause)
+    unfit.column = column
+    return unfit
+
+
 class Readers:
     """The aggregates that read each column of one of a plan's reads. They are found when it first fails."""
 
@@ -43,7 +55,7 @@ class Readers:
                 if len(reached) == len(readers) or self._read.at is None:
                     columns[column] = cause
                 else:
-                    late |= dict.fromkeys(reached, cause)
+                    late |= dict.fromkeys(reached, _unfit(name, cause))
         return bound._replace(column_failures=columns, late=late)
 
     def salvaged(self, bound: Bound, events: Reader, now: int, memory: core.Memory) -> Bound:
@@ -60,7 +72,8 @@ class Readers:
                 kept = np.logical_or.reduce([rows[it] for it in sound])
                 if (array := _within(table, column, kept)) is not None:
                     parts[column] = array.take(pa.array(np.cumsum(kept) - 1, mask=~kept))
-                    late |= {it.node: cause for it in readers if (it.near, it.far) not in sound}
+                    reached = [it.node for it in readers if (it.near, it.far) not in sound]
+                    late |= dict.fromkeys(reached, _unfit(column[0], cause))
         if not parts:
             return bound
         mended = _Mended(events, parts)

@@ -43,6 +43,10 @@ def nanoseconds(span: timedelta) -> int:
     return span // _MICROSECOND * 1000
 
 
+class PastRetention(str):
+    """The cause of an aggregate that reaches further back than the store keeps."""
+
+
 def refusals(source: str, span: timedelta, reaches: Mapping[int, Sequence[int]], now: int) -> dict[int, str]:
     """The cause for each aggregate that would miss events, and so differ from its training data.
 
@@ -57,7 +61,7 @@ def refusals(source: str, span: timedelta, reaches: Mapping[int, Sequence[int]],
         reach = "all of its history" if far == ENDLESS else f"back {written(far)}"
         why = ": give it a shorter window" if far > kept else " from a request time that is too long ago"
         cause = f"the store keeps {written(kept)} of source {show(source)}, and this reads {reach}{why}"
-        causes |= dict.fromkeys(nodes, cause)
+        causes |= dict.fromkeys(nodes, PastRetention(cause))
     return causes
 
 

@@ -45,7 +45,7 @@ class Bound(NamedTuple):
     failure: str | None = None
     column_failures: dict[int, str] = {}
     is_untimed: bool = False  # whether the failure is an event without a time
-    late: dict[int, str] = {}  # the aggregates whose events did not all come in time, by their nodes
+    late: dict[int, str] = {}  # aggregates whose events came too late or don't fit, by their nodes
 
 
 class Untimed(Mismatch):

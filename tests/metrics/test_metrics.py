@@ -91,6 +91,17 @@ def test_features_are_counted_by_the_input_that_failed_and_no_value_is_a_label(n
     assert found["f3l_fallbacks_total",] == 5
 
 
+def test_a_bad_value_in_some_windows_is_counted_under_its_column(name):
+    class Own:
+        def read(self, queries):
+            return [[event() | {"value": 1.0}, event(days=3) | {"value": "much"}]]
+
+    text = "feature day = ads.window(1d).sum(value)\nfeature week = ads.window(7d).sum(value)"
+    engine = f3l.Engine(configs(text), store=Own(), metrics=name)
+    assert served(engine).to_dict() == {"day": 1.0}
+    assert not_ready(samples(engine, name)) == {("column", "ads.value"): 1}
+
+
 def test_the_plan_and_its_refreshes(name, tmp_path, monkeypatch):
     with f3l.Registry(tmp_path / "registry.db") as registry:
         engine = f3l.Engine.from_registry(registry, metrics=name)
