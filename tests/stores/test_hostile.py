@@ -67,6 +67,14 @@ def reading(target, column="", **changes):
     return f"{target.declared(columns, **changes)}feature hostile = {source}.count({name})"
 
 
+def costly(rng, target):
+    """Each of its parts is within the budget, and their sum is not."""
+    source, at = target.source, target.at
+    parts = [f"len(hash({source}.last_k({at}, {10_000 - seed}), seed={seed}))" for seed in range(50)]
+    parts.append(f"{source}.where({at} < now).count_distinct({at})")
+    return f"{target.declared()}feature hostile = {' + '.join(parts)}"
+
+
 HOSTILE = {
     "a wrong type": Hostile(wrong_type),
     "a wrong type for an unread column": Hostile(lambda _, it: reading(it, "extra: int")),
@@ -78,6 +86,7 @@ HOSTILE = {
     "a wrong type for the key": Hostile(lambda _, it: reading(it, key=f"{it.key} = request.a_flag"), False),
     "a time column with nulls": Hostile(lambda _, it: reading(it, "void: time", at="void"), False),
     "another time column": Hostile(lambda _, it: reading(it, "extra: time", at="extra"), False),
+    "a huge cost": Hostile(costly, options={"budget": f3l.Budget(events=5000, bytes=1 << 20)}),
 }
 
 
@@ -151,6 +160,8 @@ def test_a_hostile_feature_changes_nothing_for_others(trial, rng, starting, rele
         results = [
             it.extract(request, at=as_given(inputs.now), candidates=candidates) for it in (engine, released)
         ]
+        if added and options:
+            assert results[1].errors["hostile"].startswith("over budget")
         return outcomes, [values_of(it, names) for it in results]
 
     calm = {}

@@ -2,6 +2,7 @@
 
 import gc
 import random
+import re
 import warnings
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
@@ -56,7 +57,8 @@ def batch(rng):
     return rng.choice([records, mixed, pa.table(arrays) if is_arrow else arrays])
 
 
-def read_as(store, type_):
+def read_as(store, type_, with_rows):
+    """Each value, or the place of what doesn't fit. An erasure numbers only unjoined rows anew."""
     fields = ", ".join(f"{name}: {type_}" for name in KINDS)
     text = f"request {{ user: int }}\nsource ads(user = request.user) at ts {{ ts: time, {fields} }}\n"
     for name in KINDS:
@@ -64,7 +66,12 @@ def read_as(store, type_):
         text += f"feature of_{name} = ads.last_k({value}, 999)\nfeature n_{name} = ads.count({name})\n"
     engine = f3l.Engine(compiled(text).values(), store=store)
     results = [engine.extract({"user": user}, at=AT) for user in range(3)]
-    return [repr([it.errors.get(name) or it[name] for name in it.features]) for it in results]
+    place = re.compile(r"row \d+, column \S+" if with_rows else r"column \S+")
+    return [
+        place.search(it.errors[name])[0] if name in it.errors else repr(it[name])
+        for it in results
+        for name in it.features
+    ]
 
 
 def outcomes(seed, batches):
@@ -74,10 +81,10 @@ def outcomes(seed, batches):
         for step, table in enumerate(batches, 1):
             store.append("ads", table)
             if step % 40 == 0:
-                seen += read_as(store, rng.choice(READ_AS))
+                seen += read_as(store, rng.choice(READ_AS), step < 90)
             if step == 90:
                 seen.append(store.erase("ads", {"user": 1}))
-        return seen + [it for type_ in READ_AS for it in read_as(store, type_)], store
+        return seen + [it for type_ in READ_AS for it in read_as(store, type_, False)], store
 
 
 @pytest.mark.parametrize("seed", first_is_quick(seeds(4)))
