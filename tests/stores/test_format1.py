@@ -199,6 +199,7 @@ def test_a_read_of_many_pages_has_each_event_once_and_in_order(store, monkeypatc
 @pytest.mark.parametrize("rounds", [1, 2, 3])
 def test_a_read_that_is_cut_short_serves_just_the_windows_that_it_has_whole(store, monkeypatch, rounds):
     """The second round ends among the ties at the edge of the two hours."""
+    monkeypatch.setattr(reader1, "_GROWTH", [1])
     monkeypatch.setattr(reader1, "_ROUND_EVENTS", 4)
     monkeypatch.setattr(reader1, "_LEAST_EVENTS", 1)
     now = datetime.now(UTC)
@@ -215,6 +216,16 @@ def test_a_read_that_is_cut_short_serves_just_the_windows_that_it_has_whole(stor
     result = served(engine, at=now)
     assert result.to_dict() == ({"h1": 3, "h2": 9} if rounds == 3 else {"h1": 3})
     assert "format 1 has no summaries: run f3l migrate" in result.errors["h9"]
+
+
+def test_a_long_key_takes_few_round_trips(store, monkeypatch):
+    monkeypatch.setattr(reader1, "_ROUND_EVENTS", 4)
+    monkeypatch.setattr(reader1, "_LEAST_EVENTS", 1)
+    store.append("ads", [event()] * 50)
+    engine, trips = f3l.Engine(configs(MINE), store=store), []
+    served(engine)
+    on_round_trips(monkeypatch, lambda *_: trips.append(1))
+    assert (served(engine)["mine"], len(trips)) == ([7] * 50, 3)
 
 
 def test_a_slow_first_round_does_not_end_a_read(space, store, monkeypatch):

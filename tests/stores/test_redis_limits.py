@@ -17,7 +17,7 @@ from f3l.stores.overview import overview_of
 from f3l.stores.redis import connection, guarded, upkeep, writer
 from f3l.stores.redis.medium import RedisMedium
 from f3l.stores.redis.store import migration_of
-from f3l.stores.shared import indexes
+from f3l.stores.shared import appends, indexes
 from f3l.stores.shared.tree import Sizes
 from tests.stores.conftest import begin_in_format_1, configs, event, needs_redis, served
 from tests.stores.places import InRedis
@@ -116,6 +116,17 @@ def test_a_batchs_record_goes_when_its_time_is_up_and_no_sooner(site, monkeypatc
     assert [
         it for it in site.prefix.names() if re.search(rb"(?s)(:b.{16}|:w.{12}|:batch:.*|\.receipts)$", it)
     ] == []
+
+
+def test_records_that_may_not_be_deleted_stop_no_append(site, monkeypatch, caplog):
+    monkeypatch.setattr(appends._troubles, "_subjects", {})
+    site.defined(WEEK, retention={"ads": "2d"}).append("ads", [event()], batch="monday")
+    store, later = site.allowing(["@all"]), time.time_ns() + 9 * 86400 * 10**9
+    for node in site.nodes:
+        node.ask("ACL", "SETUSER", "few", "-zscore")
+    monkeypatch.setattr(time, "time_ns", lambda: later)
+    assert [store.append("ads", [event(days=-9)]) for _ in range(2)] == [1, 1]
+    assert "was not tidied" in caplog.text and "ZSCORE" in caplog.text
 
 
 def test_a_policy_that_evicts_any_key_is_warned_of(site, monkeypatch):

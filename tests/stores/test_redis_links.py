@@ -89,18 +89,39 @@ def test_a_deposed_primary_that_refuses_costs_no_call(pair, format_):
 
 
 @pytest.mark.parametrize("format_", [1, 2])
-@pytest.mark.parametrize("age", ["renewal", "end"])
-def test_a_deposed_primary_that_still_answers_reads_is_left_in_time(pair, format_, age, monkeypatch):
+@pytest.mark.parametrize("seconds", [31, 3600])
+def test_a_deposed_primary_that_still_answers_reads_is_left_in_time(pair, format_, seconds, monkeypatch):
     writer, engine = serving(pair, format_)
     pair.fail_over(serves_stale=True)
     assert writer.append("ads", [event(ad=9)]) == 1
     assert served(engine)["mine"] == [7]
-    real, seconds = connection.time.monotonic, {"renewal": 31, "end": 61}[age]
+    real = connection.time.monotonic
     monkeypatch.setattr(connection.time, "monotonic", lambda: real() + seconds)
-    if age == "renewal":
-        monkeypatch.setattr(connection.Link, "connect", lambda *_: pytest.fail("a request had to connect"))
-        until(lambda: served(engine)["mine"] != [7], 20)
+    monkeypatch.setattr(connection.Link, "connect", lambda *_: pytest.fail("a request had to connect"))
+    served(engine)
+    until(none_is_connecting)
     assert served(engine)["mine"] == [9, 7]
+
+
+def none_is_connecting():
+    return all(it.name != "f3l-connect" for it in threading.enumerate())
+
+
+def test_a_connection_ends_though_it_has_no_successor(own_server, monkeypatch):
+    link, real = connection.Link(own_server.url), connection.time.monotonic
+    first = link.ask(20, ("CLIENT", "ID"))
+    monkeypatch.setattr(link, "_connect_ahead", lambda _: None)
+    for seconds in 31, 62:
+        monkeypatch.setattr(connection.time, "monotonic", lambda seconds=seconds: real() + seconds)
+        assert (link.ask(20, ("CLIENT", "ID")) == first) == (seconds == 31)
+
+
+def test_a_connection_that_a_time_out_cuts_is_replaced_before_the_next_call(own_server):
+    link = connection.Link(own_server.url)
+    link.ask(20, ("PING",))
+    with pytest.raises(f3l.StoreError, match="did not answer"):
+        link.ask(0.01, ("BLPOP", "nothing", 0))
+    until(lambda: len(link.idle) == 1)
 
 
 def test_renewed_connections_do_not_pile_up(own_server, monkeypatch):
@@ -108,7 +129,7 @@ def test_renewed_connections_do_not_pile_up(own_server, monkeypatch):
     link = connection.Link(own_server.url)
     for _ in range(20):
         (number,) = link.ask(20, ("CLIENT", "ID"))
-        until(lambda: all(it.name != "f3l-connect" for it in threading.enumerate()))
+        until(none_is_connecting)
     assert number > 20
     assert len(link.idle) == 1
     until(lambda: own_server.client.info("clients")["connected_clients"] == 2)

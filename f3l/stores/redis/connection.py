@@ -174,7 +174,10 @@ class Link:
         return connection
 
     def give_back(self, connection: Any) -> None:
-        """One that is getting old serves on until its successor is open, so no request waits for that."""
+        """One that is getting old serves on until its successor is open, so no request waits for that.
+
+        Only this starts a renewal. So one that has lain idle past its end serves once more.
+        """
 
         def replace(new: Any) -> None:
             if self._scans:
@@ -182,18 +185,22 @@ class Link:
                 return
             connection.end = 0
             self.idle.append(new)
-            for old in filter(self._is_spent, self.idle.copy()):
+            for old in [it for it in self.idle.copy() if time.monotonic() >= it.end]:
                 with contextlib.suppress(ValueError):  # a session has taken it
                     self.idle.remove(old)
                     old.disconnect()
 
         is_due = time.monotonic() >= connection.renewal and not self._scans
         if is_due:
-            connection.renewal = math.inf
+            connection.renewal, connection.end = math.inf, time.monotonic() + _LIFE_SECONDS - _RENEWAL_SECONDS
         self.idle.append(connection)
         if is_due:
-            with contextlib.suppress(OSError):
-                self._connect_aside(0, replace, lambda _: None)
+            self._connect_ahead(replace)
+
+    def replace_cut(self) -> None:
+        """After a time-out has cost a connection. If the next call had to connect, it might be late too."""
+        if not self.idle:
+            self._connect_ahead(self.idle.append)
 
     def connect(self, deadline: float) -> Any:
         """On a thread, since looking a name up has no time-out. A late one serves the next call."""
@@ -231,7 +238,11 @@ class Link:
         return refusal
 
     def _is_spent(self, connection: Any) -> bool:
-        return bool(time.monotonic() >= connection.end) and not self._scans
+        return bool(connection.renewal == math.inf and time.monotonic() >= connection.end) and not self._scans
+
+    def _connect_ahead(self, succeed: Callable[[Any], None]) -> None:
+        with contextlib.suppress(OSError):
+            self._connect_aside(0, succeed, lambda _: None)
 
     def _connect_aside(
         self, patience: float, succeed: Callable[[Any], None], fail: Callable[[Exception], None]
@@ -314,8 +325,7 @@ class Session:
             self._connection = self._connection or self._link.connect(self._deadline)
             return self._exchange(commands, replies)
         except (redis.RedisError, OSError, ValueError) as fault:
-            self._drop()
-            return replies + [self._link.error(fault, self._deadline)] * (len(commands) - len(replies))
+            return replies + [self._failure(fault)] * (len(commands) - len(replies))
 
     def send(self, commands: Sequence[Packed]) -> int | None:
         """The first half of a round trip, if a connection is open. Gives the descriptor to wait on."""
@@ -339,8 +349,14 @@ class Session:
             if isinstance(fault, redis.ConnectionError) and not replies:
                 self._drop_stale()
                 return None
-            self._drop()
-            return replies + [self._link.error(fault, self._deadline)] * (count - len(replies))
+            return replies + [self._failure(fault)] * (count - len(replies))
+
+    def _failure(self, fault: Exception) -> StoreError:
+        error = self._link.error(fault, self._deadline)
+        if self._connection is not None and isinstance(error, Silence):
+            self._link.replace_cut()
+        self._drop()
+        return error
 
     def _exchange(self, commands: Sequence[Command | Packed], replies: list[Any]) -> list[Any]:
         self._send(commands)

@@ -20,7 +20,13 @@ from f3l.stores.redis.connection import Command, Link, Refusal, Session, Silence
 from f3l.stores.redis.keys import RedisKeys
 from f3l.stores.redis.oldkeys import pairs
 
-_ROUND_EVENTS = 4096  # for each read
+_ROUND_EVENTS = 4096  # for each read, in its first round
+_GROWTH = (
+    1,
+    4,
+    8,
+    16,
+)  # and so many times that in each round, since a round trip may cost more than its events
 _LEAST_EVENTS = 64  # for each key, since a command costs as much as dozens of them
 _FEW_SHAPES = 16  # come with each round. Where there are more, those of its events take another round trip.
 _PAGE_SHAPES = 256
@@ -32,13 +38,16 @@ class Read:
     def __init__(self, prefix: str, query: Query) -> None:
         self.query, self.names = query, RedisKeys(prefix, query.source)
         self.failure: StoreError | None = None
-        self.is_begun = False
         self.shapes: dict[bytes, bytes] = {}
         end = b"+" if query.end is None else b"(" + format1.bound(query.end)
         # The keys that may have more, and where each goes on.
         self.ends = dict.fromkeys(self.names.events(query.key_columns, query.keys), end)
         self._members: dict[str, list[bytes]] = {key: [] for key in self.ends}  # newest first
-        self._most = 0
+        self._most = self._rounds = 0
+
+    @property
+    def is_begun(self) -> bool:
+        return self._rounds > 0
 
     @property
     def is_short(self) -> bool:
@@ -47,7 +56,8 @@ class Read:
     def commands(self) -> list[Command]:
         """The definition comes before the events and the shapes after: both cover them."""
         start = b"-" if self.query.start is None else b"[" + format1.bound(self.query.start)
-        self._most = most = max(_ROUND_EVENTS // max(len(self.ends), 1), _LEAST_EVENTS)
+        events = _ROUND_EVENTS * _GROWTH[min(self._rounds, len(_GROWTH) - 1)]
+        self._most = most = max(events // max(len(self.ends), 1), _LEAST_EVENTS)
         ranges = [
             ("ZRANGE", key, end, start, "BYLEX", "REV", "LIMIT", 0, most) for key, end in self.ends.items()
         ]
@@ -63,7 +73,7 @@ class Read:
             self._members[key] += page
             if len(page) == self._most:
                 ends[key] = b"(" + page[-1]
-        self.ends, self.is_begun = ends, True
+        self.ends, self._rounds = ends, self._rounds + 1
 
     def has_all_from(self, start: int) -> bool:
         return self.is_begun and all(end[1:] < format1.bound(start) for end in self.ends.values())

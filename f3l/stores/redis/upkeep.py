@@ -10,9 +10,10 @@ from f3l.base.errors import InputError
 from f3l.stores.definition import format_of
 from f3l.stores.protocol import StoreError
 from f3l.stores.redis import format1
-from f3l.stores.redis.connection import Link
+from f3l.stores.redis.connection import Link, Refusal
 from f3l.stores.redis.medium import RedisMedium
 from f3l.stores.redis.writer import Sealed, Writer
+from f3l.stores.shared.appends import note_untidied
 from f3l.stores.shared.removals import expire
 from f3l.stores.shared.source import Source
 from f3l.stores.shared.tree import Sizes
@@ -33,8 +34,11 @@ class Upkeep:
     def forget_batches(self, medium: RedisMedium, source: str) -> None:
         """Before an append, which may have the name of one that is due."""
         if (now := time.monotonic()) >= self._next_forgetting.get(source, 0):
-            medium.forget_receipts(source)
             self._next_forgetting[source] = now + _PAUSE
+            try:
+                medium.forget_receipts(source)
+            except Refusal as refusal:  # as by an ACL. A server that is away fails the append too.
+                note_untidied(source, str(refusal))
 
     def warn_of_eviction(self, medium: RedisMedium, stacklevel: int, is_fresh: bool = False) -> None:
         """If `is_fresh`, it asks the servers now, and so does the next call."""

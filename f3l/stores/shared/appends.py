@@ -166,7 +166,7 @@ class Appender:
         if batch.rows > known:
             call.prepared().remarks.report(source.name)
         if trouble:
-            _troubles.log(source.name, "source %s was not tidied: %s", show(source.name), trouble)
+            note_untidied(source.name, trouble)
         if name is None and not retried:  # a forked process may know of the failure too, and use its slot
             self._slots.setdefault(source.name, []).append(progress)
         return batch.rows - known
@@ -304,3 +304,7 @@ def _catch_up(source: Source, progress: Progress, name: str | None) -> None:
         raise InputError(other_events(name))
     if progress.done:
         source.medium.settle(source.name)
+
+
+def note_untidied(source: str, trouble: str) -> None:
+    _troubles.log(source, "source %s was not tidied: %s", show(source), trouble)
