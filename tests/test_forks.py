@@ -264,6 +264,31 @@ def test_a_fork_waits_for_an_import_that_f3l_led_to(tmp_path):
     assert ran.returncode == 0, ran.stderr
 
 
+def test_a_collection_that_falls_due_as_a_fork_begins_does_not_hang_the_parent():
+    program = """if True:
+        import faulthandler, gc, os, threading
+        import f3l
+
+        faulthandler.dump_traceback_later(60, exit=True)
+        for count in range(gc.get_threshold()[0] - 30, gc.get_threshold()[0] + 1):
+            ended = threading.Event()
+            threading.Thread(target=ended.wait).start()
+            gc.collect()
+            garbage, kept = [threading.local()], []
+            garbage.append(garbage)
+            del garbage
+            while gc.get_count()[0] < count:
+                kept.append([])
+            if not os.fork():
+                os._exit(0)
+            os.wait()
+            ended.set()
+        assert gc.isenabled()
+    """
+    ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stderr
+
+
 def test_one_owner_that_cannot_resume_stops_no_other():
     failing, resumed = threading.Event(), threading.Event()
     forks.after_fork(failing, lambda _: 1 / 0)

@@ -10,6 +10,7 @@ found on the threads' stacks, since many are a library's: pyarrow imports pandas
 
 from __future__ import annotations
 
+import gc
 import logging
 import os
 import sys
@@ -78,9 +79,21 @@ def _is_importing(frame: FrameType | None) -> bool:
 def _others_are_clear(thread: int) -> bool:
     if _inside - {thread}:
         return False
-    frames = sys._current_frames()  # noqa: SLF001
-    del frames[thread]  # this frame, which would then refer to itself
+    frames = _stacks()
+    frames.pop(thread, None)  # this frame, which would then refer to itself
     return not any(map(_is_importing, frames.values()))
+
+
+def _stacks() -> dict[int, FrameType]:
+    """Python 3.11 can deadlock if it collects garbage within this one call (CPython's gh-106883)."""
+    may_collect = sys.version_info < (3, 12) and gc.isenabled()
+    try:
+        if may_collect:
+            gc.disable()
+        return sys._current_frames()  # noqa: SLF001
+    finally:
+        if may_collect:
+            gc.enable()
 
 
 def _before() -> None:
