@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
 from importlib import resources
 from zoneinfo import ZoneInfo
@@ -13,9 +14,11 @@ import tzdata
 
 VERSION: str = tzdata.__version__
 
+_NAME = re.compile(r"[A-Z][A-Za-z0-9_+-]*(?:/[A-Z][A-Za-z0-9_+-]*)*")
+
 
 def is_zone(name: str) -> bool:
-    return name.lower() in _names()
+    return bool(_NAME.fullmatch(name)) and name.lower() in _names()
 
 
 def load_zone(name: str) -> ZoneInfo:

@@ -43,7 +43,7 @@ def backfill(
     ] = False,
     time_unit: Annotated[
         str,
-        typer.Option("--time-unit", metavar="ns|us|ms", help="Cut all times to this unit. Spark needs us."),
+        typer.Option("--time-unit", metavar="ns|us|ms", help="Cut timestamps to this unit. Spark needs us."),
     ] = "ns",
     as_json: options.Json = False,
     dates: options.Dates = None,

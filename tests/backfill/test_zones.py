@@ -43,8 +43,9 @@ def test_the_hosts_tables_move_no_value(odd_host):
 
 def test_the_host_decides_no_name(odd_host):
     assert hour_in("America/VANCOUVER") == 4
-    [error] = f3l.compile_text('feature h = hour(now, tz="America/Atlantis")').errors
-    assert "must be a time zone" in str(error)
+    for name in "America/Atlantis", "utc", "asia/tokyo":
+        [error] = f3l.compile_text(f'feature h = hour(now, tz="{name}")').errors
+        assert "must be a time zone" in str(error)
 
 
 def test_arrow_is_never_made_to_look_a_zone_up(run, write):

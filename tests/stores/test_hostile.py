@@ -1,5 +1,6 @@
 """Beside any features, a hostile one changes no other's value or readiness, and no append's outcome."""
 
+import re
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -160,8 +161,8 @@ def test_a_hostile_feature_changes_nothing_for_others(trial, rng, starting, rele
         results = [
             it.extract(request, at=as_given(inputs.now), candidates=candidates) for it in (engine, released)
         ]
-        if added and options:
-            assert results[1].errors["hostile"].startswith("over budget")
+        if added and options:  # unless the trial's events lack one of its keys
+            assert re.match("over budget|.* has no column", results[1].errors["hostile"])
         return outcomes, [values_of(it, names) for it in results]
 
     calm = {}
