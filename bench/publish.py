@@ -1,8 +1,8 @@
 """Write saved runs' figures into docs/performance.md and bench/README.md, and draw the chart.
 
 The manual gets the figures that a user chooses by. The others, and every target, go to bench/README.md.
-Where several runs hold the same benchmark, the last one named counts. The shared stores' figures have a
-block of their own on each page, so a run of `bench/stores` alone rewrites only that.
+Where several runs hold the same benchmark, the last one named counts. Each topic of `APART` has a block of
+its own on each page, so a run of that topic alone rewrites only that.
 """
 
 from __future__ import annotations
@@ -18,12 +18,14 @@ from bench.harness import chart
 from bench.harness.figures import JUDGED, MEASURED, Figure, by_topic, table
 
 START, END = "<!-- figures: written by `python -m bench.publish` -->", "<!-- end of figures -->"
-STORES_START = "<!-- figures of shared stores: written by `python -m bench.publish` -->"
-_STORES = "Shared stores"
+APART = {
+    topic: f"<!-- figures of {topic.lower()}: written by `python -m bench.publish` -->"
+    for topic in ("Shared stores", "Pauses", "Budgets")
+}
 _CHART = "performance.svg"
 _CHARTED = ("user-20k", "rank-20k", "mixed-2k")
 MANUAL, BENCH = Path("docs/performance.md"), Path("bench/README.md")
-_USERS_TOPICS = ("Serving", "Busy keys", "Start-up", "Memory", "Backfill", "Operations", "Pauses")
+_USERS_TOPICS = ("Serving", "Busy keys", "Start-up", "Memory", "Backfill", "Operations")
 _TOPICS = (*_USERS_TOPICS, "Other shapes and sizes", "What sharing buys")
 # Rows of those topics that only check or break down another figure.
 _DETAILS = {
@@ -32,7 +34,6 @@ _DETAILS = {
     "growth of Python's heap",
     "resident growth a request",
     "adding up, a request",
-    "full collections meanwhile",
 }
 
 
@@ -89,7 +90,7 @@ def main_blocks(figures: Sequence[Figure], machine: str) -> dict[Path, list[str]
     return {MANUAL: manual, BENCH: bench}
 
 
-def store_blocks(figures: Sequence[Figure], machine: str) -> dict[Path, list[str]]:
+def own_blocks(figures: Sequence[Figure], machine: str) -> dict[Path, list[str]]:
     targeted = [figure for figure in figures if figure.target]
     return {
         MANUAL: [machine, "\n".join(table(figures, JUDGED))],
@@ -103,11 +104,10 @@ def publish(runs: Sequence[dict[str, Any]], root: Path) -> None:
     if others:
         raise ValueError("the runs come from different machines or versions")
     topics = by_topic(figures_of(runs))
-    stores = topics.pop(_STORES, [])
+    marked = {mark: own_blocks(topics.pop(it), machine) for it, mark in APART.items() if it in topics}
     figures = [figure for own in topics.values() for figure in own]
     texts = {page: (root / page).read_text(encoding="utf-8") for page in (MANUAL, BENCH)}
-    marked = {STORES_START: store_blocks(stores, machine)} if stores else {}
-    if figures or not stores:
+    if figures or not marked:
         charted = [figure for figure in figures if figure.topic == "Serving" and figure.case in _CHARTED]
         if not charted:
             raise ValueError(f"the runs hold none of the chart's cases: {', '.join(_CHARTED)}")

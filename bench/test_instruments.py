@@ -83,7 +83,7 @@ def test_each_figure_stands_once_and_targets_stay_out_of_the_manual(tmp_path, pa
 
 def test_the_shared_stores_are_published_apart(tmp_path, pages):
     for page in pages:
-        page.write_text(f"{page.read_text()}{publish.STORES_START}\nearlier\n{publish.END}\n")
+        page.write_text(f"{page.read_text()}{publish.APART['Shared stores']}\nearlier\n{publish.END}\n")
     run, figure = (
         saved_run(1e-3),
         Figure("Shared stores", "user-20k", "LocalStore", ratio=2, to="it", most=1.5),

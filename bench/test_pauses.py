@@ -74,8 +74,8 @@ def report(race, case, subject, runs, **target):
     seconds = np.concatenate([waits.seconds for waits in runs])
     race.report(case, subject, Timing(*np.percentile(seconds, [50, 99]).tolist()))
     race.report(case, "the longest", amount=1000 * float(seconds.max()), unit="ms", **target)
-    if target:
-        race.report(case, "full collections meanwhile", amount=sum(waits.full_collections for waits in runs))
+    if collections := sum(waits.full_collections for waits in runs):
+        race.report(case, "full collections meanwhile", amount=collections)
 
 
 def start_serving(location, store):
