@@ -1,5 +1,6 @@
 """A ranker with events in Redis and features from a watched registry. README.md says how to run it."""
 
+import gc
 import logging
 import os
 from contextlib import asynccontextmanager
@@ -48,6 +49,7 @@ async def lifespan(_: FastAPI):
             metrics="ranker",
             budget=f3l.Budget(events=1_000_000, bytes=64 << 20),  # for each feature, in each request
         )
+        gc.freeze()  # so that no later collection walks the imports while requests wait
         yield {"store": store, "engine": engine}
 
 
