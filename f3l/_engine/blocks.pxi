@@ -209,7 +209,7 @@ cdef class Events:
 TIMES = -1
 
 
-def events_of(Schema schema not None, times, serials, list columns not None):
+def events_of(Schema schema not None, times, serials, list columns not None, dict lacks=None):
     cdef Events events = new_events(schema, columns[:])
     cdef Memory memory = events.memory
     cdef size_t number, width = schema.columns.width, count = len(times)
@@ -228,6 +228,11 @@ def events_of(Schema schema not None, times, serials, list columns not None):
             if column.count != count or column.vector.kind != c.kind_of(schema.columns.types[number]):
                 raise ValueError("a column must have a value of its type for each event")
             events.events.columns[number] = column.vector
+    for number, flags in (lacks or {}).items():
+        flags = np.ascontiguousarray(flags, np.bool_)
+        if number >= width or columns[number] is None or <size_t>len(flags) != count:
+            raise ValueError("a column that some events lack must have a flag for each")
+        events.events.lacks[number] = <uint8_t *>memcpy(memory.allocate(count, 1), data_of(flags), count)
     return events.noted()
 
 

@@ -255,7 +255,15 @@ class Events:
     def by_key(self, keys: list[Column], first: int, count: int, base: int) -> list[tuple[bytes, bytes, int]]:
         """For each key that those have: its bytes, a block with serials less `base`, its oldest time."""
 
-def events_of(schema: Schema, times: _Ints, serials: _Ints, columns: list[Column | None]) -> Events: ...
+def events_of(
+    schema: Schema,
+    times: _Ints,
+    serials: _Ints,
+    columns: list[Column | None],
+    lacks: dict[int, Any] | None = None,
+) -> Events:
+    """`lacks` has flags of the events that lack a column, by its number. Their values must be null."""
+
 def read_block(
     block: bytes, schema: Schema, is_lean: bool = False, keeps_serials: bool = True
 ) -> Events | None: ...

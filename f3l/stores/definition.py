@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import Self, TypeVar
 
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 
 from f3l.base.durations import SECOND
 from f3l.base.errors import InputError
-from f3l.base.words import show
+from f3l.base.words import fold, show
 from f3l.graph import types
 from f3l.graph.analysis import Declared, inputs_of, source_of
 from f3l.graph.config import FeatureConfig, output_of
@@ -100,6 +101,11 @@ class SourceDefinition(msgspec.Struct, frozen=True):
             since = now - (self.kept(now) or 0)
         return replace(self, retention=retention, complete_since=since)
 
+    def spells(self, stored: str, name: str) -> bool:
+        """Whether a stored column is the one that features call `name`. A file's header may differ in case
+        and spacing, and format 1 doesn't say which columns came from one."""
+        return stored == name or folded(stored) == folded(name)
+
     def with_rules(self, rules: Rules) -> Self:
         plain = replace(self, rules=msgspec.UNSET)
         return plain if plain.in_force == rules else replace(self, rules=rules)
@@ -123,6 +129,8 @@ class SourceDefinition(msgspec.Struct, frozen=True):
         for name, type_ in [key for index in new for key in other.keys_of(index)]:
             if types.value_type(columns[name]) != types.value_type(type_):
                 columns[name] = type_
+        if self.at and len(units := by_name(other.declared)[self.at]) == 1 and types.epoch_unit(units[0]):
+            columns[self.at] = units[0]
         also = [it for it in dict.fromkeys(self.declared + other.declared) if columns[it[0]] != it[1]]
         building = self.building + tuple(it for it in new if it not in self.written)
         rules = replace(self.in_force, checked=self._widened_by(other), also=tuple(also))
@@ -185,13 +193,23 @@ class SourceDefinition(msgspec.Struct, frozen=True):
         if names not in self.indexes:
             raise StoreError(f"it has no index {by(names)}: add one with store.define, or f3l ingest PATH")
 
-    def erasable(self, stored: Iterable[Declared]) -> list[Declared]:
-        """The types in which to look for an erasure's values: a key's own, or else those of the events."""
-        fixed, had = {self.at, *self.keys}, list(stored)
+    def erasable(self, names: Collection[str], stored: Iterable[Declared]) -> list[Declared]:
+        """The types in which to look for an erasure's values, in order: a key's own, the declared ones that
+        events have, and the events' own. Of those text is first, since `007` and `7` differ only so."""
+        fixed, pairs = {self.at, *self.keys}, list(stored)
+        had = [(name, type_) for name in names for own, type_ in pairs if self.spells(own, name)]
         declared = [it for it in self.declared if (it[0], types.value_type(it[1])) in had]
-        checked = [it for it in declared if it in self.in_force.checked]
-        others = [it for it in (*checked, *had[::-1], *self.declared) if it[0] not in fixed]
-        return [*[it for it in self.columns.items() if it[0] in fixed], *others]
+        return [
+            *[it for it in self.columns.items() if it[0] in fixed],
+            *sorted(declared, key=lambda it: it not in self.in_force.checked),
+            *sorted(had, key=lambda it: it[1] != types.STR),
+            *self.declared,
+        ]
+
+    def fillers(self) -> tuple[Index, ...]:
+        """The indexes that together have every event. A static source's each keep one row for a key, the
+        null key too. Keys are read whole, so an index without a key would be all of the source at once."""
+        return self.indexes if self.at is None else (max(self.indexes, key=bool),)
 
     def check_erasable(self, source: str) -> None:
         if self.building:
@@ -279,6 +297,9 @@ def by_name(columns: Iterable[Declared]) -> dict[str, list[str]]:
     return found
 
 
+folded = functools.lru_cache(4096)(fold)
+
+
 def with_floats(type_: str) -> str:
     return type_.replace(types.INT, types.FLOAT)
 
@@ -319,11 +340,12 @@ def uses_in(outputs: Iterable[Node]) -> dict[str, list[Use]]:
 
 
 def wanted_by(
-    uses: Sequence[Use], stored: SourceDefinition | None
+    uses: Sequence[Use], stored: SourceDefinition | None, had: Collection[Declared] = ()
 ) -> tuple[SourceDefinition | None, dict[Use, str]]:
     """A definition for the uses that one store can serve together, and why it can't serve each other.
 
-    What is stored settles the time column and the keys' types. Otherwise most aggregates do.
+    What is stored settles the time column and the keys' types, and so do the columns that events
+    have `had`. Otherwise most aggregates do.
     """
     if not uses:
         return None, {}
@@ -332,7 +354,12 @@ def wanted_by(
         times[use.at and use.at[0]] += use.aggregates
     at = stored.at if stored else times.most_common(1)[0][0]
     held, served, unserved = SourceDefinition(1, at, {}, ()), list[Use](), {}
-    for use in uses:
+    names = dict(list(had))
+
+    def misfits(use: Use) -> int:
+        return sum(name in names and (name, types.value_type(it)) not in had for name, it in use.keys)
+
+    for use in sorted(uses, key=misfits):
         own_at = use.at and use.at[0]
         fixed = dict([*use.keys, *([use.at] if use.at else [])]) | held.columns
         conflict = (stored and stored.conflict(use.keys, own_at)) or replace(held, columns=fixed).conflict(
@@ -347,6 +374,13 @@ def wanted_by(
     columns = {name: held.columns.get(name, own[0]) for name, own in read.items()}
     # Where features disagree about a column, only the events can tell which are right.
     checked = [it for it in columns.items() if len(read[it[0]]) == 1 or it[0] in held.columns]
+    checked += [
+        (name, it)
+        for name, own in read.items()
+        if name == at
+        for it in own
+        if it != columns[name] and _alike(it, types.TIME)
+    ]
     also = [(name, type_) for name, own in read.items() for type_ in own if type_ != columns[name]]
     rules = Rules(tuple(checked), held.indexes, tuple(also))
     return replace(held, columns=columns).with_rules(rules) if served else None, unserved

@@ -5,11 +5,9 @@ from __future__ import annotations
 import contextlib
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping
-from datetime import date
 from typing import Any
 
 import numpy as np
-import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -18,43 +16,45 @@ from f3l.base.words import show
 from f3l.graph import types
 from f3l.graph.analysis import Declared
 from f3l.stores.definition import by_name
+from f3l.stores.forms import Fitted, Flags
+from f3l.stores.own import KINDS
 from f3l.tables.convert.arrays import from_arrow
+from f3l.tables.convert.sifting import Sifted, sift_arrow
 from f3l.tables.in_memory import ArrowColumn
 from f3l.tables.mismatch import Mismatch, Unfit
 from f3l.tables.table import Column, Rows, Table
-from f3l.tables.text.cells import from_cells
+from f3l.tables.text.cells import from_cells, sift_cells
 from f3l.tables.text.spelling import Spelling
 from f3l.tables.values import Text, field_column
 
-Flags = npt.NDArray[np.bool_]
-Key = dict[Declared, pa.Array]  # each column's one value
+Key = dict[Declared, pa.Array]  # each column's one value, in each type that it is looked for in
 
-_KINDS: dict[str, Any] = {
-    types.BOOL: bool | np.bool_,
-    types.INT: int | np.integer,
-    types.FLOAT: float | np.floating,
-    types.STR: str | Text,
-    types.TIME: date | np.datetime64,
-}
+MOST_FLAWS = 10_000  # in one column of a `MemoryStore`'s chunk. With more, it is the type that is wrong.
+
+
+def own_type(value: object) -> str:
+    kinds = (type_ for type_, kind in KINDS.items() if isinstance(value, kind))
+    return types.STR if isinstance(value, Text) else next(kinds, "")
+
+
+def check_key(key: object) -> None:
+    if not isinstance(key, Mapping) or not key or not all(isinstance(name, str) for name in key):
+        raise InputError('a key must be a dict of column name to value, such as {"user_id": 42}')
 
 
 def typed_key(key: Mapping[str, Any], declared: Iterable[Declared]) -> Key:
-    """Each value in the first of its column's types that it fits, or without any in its own. Raises
-    `InputError`."""
-    if not isinstance(key, Mapping) or not key or not all(isinstance(name, str) for name in key):
-        raise InputError('a key must be a dict of column name to value, such as {"user_id": 42}')
+    """Each value in those of its column's types that it fits, or without any in its own. Raises
+    `InputError` where it fits none."""
     typed: Key = {}
     known = by_name(declared)
     for name, value in key.items():
-        own = next((type_ for type_, kind in _KINDS.items() if isinstance(value, kind)), "")
-        refusals = []
-        for type_ in known.get(name, [own]):
+        candidates, refusals = known.get(name, [own_type(value)]), []
+        for type_ in candidates:
             try:
                 typed[name, type_] = _one_value(name, value, type_)
-                break
             except Mismatch as mismatch:
                 refusals.append(str(mismatch))
-        else:
+        if len(refusals) == len(candidates):
             raise InputError(refusals[0])
     return typed
 
@@ -68,10 +68,18 @@ def _one_value(name: str, value: object, type_: str) -> pa.Array:
     return array
 
 
-def matching(column: Callable[[Declared], pa.Array], key: Key) -> Flags:
-    """Raises `Mismatch`."""
-    equal = [pc.equal(column(declared), value[0]).fill_null(False) for declared, value in key.items()]
-    return np.logical_and.reduce([np.asarray(flags, bool) for flags in equal])  # type: ignore[no-any-return]
+def matching(read: Callable[[Declared], Fitted], key: Key, rows: int) -> Flags:
+    """A row is compared in the first of a column's types that it fits. One that fits none is not equal."""
+    found = np.ones(rows, bool)
+    for name, candidates in by_name(key).items():
+        equal, undecided = np.zeros(rows, bool), found
+        for type_ in candidates:
+            if undecided.any():
+                array, unfit, _ = read((name, type_))
+                equal |= undecided & np.asarray(pc.equal(array, key[name, type_][0]).fill_null(False), bool)
+                undecided = undecided & unfit
+        found = equal
+    return found
 
 
 def copy_of(table: Table, kept: Flags, in_use: Collection[Declared]) -> Table:
@@ -117,6 +125,17 @@ class _Settled(Column):
                 warnings.catch_warnings(action="ignore"),
             ):
                 self.arrays[declared] = _taken(whole.typed(declared) if declared else whole.raw(), rows)
+        self.flawed: dict[str, Sifted] = {}
+        for declared in {
+            *in_use,
+            *(whole.flawed if isinstance(whole, _Settled) else ()),
+        } - self.arrays.keys():
+            with contextlib.suppress(
+                Unfit, Mismatch, pa.ArrowException, ValueError, TypeError, OverflowError
+            ):
+                array, flaws = whole.sifted(declared, MOST_FLAWS)
+                left = {at: flaws[row] for at, row in enumerate(rows) if row in flaws}
+                self.flawed[declared] = Sifted(_taken(array, rows), left)
         text = self.arrays.get(types.STR)
         if text is not None and text.equals(self.arrays.get(None, pa.nulls(0))):
             self.arrays[None] = text
@@ -126,9 +145,21 @@ class _Settled(Column):
     def typed(self, declared: str) -> pa.Array:
         if declared in self.arrays:
             return self.arrays[declared]
+        if declared in self.flawed:
+            array, flaws = self.flawed[declared]
+            if flaws:
+                raise Unfit(flaws[min(flaws)], min(flaws))
+            return array
         if types.STR in self.arrays:
             return from_cells(self.arrays[types.STR], declared, Spelling())
         return from_arrow(self.raw(), declared)
+
+    def sifted(self, declared: str, most: int | None) -> Sifted:
+        if declared in self.flawed:
+            return self.flawed[declared]
+        if types.STR in self.arrays:
+            return sift_cells(self.arrays[types.STR], declared, Spelling(), most)
+        return sift_arrow(self.raw(), declared, most)
 
     def raw(self) -> pa.Array:
         if None not in self.arrays:

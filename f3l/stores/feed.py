@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import logging
 from collections.abc import Awaitable, Coroutine, Mapping, Sequence
 from datetime import timedelta
@@ -16,10 +17,9 @@ from f3l.base.errors import InputError
 from f3l.base.limits import INT_MAX
 from f3l.base.throttle import Throttled
 from f3l.base.words import first_line, show
-from f3l.graph import types
-from f3l.graph.analysis import Declared
 from f3l.plan.planner import Plan
 from f3l.plan.scan.summaries import Thresholds
+from f3l.stores.answers import Answers
 from f3l.stores.protocol import Query, Store, StoreError
 from f3l.stores.readers import Readers
 from f3l.stores.retention import of_store
@@ -138,7 +138,7 @@ class QueryFeed(Feed):
         fetched = self._read(needs, memory)
         if isinstance(fetched, _Pending):
             refusal = StoreError("the store's read is async: use `await engine.extract_async(...)`")
-            return self._bind(needs, [refusal] * len(needs), memory)
+            return [unread(self.wanted[need.read], refusal) for need in needs]
         return fetched
 
     async def fetch_async(self, needs: Sequence[Need], memory: core.Memory) -> Sequence[Bound]:
@@ -151,7 +151,9 @@ class QueryFeed(Feed):
         return fetched
 
     def _read(self, needs: Sequence[Need], memory: core.Memory) -> list[Bound] | _Pending:
-        answers = _ask(self._store, [query_of(self.wanted[need.read], need) for need in needs])
+        answers = _ask(
+            self._store, [it for need in needs for it in queries_of(self._readers[need.read], need)]
+        )
         try:
             return answers if isinstance(answers, _Pending) else self._bind(needs, answers, memory)
         finally:
@@ -159,9 +161,14 @@ class QueryFeed(Feed):
 
     def _bind(self, needs: Sequence[Need], answers: Sequence[Any], memory: core.Memory) -> list[Bound]:
         if fault := self._look_at_retention():  # then any answer may lack old events
-            answers = [fault] * len(needs)
-        pairs = zip(answers, needs, strict=True)
-        return [bind_answer(answer, self._readers[need.read], need.now, memory) for answer, need in pairs]
+            return [unread(self.wanted[need.read], fault) for need in needs]
+        left, bounds = iter(answers), []
+        for need in needs:
+            readers = self._readers[need.read]
+            bounds.append(
+                bind_answers([*itertools.islice(left, len(readers.asked))], readers, need.now, memory)
+            )
+        return bounds
 
     def _look_at_retention(self) -> Exception | None:
         try:
@@ -239,22 +246,13 @@ def checked_tables(tables: Mapping[str, Any]) -> Mapping[str, Any]:
     return tables
 
 
-def query_of(wanted: Wanted, need: Need) -> Query:
-    keys, at = wanted.layout
-    columns = dict(wanted.columns)
-    if len(columns) < len(wanted.columns):
-        columns |= sorted(wanted.columns, key=_generality)
-    fixed = dict([*keys, *([at] if at else [])])
-    columns = fixed | columns | fixed
+def queries_of(readers: Readers, need: Need) -> list[Query]:
+    source, (keys, at) = readers.wanted.source, readers.wanted.layout
     names = tuple([name for name, _ in keys])
-    return Query(wanted.source, names, need.keys.values(), at and at[0], need.start, need.end, columns)
-
-
-def _generality(column: Declared) -> tuple[bool, ...]:
-    """A query has one type for a column. Ints can be read from floats, and times from numbers or text.
-    A store can give scalars as they came more surely than it can a map."""
-    type_ = column[1]
-    return types.is_map(type_), types.TIME not in type_, types.INT not in type_
+    return [
+        Query(source, names, need.keys.values(), at and at[0], need.start, need.end, dict(columns))
+        for columns in readers.asked
+    ]
 
 
 def _ask(store: Store, queries: list[Query]) -> Sequence[Any] | _Pending:
@@ -281,14 +279,18 @@ def _failed(error: Exception, count: int) -> list[Exception]:
     return [error.with_traceback(None)] * count
 
 
-def bind_answer(answer: Any, readers: Readers, now: int, memory: core.Memory) -> Bound:
+def bind_answers(answers: Sequence[Any], readers: Readers, now: int, memory: core.Memory) -> Bound:
+    """There is one for each of the read's queries."""
     wanted = readers.wanted
+    answer = next((it for it in answers if not isinstance(it, Exception)), answers[0])
     if isinstance(answer, Exception):
         return unread(wanted, answer)
     try:
         events = Reader(answer, f"source {wanted.source}")
         bound = bind_table(events, wanted, memory)
-        return readers.salvaged(bound, events, now, memory) if bound.column_failures else bound
+        if bound.view is None or not (bound.column_failures or len(answers) > 1):
+            return bound
+        return readers.mended(bound, Answers(events, answer, answers, wanted), now, memory)
     except InputError as error:  # kept in a variable, it would make a cycle that holds the request's buffer
         return unread(wanted, error)
 

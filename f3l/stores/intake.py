@@ -1,12 +1,14 @@
 """Whether a shared store takes a table, and the types in which it keeps each column.
 
 A column is kept in every declared type that it fits, so that no feature's type decides what another reads.
+Where some values don't fit, it is split by row, so that they cost no other.
 """
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Iterable, Mapping
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 import numpy.typing as npt
@@ -18,22 +20,21 @@ from f3l.base.words import show
 from f3l.graph import types
 from f3l.graph.analysis import Declared
 from f3l.stores.definition import Index, Kind, SourceDefinition, by_name, with_floats
+from f3l.stores.forms import UNTYPED, Fitted, Form, fitted, in_order, spread
 from f3l.stores.notices import Remarks
+from f3l.stores.own import own_form, own_forms
 from f3l.stores.views import ticks_of
 from f3l.tables.convert import canonical
 from f3l.tables.convert.objects import from_objects
-from f3l.tables.intake import Table, as_table
+from f3l.tables.intake import Table
 from f3l.tables.mismatch import Mismatch, Unfit
+from f3l.tables.table import is_in_1970, warn_of_1970
 from f3l.tables.text.cells import from_cells
 from f3l.tables.text.spelling import Spelling
 
 Shape = tuple[Declared, ...]  # each column's name and type
-Forms = dict[str, pa.Array]  # of one column, by their types
 
-# Values that have no type in f3l are kept as this, which fits no feature's. Left out, they would be null.
-UNTYPED = types.map_of(types.BOOL, types.BOOL)
-UNTYPED_CAUSE = "it came in no type that f3l has, and was not kept"
-
+_MOST_PLAINS = 64
 _SAMPLE = 50  # cells
 _SPELLINGS = Spelling("dmy", "."), Spelling("mdy", ",")
 
@@ -42,105 +43,135 @@ class Intake:
     """A table's columns under a definition. Raises `Mismatch` where it breaks one of the rules.
 
     `plain` has each column as it was checked, or else in its own type. A batch's digest is of that, so
-    features that come later don't change it. Format 1 can keep a column only `in_one_form`.
+    features that come later don't change it.
     """
 
-    def __init__(self, table: Table, definition: SourceDefinition, in_one_form: bool = False) -> None:
+    def __init__(self, table: Table, definition: SourceDefinition) -> None:
         self._table, self._definition = table, definition
         self._checked = by_name(definition.in_force.checked)
-        self.forms: dict[str, Forms] = {}
+        self._forms: dict[str, dict[str, Form]] = {}
         self.plain: dict[Declared, pa.Array] = {}
         self.remarks = Remarks([], {})
+        self.misfits: dict[str, str] = {}  # why no value fits, for each such key that was asked for
         self.times = np.zeros(table.num_rows, np.int64)
         if (at := definition.at) is not None:
             self.times = times_in(table, definition, at)
         check_keys(table, needed_in(definition))
-        read = by_name(definition.declared)
+        read, taken = by_name(definition.declared), set()
         for name, declared in by_name([*definition.in_force.checked, *definition.declared]).items():
-            if table.find(name) is None:
+            taken.add(found := table.find(name))
+            if found is None:
                 self.remarks.lacked.extend([name] if name in read else [])
             elif name != at:
                 self._add(name, declared, read.get(name, []))
-        taken = {table.find(name) for name in (*self._checked, *filter(None, [at]))}
         for name in table.names:
             if name not in taken:
-                self._add_own(name)
-        if in_one_form:
-            self._keep_one_form()
+                self._add(name, [], [])
+        self.columns = {
+            (name, it.type): it for name in sorted(self._forms) for it in self._forms[name].values()
+        }
 
-    @property
-    def columns(self) -> dict[Declared, pa.Array]:
-        return {(name, it): self.forms[name][it] for name in sorted(self.forms) for it in self.forms[name]}
-
-    def key(self, name: str) -> pa.Array:
-        """It follows from what is kept, so that an erasure finds it again. Raises `Mismatch`."""
-        declared, forms = self._definition.columns[name], self.forms.get(name)
+    def key(self, name: str, declared: str) -> pa.Array:
+        """With a null for a stray. It follows from what is kept, so that an erasure finds it again."""
         if name == self._definition.at:
             return pa.array(self.times).view(canonical.TIME)
-        if not forms:
-            return pa.nulls(len(self.times), canonical.arrow_type(declared))
-        if types.value_type(declared) in forms:
-            return forms[types.value_type(declared)]
-        if cause := self.remarks.unfit.get((name, declared)):
-            raise Mismatch(cause)
-        return as_table({name: next(iter(forms.values()))}, self._table.label).read(name, declared)
+        if (own := self.columns.get((name, types.value_type(declared)))) and own.lacks is None:
+            return own.values
+        spelled = [it for it in self.columns if self._definition.spells(it[0], name)]
+        forms = [self.columns[spelled[at]] for at in in_order(spelled, (name, declared))]
+        keys = fitted(forms, (name, declared), len(self.times), self._table.label, by_row=True)
+        if keys.cause and not keys.has_values:
+            self.misfits[name] = self.remarks.unfit.get((name, declared), keys.cause)
+        return keys.array
 
-    def _keep_one_form(self) -> None:
-        """A text file's cells keep the latest checked type that they fit, or else the first declared one.
-        Other values keep their plain type."""
-        plain = dict(list(self.plain))
-        for name, forms in self.forms.items():
-            latest = map(types.value_type, reversed(self._checked.get(name, [])))
-            preferred = latest if self._table.is_text(name) else [plain.get(name, "")]
-            type_ = next(it for it in (*preferred, *forms) if it in forms)
-            self.forms[name] = {type_: forms[type_]}
+    def foremost(self, name: str) -> list[str]:
+        """A column's types, for a reader that takes only the first that an event has. A text file's cells
+        have the latest checked type first, and other values their plain one."""
+        if self._table.is_text(name):
+            preferred = [*map(types.value_type, reversed(self._checked.get(name, [])))]
+        else:
+            preferred = [type_ for own, type_ in self.plain if own == name]
+        return [it for it in dict.fromkeys([*preferred, *self._forms[name]]) if it in self._forms[name]]
+
+    def plains(self, stored: Sequence[Declared]) -> Iterator[dict[Declared, pa.Array]]:
+        """What `plain` may have been before a prune changed the checked types, given the stored ones."""
+        yield self.plain
+        choices: dict[str | None, dict[Declared, pa.Array]] = {}
+        for column in dict.fromkeys([*stored, *self.plain]):
+            with contextlib.suppress(Mismatch):
+                array = self.plain[column] if column in self.plain else self._table.read(*column)
+                choices.setdefault(self._table.find(column[0]), {})[column] = array
+        each = itertools.product(*[it.items() for it in choices.values()])
+        yield from map(dict, itertools.islice(each, _MOST_PLAINS))
 
     def _add(self, name: str, declared: list[str], read: list[str]) -> None:
-        fits, causes, checked = dict[str, pa.Array](), dict[str, str](), self._checked.get(name, [])
+        table, checked = self._table, self._checked.get(name, [])
+        fits, causes = dict[str, Form](), dict[str, str]()
         for type_ in declared:
             try:
-                fits[type_] = self._table.column(name, type_)
+                fits[type_] = Form(types.value_type(type_), table.column(name, type_))
             except Mismatch as mismatch:
                 causes[type_] = str(mismatch)
-        self.remarks.unfit.update({(name, it): cause for it, cause in causes.items() if it in read})
         if first := next((it for it in checked if it in fits), None):
-            self.plain[name, types.value_type(first)] = fits[first]
+            self.plain[name, fits[first].type] = fits[first].values
         elif checked:
             raise Mismatch(causes[checked[0]])
-        # Numbers that features count in different units stay numbers, and each reads them by its own.
-        is_settled = declared == [first] or name in self._definition.keys
-        if not is_settled and any(it != types.value_type(it) for it in fits):
-            own = own_form(self._table, name)
-            if own and (types.INT in own[0] or types.FLOAT in own[0]):
-                fits = {it: array for it, array in fits.items() if it == types.value_type(it)} | dict([own])
-        forms = self.forms[name] = {}
-        for type_, array in fits.items():
-            forms.setdefault(types.value_type(type_), array)
-        if not checked and self._table.find(name) != name:
-            self._add_own(name)
+        is_text, has_unit = table.is_text(name), any(map(_has_unit, fits))
+        if checked and not (causes or is_text or has_unit):
+            self._forms[name] = {it.type: it for it in fits.values()}
+            return
+        self.remarks.unfit.update({(name, it): cause for it, cause in causes.items() if it in read})
+        whole = own_form(table, name, {it: form.values for it, form in fits.items()})
+        if whole and not checked:
+            self.plain[table.find(name) or name, whole[0]] = whole[1]
+        # Values that are kept whole in their own type can be converted as they are read. Cells can't.
+        for type_ in causes if is_text or not (whole or fits) else ():
+            with contextlib.suppress(Mismatch):
+                if (some := Fitted.of(table.sifted(name, type_))).has_values:
+                    fits[type_] = Form(types.value_type(type_), some.array, some.unfit)
+        own = own_forms(table, name, whole) if whole or not first else []
+        if any(types.INT in it.type or types.FLOAT in it.type for it in own):
+            # Numbers whose unit is in doubt stay numbers, and each feature reads them by its own.
+            is_settled = declared == [first]
+            fits = {
+                it: form
+                for it, form in fits.items()
+                if it == form.type
+                or name in self._definition.keys
+                or (is_settled and not is_in_1970(form.values))
+            }
+        if checked and types.INT in fits:  # floats that are all whole add nothing
+            own = [it for it in own if it.type != types.FLOAT or fits[types.INT].lacks is not None]
+        self._forms[name] = _one_of_each_type([*fits.values(), *own], table.num_rows)
 
-    def _add_own(self, name: str) -> None:
-        forms = self.forms.setdefault(name, {})
-        if own := own_form(self._table, name, forms):
-            forms.setdefault(*own)
-            if name in self._table.names:
-                self.plain[name, own[0]] = own[1]
-        elif not forms:
-            forms[UNTYPED] = from_objects([{False: None}], UNTYPED).take(np.zeros(len(self.times), int))
+
+def _one_of_each_type(forms: Iterable[Form], rows: int) -> dict[str, Form]:
+    """A row has its first form of a type. Those that have none at all are marked as untyped."""
+    found: dict[str, Form] = {}
+    for form in forms:
+        if (known := found.setdefault(form.type, form)) is not form and known.lacks is not None:
+            values = pa.concat_arrays([known.values, form.values]).take(np.arange(rows) + rows * known.lacks)
+            found[form.type] = Form(
+                form.type, values, None if form.lacks is None else known.lacks & form.lacks
+            )
+    lacking = [it.lacks for it in found.values() if it.lacks is not None]
+    if len(lacking) == len(found) and (lost := np.logical_and.reduce([np.ones(rows, bool), *lacking])).any():
+        marks = from_objects([{False: None}], UNTYPED).take(np.zeros(lost.sum(), int))
+        found[UNTYPED] = Form(UNTYPED, spread(marks, lost), None if lost.all() else ~lost)
+    return {type_: it for type_, it in found.items() if it.lacks is None or not it.lacks.all()}
 
 
-def admitting(
-    definition: Kind, table: Table, had: Collection[str], in_one_form: bool = False
-) -> tuple[Kind, dict[Index, str]]:
-    """The definition as the table's events leave it, and why it has lost each index whose key they don't fit.
+def admitting(definition: Kind, table: Table, had: Collection[str]) -> tuple[Kind, dict[Index, str]]:
+    """The definition as the table leaves it, and why it has lost each index that no key has fitted.
 
     `had` are the columns of the events so far. A column's first values overrule its checked type, but a
     source's first batch must fit its keys. Raises `Mismatch` for a table that is still refused.
     """
-    rules = definition.in_force
+    rules, has_events = definition.in_force, bool(had)
+    had = {name for name in definition.columns if any(definition.spells(it, name) for it in had)}
     checked = dict.fromkeys(rules.checked)
     for name, declared in by_name(rules.checked).items():
-        is_fixed = name == definition.at or name in (had or definition.keys)
+        is_fixed = name == definition.at or name in (had if has_events else definition.keys)
         if is_fixed or table.find(name) is None or not table.num_rows:
             continue
         if all(is_of_another_type(table, name, it) for it in declared):
@@ -148,12 +179,10 @@ def admitting(
         elif name not in definition.keys and (floats := floats_for_ints(table, name, declared[0])):
             checked[name, floats] = None
     definition = definition.with_rules(replace(rules, checked=tuple(checked)))
-    intake, causes = Intake(table, definition, in_one_form), {}
-    for name in sorted(definition.keys):
-        try:
-            intake.key(name)
-        except Mismatch as mismatch:
-            causes[name] = str(mismatch)
+    intake = Intake(table, definition)
+    for name in sorted(definition.keys - had):
+        intake.key(name, definition.columns[name])
+    causes = intake.misfits
     lost = {index: causes[name] for index in definition.written for name in index if name in causes}
     if not (left := [it for it in needed_in(definition) if it not in lost]):
         raise Mismatch(lost[needed_in(definition)[0]])
@@ -162,14 +191,23 @@ def admitting(
 
 
 def times_in(table: Table, definition: SourceDefinition, at: str) -> npt.NDArray[np.int64]:
-    """By the first of the time column's types that it fits. Raises `Mismatch`."""
-    *earlier, last = [it for name, it in definition.in_force.checked if name == at] or [
-        definition.columns[at]
-    ]
-    for type_ in earlier:
-        with contextlib.suppress(Mismatch):
-            return ticks_of(table.column(at, type_), at, table.place_of)
-    return ticks_of(table.column(at, last), at, table.place_of)
+    """It must fit a checked type. Numbers get the first declared unit that doesn't put them all in January
+    1970, as any that is too fine does. Raises `Mismatch`."""
+    units = [it for name, it in definition.declared if name == at and it.startswith(types.TIME)]
+    checked = [it for name, it in definition.in_force.checked if name == at] or units[:1]
+    if len(candidates := dict.fromkeys(units + checked)) == 1:
+        return ticks_of(table.column(at, units[0]), at, table.place_of)
+    fits, causes = {}, {}
+    for type_ in candidates:
+        try:
+            fits[type_] = table.read(at, type_)
+        except Mismatch as mismatch:
+            causes[type_] = str(mismatch)
+    if fits.keys().isdisjoint(checked):
+        raise Mismatch(causes[checked[-1]])
+    best = min(fits, key=lambda it: is_in_1970(fits[it]))
+    warn_of_1970(fits[best], best, f"{table.label}, column {show(at)}")
+    return ticks_of(fits[best], at, table.place_of)
 
 
 def needed_in(definition: SourceDefinition) -> list[Index]:
@@ -196,18 +234,14 @@ def is_of_another_type(table: Table, name: str, declared: str) -> bool:
     return 2 * sum(_reads_as(cells[at : at + 1], declared) for at in range(len(cells))) < len(cells)
 
 
-def own_form(table: Table, name: str, known: Mapping[str, pa.Array] = {}) -> tuple[str, pa.Array] | None:
-    """The column in the type that it came in, if f3l has such a one."""
-    with contextlib.suppress(Mismatch, KeyError):
-        type_ = _own_type(table.raw(name).type)
-        return type_, known[type_] if type_ in known else table.column(name, type_)
-    return None
-
-
 def floats_for_ints(table: Table, name: str, declared: str) -> str | None:
     """Where whole floats happen to fit it, the type that they have."""
     floats = with_floats(declared)
     return floats if floats != declared and (own_form(table, name) or [None])[0] == floats else None
+
+
+def _has_unit(type_: str) -> bool:
+    return type_ != types.value_type(type_)
 
 
 def _reads_as(cell: pa.Array, declared: str) -> bool:
@@ -226,25 +260,3 @@ def checked_batch(name: object) -> str | None:
 
 def other_events(batch: str) -> str:
     return f"the batch {show(batch)} was appended before, and its events were not these"
-
-
-def _own_type(type_: pa.DataType, is_item: bool = False) -> str:
-    """Raises `KeyError` where f3l has none."""
-    is_ = pa.types
-    if is_.is_dictionary(type_):
-        return _own_type(type_.value_type, is_item)
-    if not is_item and is_.is_map(type_):
-        return types.map_of(_own_type(type_.key_type, True), _own_type(type_.item_type, True))
-    if not is_item and (is_.is_list(type_) or is_.is_large_list(type_) or is_.is_fixed_size_list(type_)):
-        return types.list_of(_own_type(type_.value_type, True))
-    tests = {
-        types.BOOL: (is_.is_boolean,),
-        types.INT: (is_.is_integer,),
-        types.FLOAT: (is_.is_floating, is_.is_decimal),
-        types.STR: (is_.is_string, is_.is_large_string, is_.is_string_view, is_.is_null),
-        types.TIME: (is_.is_timestamp, is_.is_date),
-    }
-    for scalar, own in tests.items():
-        if any(test(type_) for test in own):
-            return scalar
-    raise KeyError(type_)

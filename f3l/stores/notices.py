@@ -13,7 +13,7 @@ from f3l.base.throttle import Throttled
 from f3l.base.words import show
 from f3l.graph import types
 from f3l.graph.analysis import Declared
-from f3l.stores.definition import Index, SourceDefinition, Use, by
+from f3l.stores.definition import Index, Use, by
 
 Fault = tuple[str, str, Literal["lacked", "unfit"]]  # a source, a column, and what an append had of it
 
@@ -60,7 +60,10 @@ class Remarks(NamedTuple):
             _appends.log(fault, message, show(source), show(name))
         for name, (declared, cause) in {it[0]: (it[1], cause) for it, cause in self.unfit.items()}.items():
             faults.add(fault := (source, name, "unfit"))
-            message = "%s; the events were appended, and features that read their %s as %s are not ready"
+            message = (
+                "%s; the events were appended: features that read that %s as %s are not ready, "
+                "and as a key it is null"
+            )
             _appends.log(fault, message, cause, show(name), declared)
 
 
@@ -68,12 +71,24 @@ def note_unserved(source: str, index: Index, cause: object) -> None:
     log.warning("the features that read source %s %s are not ready: %s", show(source), by(index), cause)
 
 
-def note_defined(
-    source: str, stored: SourceDefinition, uses: Sequence[Use], unserved: Mapping[Use, str]
-) -> None:
+def note_unanswered(source: str, name: str) -> None:
+    message = "no dict in an answer for source %s has the column %s, which features read: it is null there"
+    _appends.log((source, name, "unanswered"), message, show(source), show(name))
+
+
+def note_strays(source: str, causes: Mapping[Declared, str]) -> None:
+    """Of events that were there before a feature read them by those keys."""
+    for (name, _), cause in causes.items():
+        faults.add(fault := (source, name, "unfit"))
+        _appends.log(fault, "%s; as a key, such a %s is null", cause, show(name))
+
+
+def note_defined(source: str, uses: Sequence[Use], unserved: Mapping[Use, str]) -> None:
     for index, cause in {(use.index, cause): None for use, cause in unserved.items()}:
         note_unserved(source, index, cause)
-    for name, read in sorted({it.at for it in uses if it.at and it not in unserved}):
-        if (own := stored.columns[name]) != read and types.epoch_unit(own) and types.epoch_unit(read):
-            message = "source %s reads its time %s as %s where it can, and not as %s: prune to change that"
-            log.warning(message, show(source), show(name), own, read)
+    times = sorted({it.at for it in uses if it.at and it not in unserved and types.epoch_unit(it.at[1])})
+    if len(times) > 1:
+        message = (
+            "features read the time %s of source %s as %s: a batch gets the unit that avoids January 1970"
+        )
+        log.warning(message, show(times[0][0]), show(source), " and as ".join(it for _, it in times))

@@ -18,11 +18,10 @@ from f3l.base.limits import INT_MIN
 from f3l.graph.analysis import Declared
 from f3l.plan.aggregates import Aggregate
 from f3l.plan.planner import Plan
-from f3l.stores.erasure import Flags
+from f3l.stores.answers import Answers, columns_asked
+from f3l.stores.forms import Flags, spread
 from f3l.stores.views import Arranged, Bound, Wanted, ticks_of, view_of
 from f3l.tables.mismatch import Mismatch
-from f3l.tables.reader import Reader
-from f3l.tables.table import Table
 
 
 class UnfitValue(str):
@@ -42,6 +41,7 @@ class Readers:
 
     def __init__(self, plan: Plan, read: int, wanted: Wanted) -> None:
         self._plan, self._read, self.wanted = plan, plan.reads[read], wanted
+        self.asked = columns_asked(wanted)
         self._found: dict[int, list[Aggregate]] = {}
 
     def failing(self, bound: Bound, flaws: Iterable[tuple[str, str, int, int, str]], now: int) -> Bound:
@@ -58,27 +58,35 @@ class Readers:
                     late |= dict.fromkeys(reached, _unfit(name, cause))
         return bound._replace(column_failures=columns, late=late)
 
-    def salvaged(self, bound: Bound, events: Reader, now: int, memory: core.Memory) -> Bound:
-        """For a table with columns that have failed: each is read again for the windows of its readers."""
+    def mended(self, bound: Bound, answers: Answers, now: int, memory: core.Memory) -> Bound:
+        """With each column from its own answer. One that fails is read again for its readers' windows."""
+        late = dict(bound.late)
+        for number, column in enumerate(self.wanted.columns):
+            if number in bound.column_failures or column in answers.others:
+                try:
+                    answers.settled[column] = answers.column(column)
+                except Mismatch as mismatch:
+                    answers.settled[column] = cause = str(mismatch)
+                    late |= dict.fromkeys(self._salvage(answers, number, now), _unfit(column[0], cause))
+        if not answers.others and all(isinstance(it, str) for it in answers.settled.values()):
+            return bound
+        arranged = Arranged(answers, self.wanted.layout, memory)
+        return view_of([(answers, arranged)], self.wanted, memory)._replace(late=late)
+
+    def _salvage(self, answers: Answers, number: int, now: int) -> list[int]:
+        """Settles the column where some windows hold no unfit value, and gives the other aggregates."""
         if (at := self._read.at) is None:
-            return bound
-        table, parts, late = events.table(), {}, dict(bound.late)
-        times = ticks_of(table.read(*at), at[0], table.place_of)
-        for number, cause in bound.column_failures.items():
-            column, readers = self.wanted.columns[number], self._of(number)
-            spans = {(it.near, it.far) for it in readers}
-            rows = {span: _between(times, now - span[1], now - span[0]) for span in spans}
-            if sound := [it for it in rows if _within(table, column, rows[it]) is not None]:
-                kept = np.logical_or.reduce([rows[it] for it in sound])
-                if (array := _within(table, column, kept)) is not None:
-                    parts[column] = array.take(pa.array(np.cumsum(kept) - 1, mask=~kept))
-                    reached = [it.node for it in readers if (it.near, it.far) not in sound]
-                    late |= dict.fromkeys(reached, _unfit(column[0], cause))
-        if not parts:
-            return bound
-        mended = _Mended(events, parts)
-        arranged = Arranged(mended, self.wanted.layout, memory)
-        return view_of([(mended, arranged)], self.wanted, memory)._replace(late=late)
+            return []
+        times = ticks_of(answers.table.read(*at), at[0], answers.place_of)
+        column, readers = self.wanted.columns[number], self._of(number)
+        spans = {(it.near, it.far) for it in readers}
+        rows = {span: _between(times, now - span[1], now - span[0]) for span in spans}
+        if sound := [it for it in rows if _within(answers, column, rows[it]) is not None]:
+            kept = np.logical_or.reduce([rows[it] for it in sound])
+            if (array := _within(answers, column, kept)) is not None:
+                answers.settled[column] = spread(array, kept)
+                return [it.node for it in readers if (it.near, it.far) not in sound]
+        return []
 
     def _of(self, column: int) -> list[Aggregate]:
         if (found := self._found.get(column)) is None:
@@ -95,28 +103,13 @@ class Readers:
         return found
 
 
-class _Mended:
-    """A table's events, with other values for some columns."""
-
-    def __init__(self, events: Reader, arrays: dict[Declared, pa.Array]) -> None:
-        self.rows, self._events, self._arrays = events.rows, events, arrays
-
-    def read(self, name: str, declared: str, memory: core.Memory, contents: core.Memory) -> core.Column:
-        if (array := self._arrays.get((name, declared))) is None:
-            return self._events.read(name, declared, memory, contents)
-        return core.read_array(array, core.type_of(declared), memory, contents)
-
-    def place_of(self, row: int) -> str:
-        return self._events.place_of(row)
-
-
 def _between(times: npt.NDArray[np.int64], start: int, end: int) -> Flags:
     return (times >= max(start, INT_MIN)) & (times < max(end, INT_MIN))
 
 
-def _within(table: Table, column: Declared, rows: Flags) -> pa.Array | None:
+def _within(answers: Answers, column: Declared, rows: Flags) -> pa.Array | None:
     """None where those rows don't fit either."""
     with contextlib.suppress(Mismatch):
         if not rows.all():
-            return table.where(rows).read(*column)
+            return answers.column(column, rows)
     return None

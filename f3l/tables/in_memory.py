@@ -16,6 +16,7 @@ from f3l.tables.convert import scalars
 from f3l.tables.convert.arrays import from_arrow
 from f3l.tables.convert.objects import from_objects, plain
 from f3l.tables.convert.offsets import in_one_chunk
+from f3l.tables.convert.sifting import Sifted, sift_objects
 from f3l.tables.mismatch import Unfit
 from f3l.tables.packed import FLAT_TYPES, Packed, pack
 from f3l.tables.table import Column, Rows, Table, pick
@@ -72,6 +73,12 @@ class ObjectColumn(Column):
     def raw(self) -> pa.Array:
         values = [None if scalars.is_null(value) else value for value in map(plain, self._values)]
         return pa.array(values)
+
+    def sifted(self, declared: str, most: int | None) -> Sifted:
+        return sift_objects(self._values, declared, most)
+
+    def objects(self) -> Sequence[Any]:
+        return self._values
 
     def select(self, rows: Rows) -> Column:
         return ObjectColumn([self._values[row] for row in rows])

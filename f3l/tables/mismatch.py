@@ -5,6 +5,10 @@ from contextlib import contextmanager
 
 from f3l.base.errors import InputError
 
+# What a store gives in place of a value that it could not keep. It fits no declared type.
+LOST = {"f3l": {"lost": True}}
+LOST_CAUSE = "it came in no type that f3l has, and was not kept"
+
 
 class Mismatch(Exception):
     """A column or a value is absent, or does not fit its declared type. The text names the place."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import warnings
 from abc import ABC, abstractmethod
@@ -17,6 +18,7 @@ from f3l.base.durations import DAY
 from f3l.base.words import first_line, fold, show, suggest
 from f3l.tables.convert.canonical import INT, TIME, arrow_type
 from f3l.tables.convert.offsets import in_one_chunk
+from f3l.tables.convert.sifting import Sifted, sift_arrow
 from f3l.tables.mismatch import Mismatch, Unfit
 
 Rows = range | npt.NDArray[np.int64]
@@ -33,6 +35,14 @@ class Column(ABC):
 
     @abstractmethod
     def raw(self) -> pa.Array: ...
+
+    def sifted(self, declared: str, most: int | None) -> Sifted:
+        """For a column that `typed` refuses. Raises `Unfit` where more than `most` values don't fit."""
+        return sift_arrow(self.raw(), declared, most)
+
+    def objects(self) -> Sequence[Any] | None:
+        """The values, where they are Python's and so may be of several types."""
+        return None
 
     def select(self, rows: Rows) -> Column | None:
         """Some rows, or None where how a value reads depends on the whole column."""
@@ -100,6 +110,28 @@ class Table:
         warn_of_1970(array, declared_type, f"{self.label}, column {show(name)}")
         return array
 
+    def sifted(self, name: str, declared: str, most: int | None = None) -> Sifted:
+        """The values that fit, and a cause with its place for each other one. Raises `Mismatch` where the
+        column can't be read at all, or more than `most` don't fit."""
+        try:
+            return Sifted(self.column(name, declared), {})
+        except Mismatch:
+            with contextlib.suppress(Unfit, pa.ArrowException, OSError, ValueError, TypeError, OverflowError):
+                array, reasons = self._columns[self._position(name)].sifted(declared, most)
+                shown = show(self.find(name))
+                flaws = {
+                    at: f"{self.label}, {self._place(int(row))}, column {shown}: {reasons[row]}"
+                    for at, row in enumerate(self._all_rows())
+                    if row in reasons
+                }
+                return Sifted(array if self._rows is None else pick(array, self._rows), flaws)
+            raise
+
+    def objects(self, name: str) -> Sequence[Any] | None:
+        """As `Column.objects`. Raises `Mismatch`."""
+        values = self._columns[self._position(name)].objects()
+        return values if values is None or self._rows is None else [values[row] for row in self._rows]
+
     def place_of(self, row: int) -> str:
         """Where a row is, for a message."""
         return f"{self.label}, {self._place(int(self._all_rows()[row]))}"
@@ -122,7 +154,8 @@ class Table:
     def slice(self, start: int, length: int) -> Table:
         return self._with_rows(self._all_rows()[start : start + length])
 
-    def where(self, kept: npt.NDArray[np.bool_]) -> Table:
+    def where(self, kept: npt.NDArray[np.bool_] | npt.NDArray[np.int64]) -> Table:
+        """The rows that are flagged, or listed."""
         return self._with_rows(np.asarray(self._all_rows(), np.int64)[kept])
 
     def remade(self, kept: npt.NDArray[np.bool_], make: Callable[[str, Column, Rows], Column]) -> Table:
@@ -204,9 +237,14 @@ def pick(array: Any, rows: Rows) -> Any:
 
 def warn_of_1970(array: pa.Array, declared: str, place: str) -> None:
     """Epoch numbers read in too fine a unit all land in the first days of 1970."""
-    if "(" not in declared or array.type != TIME or array.null_count == len(array):
-        return
-    low, high = pc.min_max(array.view(INT)).values()
-    if low.as_py() >= 0 and high.as_py() < 31 * DAY:
+    if "(" in declared and is_in_1970(array):
         message = f"{place}: every time lies in January 1970; are the numbers really a {declared}?"
         warnings.warn(message, stacklevel=3)
+
+
+def is_in_1970(array: pa.Array) -> bool:
+    """Whether it has times, and all lie in that January."""
+    if array.type != TIME or array.null_count == len(array):
+        return False
+    low, high = pc.min_max(array.view(INT)).values()
+    return bool(low.as_py() >= 0 and high.as_py() < 31 * DAY)

@@ -17,6 +17,7 @@ from f3l.graph.analysis import Declared
 from f3l.plan.planner import Plan
 from f3l.stores.definition import Index
 from f3l.stores.feed import Bounds, Feed, checked_tables, together
+from f3l.stores.forms import Strays
 from f3l.stores.local.medium import LmdbMedium
 from f3l.stores.protocol import StoreError
 from f3l.stores.shared.columns import Columns
@@ -83,7 +84,8 @@ class LocalFeed(SharedFeed):
             columns = [
                 column for it in reads for column in (*it.layout.keys, it.layout.at, *it.columns) if column
             ]
-            table = _table_of(source, index, set(columns))
+            values = {column for it in reads for column in (it.layout.at, *it.columns)}
+            table = _table_of(source, index, set(columns), set(columns) - values)
             readers[wanted.source, index] = Reader(table, f"source {wanted.source}")
         return bind_table(readers[wanted.source, index], wanted, None)
 
@@ -103,9 +105,11 @@ class _Stored(Column):
         return self.typed(min(self._forms))
 
 
-def _table_of(source: Source, index: Index, wanted: Collection[Declared]) -> Table:
-    """In the order of their appends."""
-    definition, serials = source.definition, []
+def _table_of(
+    source: Source, index: Index, wanted: Collection[Declared], keys: Collection[Declared]
+) -> Table:
+    """In the order of their appends. A column that is read only as a key has nulls for its strays."""
+    definition, serials, strays = source.definition, [], Strays()
     columns, pages = Columns(source.name, definition), {it: list[pa.Array]() for it in wanted}
     causes = {it: columns.absence(it[0]) for it in wanted if definition.is_unknown(it[0])}
     for names in itertools.chain([[]], source.names(definition.number_of(index))):
@@ -113,9 +117,14 @@ def _table_of(source: Source, index: Index, wanted: Collection[Declared]) -> Tab
         serials.append(events.serials())
         for column in pages.keys() - causes.keys():
             try:
-                pages[column].append(columns.array(events, *column))
+                pages[column].append(
+                    strays.note(column, columns.fitted(events, *column, by_row=True))
+                    if column in keys
+                    else columns.array(events, *column)
+                )
             except Mismatch as mismatch:
                 causes[column] = str(mismatch)
+    causes |= strays.misfits
     order = np.argsort(np.concatenate(serials), kind="stable")
     forms: dict[str, dict[str, pa.Array | str]] = {}
     for column in wanted:

@@ -2,7 +2,7 @@
 
 It keeps to a shared store's rules. They come from the features that first read or define the source, and
 each holds only while some feature reads the source so. Once a batch has lacked a column, earlier releases
-took any value in it. So a value that breaks that column's rule is still taken, as a flaw.
+took any value in it. So a value that breaks that column's rule is still taken.
 """
 
 from __future__ import annotations
@@ -12,9 +12,9 @@ from typing import Any
 
 from f3l.graph.analysis import Declared
 from f3l.stores.definition import Use, by_name, with_floats
-from f3l.stores.erasure import Key, typed_key
+from f3l.stores.erasure import Key, check_key, own_type, typed_key
 from f3l.stores.intake import floats_for_ints, is_of_another_type
-from f3l.stores.memory.chunks import Chunk
+from f3l.stores.memory.chunks import Chunk, misfit
 from f3l.stores.memory.names import Names
 from f3l.stores.memory.reads import Read
 from f3l.stores.notices import Remarks
@@ -48,7 +48,13 @@ class Admission:
         self._uses = {*own} if prune and own else self._uses.union(own)
         self._defined = frozenset().union(*[columns for _, columns in self._uses])
         read = by_name(column for it in uses for column in it.columns)
-        self._wider |= {(name, types[0]) for name, types in read.items() if len(types) == 1}
+        agreed = {(name, types[0]) for name, types in read.items() if len(types) == 1}
+        self._wider = agreed if prune and own else self._wider | agreed
+
+    @property
+    def times(self) -> list[Declared]:
+        """The time columns that were defined."""
+        return [layout.at for layout, _ in self._uses if layout.at]
 
     def check(self, new: Chunk, given: object, chunks: Sequence[Chunk], reads: Sequence[Read]) -> Remarks:
         """Raises `Mismatch`. What engines read is checked as it is laid out for them."""
@@ -59,35 +65,43 @@ class Admission:
         declared = by_engines | self._defined
         others = {name for name, _ in declared}.difference(table.names)
         lacked = sorted([name for name in others if table.find(name) is None])
-        is_sound = all(map(new.is_sound, reads))
+        is_sound = all(map(new.is_sound, reads)) and not new.flaws
         unfit = _unfit(new, sorted(self._defined - by_engines if is_sound else declared))
         if chunks and (lacked or unfit or not is_sound or self._uses):
             uses = [*[(it.wanted.layout, it.declared) for it in reads], *self._uses]
             in_use = {layout for layout, _ in uses}
             layouts = [it for it in self._layouts if it in in_use]
             self._check_layouts(layouts, new, chunks[-1], unfit)
-            served = [it for it in layouts if unfit and self._has_served(it, chunks[-1])]
-            guarded = {it for layout, columns in uses if layout in served for it in columns}
-            whole = list(filter(self.names.has_always_all, served))
+            whole = [
+                it
+                for it in layouts
+                if unfit and self.names.has_always_all(it) and self._has_served(it, chunks[-1])
+            ]
             strict = {it for layout, columns in uses if layout in whole for it in columns}
-            for name in dict(list(unfit)):
-                checked = [it for it in self._checked if it[0] == name and it in guarded]
+            for name in filter(self.names.has_always, dict(list(unfit))):
+                checked = [it for it in self._checked if it[0] == name and it in strict]
                 for column in self._broken(checked, declared, table, chunks, unfit):
-                    if column in strict and self.names.has_always(name):
-                        raise Mismatch(unfit[column])
-                    if all(column != it.at for it in served):
-                        new.salvage(column)
+                    raise Mismatch(unfit[column])
         return Remarks(lacked, unfit)
 
     def typed(self, key: Mapping[str, Any], chunks: Sequence[Chunk], reads: Sequence[Read]) -> Key:
-        """For an erasure, by the declared types that the events fit. Raises `Mismatch` and `InputError`."""
-        declared = self._defined.union(*[it.declared for it in reads])
-        named = [it for it in sorted(declared) if isinstance(key, Mapping) and it[0] in key]
-        named.sort(key=lambda it: it not in self._checked)
-        typed = typed_key(key, [it for it in named if not any(_unfit(chunk, [it]) for chunk in chunks)])
-        for name, _ in typed:
-            if not self.names.has(name):
-                raise Mismatch(self.names.absence(name))
+        """For an erasure: by the declared types, and by a value's own unless all fit
+        one of them. Raises `Mismatch` and `InputError`."""
+        check_key(key)
+        declared = sorted(self._defined.union(*[it.declared for it in reads]))
+        declared.sort(key=lambda it: it not in self._checked)
+        candidates = []
+        for name, value in key.items():
+            named = [it for it in declared if it[0] == name]
+            candidates += named
+            if all(any(chunk.cause(it) for chunk in chunks) for it in named):
+                candidates.append((name, own_type(value)))
+        typed = typed_key(key, candidates)
+        for column in typed:
+            if not self.names.has(column[0]):
+                raise Mismatch(self.names.absence(column[0]))
+            if column[0] not in dict(declared) and (cause := _never_fits(chunks, column)):
+                raise Mismatch(cause)
         return typed
 
     def _begin(self, uses: Sequence[_Use]) -> None:
@@ -125,7 +139,8 @@ class Admission:
                     raise Mismatch(cause)
 
     def _has_served(self, layout: Layout, last: Chunk) -> bool:
-        return all(map(self.names.has, layout.names)) and isinstance(last.arranged(layout), Arranged)
+        is_laid_out = all(map(self.names.has, layout.names)) and isinstance(last.arranged(layout), Arranged)
+        return is_laid_out and last.flaws.keys().isdisjoint(layout.keys)
 
     def _broken(
         self,
@@ -156,7 +171,7 @@ class Admission:
     def _holds(self, column: Declared, chunks: Sequence[Chunk]) -> bool:
         """Whether the events so far fit the type. If not, the features that declare it are at fault."""
         if self._checked.get(column) is False:
-            if any(_unfit(chunk, [column]) for chunk in chunks):
+            if any(chunk.cause(column) for chunk in chunks):
                 del self._checked[column]
             else:
                 self._checked[column] = self.names.has(column[0]) and any(it.rows for it in chunks)
@@ -164,13 +179,13 @@ class Admission:
 
 
 def _unfit(chunk: Chunk, columns: Iterable[Declared]) -> dict[Declared, str]:
-    causes = {}
-    for column in columns:
-        try:
-            chunk.column(column)
-        except Mismatch as mismatch:
-            causes[column] = str(mismatch)
-    return causes
+    return {column: cause for column in columns if (cause := chunk.cause(column))}
+
+
+def _never_fits(chunks: Sequence[Chunk], column: Declared) -> str | None:
+    """As `misfit`, however many flaws there are."""
+    cause = misfit(chunks, column)
+    return None if cause and any(chunk.fitted(column).has_values for chunk in chunks) else cause
 
 
 def _fits(table: Table, name: str, declared: str) -> bool:

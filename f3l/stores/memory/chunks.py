@@ -1,7 +1,12 @@
-"""A store's events, in chunks that never change. Each caches the layouts that engines have asked of it."""
+"""A store's events, in chunks that never change. Each caches the layouts that engines have asked of it.
+
+A *flaw* is a value that doesn't fit a type that it is read with. It reads as null, and the requests that
+reach it are told so. Other keys and windows go on as before.
+"""
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -14,13 +19,14 @@ from f3l.base.limits import INT_MIN
 from f3l.base.turns import in_turns
 from f3l.graph import types
 from f3l.graph.analysis import Declared
-from f3l.stores.erasure import Flags, copy_of
-from f3l.stores.memory.flaws import Flaws, salvaged
+from f3l.stores.erasure import MOST_FLAWS, copy_of
+from f3l.stores.forms import Fitted, Flags
 from f3l.stores.memory.joined import SMALL_TABLE, Joined, joined
 from f3l.stores.memory.reads import Read
 from f3l.stores.protocol import Query
 from f3l.stores.views import Arranged, Layout, Untimed, ticks_of
 from f3l.tables.convert import canonical
+from f3l.tables.convert.sifting import Sifted, end_to_end
 from f3l.tables.intake import Table
 from f3l.tables.mismatch import Mismatch
 from f3l.tables.reader import plain_form
@@ -50,15 +56,37 @@ class Chunk:
         self._typed: dict[Declared, core.Column | pa.Array] = {}
         if halves and self._is_small:
             self._typed |= core.join_common([half._typed for half in halves])  # noqa: SLF001
-        self.flaws: dict[Declared, Flaws] = {}
+        self.flaws: dict[Declared, dict[int, str]] = {}  # of the columns that were read: causes, by row
+        self._failed: dict[Declared, str] = {}  # those with too many
+        self._has_values: dict[Declared, bool] = {}
         self._by_key: dict[tuple[Layout, Declared], KeyFlaws] = {}
         if any(half.flaws for half in halves):
-            self._take_flaws(halves)
+            for column in [it for it in self._typed if any(it in half.flaws for half in halves)]:
+                del self._typed[column]  # so that it is joined again, with its flaws
 
-    def salvage(self, column: Declared) -> None:
-        """Of a chunk of one table, in which the column has failed."""
-        self._typed[column], self.flaws[column] = salvaged(self.tables[0], column)
-        self.layouts, self.parts = {}, {}
+    def cause(self, column: Declared) -> str | None:
+        """Why some value doesn't fit."""
+        try:
+            if column not in self._typed:
+                self.column(column)
+        except Mismatch as mismatch:
+            return str(mismatch)
+        return next(iter(self.flaws.get(column, {}).values()), None)
+
+    def has_values(self, column: Declared) -> bool:
+        """Whether one that is not null fits."""
+        if (found := self._has_values.get(column)) is None:
+            found = False
+            with contextlib.suppress(Mismatch):
+                found = self.column(column).null_count < self.rows
+            self._has_values[column] = found
+        return found
+
+    def fitted(self, column: Declared) -> Fitted:
+        """However many flaws it has. Raises `Mismatch` where it can't be read at all."""
+        with contextlib.suppress(Mismatch):
+            return Fitted.of(Sifted(self.column(column), self.flaws.get(column, {})))
+        return Fitted.of(end_to_end([_sifted(it, column, None) for it in self.tables], column[1]))
 
     def flaws_by_key(self, layout: Layout, column: Declared) -> KeyFlaws:
         """The layout must be sound."""
@@ -74,18 +102,6 @@ class Chunk:
                 found[tuple(key)] = max(newest, time), min(oldest, time), cause
             self._by_key[layout, column] = found
         return found
-
-    def _take_flaws(self, halves: Sequence[Chunk]) -> None:
-        first = 0
-        for half in halves:
-            for column, flaws in half.flaws.items():
-                self.flaws.setdefault(column, {}).update((first + it, flaws[it]) for it in in_turns(flaws))
-            first += half.rows
-        for column in list(self.flaws):
-            try:
-                self._typed[column] = self.column(column)
-            except Mismatch:  # by a value that came while no feature read the column so
-                del self.flaws[column]
 
     def read_plainly(self, given: object, columns: Iterable[Declared]) -> None:
         """Of a chunk of one table, which was made of `given`: converts in one call all that the core can."""
@@ -117,7 +133,9 @@ class Chunk:
         try:
             arranged = Arranged(self, layout)
         except Mismatch as mismatch:
-            arranged = (Untimed if isinstance(mismatch, Untimed) else Mismatch)(str(mismatch))
+            is_untimed = isinstance(mismatch, Untimed)
+            unfit = self.cause(layout.at) if is_untimed and layout.at else None
+            arranged = Mismatch(unfit) if unfit else (Untimed if is_untimed else Mismatch)(str(mismatch))
         return self.layouts.setdefault(layout, arranged)
 
     def is_sound(self, read: Read) -> bool:
@@ -148,7 +166,9 @@ class Chunk:
         keys = [_comparable(self.column((name, query.columns[name]))) for name in query.key_columns]
         found = np.full(self.rows, bool(query.keys))
         if query.at is not None:
-            times = ticks_of(self.column((query.at, query.columns[query.at])), query.at, self.place_of)
+            if cause := self.cause(at := (query.at, query.columns[query.at])):
+                raise Mismatch(cause)
+            times = ticks_of(self.column(at), query.at, self.place_of)
             found &= times >= (INT_MIN if query.start is None else query.start)
             found &= query.end is None or times < query.end
         for column, values in zip(keys, zip(*query.keys, strict=True), strict=False):
@@ -183,7 +203,7 @@ class Chunk:
         ]
         chunk = Chunk(tables)
         chunk._typed = {column: self.column(column).filter(~dropped) for column in list(self._typed)}
-        for column, flaws in self.flaws.items():
+        for column, flaws in list(self.flaws.items()):
             now_at = np.cumsum(~dropped) - 1
             if left := {int(now_at[row]): flaws[row] for row in in_turns(flaws) if not dropped[row]}:
                 chunk.flaws[column] = left
@@ -195,19 +215,41 @@ class Chunk:
         return chunk
 
     def column(self, column: Declared) -> pa.Array:
-        """The canonical array. Raises `Mismatch`."""
+        """The canonical array, with nulls for its flaws. Raises `Mismatch` where those are too many."""
         array = self._typed.get(column)
         if isinstance(array, core.Column):
             return _canonical(array, column[1])
         if array is None:
-            halves = self._halves
-            parts = [half.column(column) for half in halves] or [
-                table.column_or_nulls(*column) for table in self.tables
-            ]
-            array = canonical.join(parts, column[1])
-            if self._is_small:
+            if column in self._failed:
+                raise Mismatch(self._failed[column])
+            try:
+                parts = [Sifted(it.column(column), it.flaws.get(column, {})) for it in self._halves]
+                array, flaws = end_to_end(
+                    parts or [_sifted(it, column, MOST_FLAWS) for it in self.tables], column[1]
+                )
+                if len(flaws) > MOST_FLAWS:
+                    raise Mismatch(flaws[min(flaws)])
+            except Mismatch as mismatch:
+                self._failed[column] = str(mismatch)
+                raise
+            if flaws:
+                self.flaws[column] = flaws
+            if flaws or self._is_small:
                 self._typed.setdefault(column, array)
         return array
+
+
+def misfit(chunks: Sequence[Chunk], column: Declared) -> str | None:
+    """Where a column has flaws and no value that fits, a cause. Then it is the type that is wrong."""
+    if any(it.has_values(column) for it in chunks):
+        return None
+    return next(filter(None, (it.cause(column) for it in chunks)), None)
+
+
+def _sifted(table: Table, column: Declared, most: int | None) -> Sifted:
+    if table.find(column[0]) is None:
+        return Sifted(table.column_or_nulls(*column), {})
+    return table.sifted(*column, most)
 
 
 def _canonical(scalars: core.Column, declared: str) -> pa.Array:

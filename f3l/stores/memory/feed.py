@@ -16,8 +16,9 @@ from f3l.plan.planner import Plan
 from f3l.stores.feed import Bounds, Feed, Need, together
 from f3l.stores.memory.admission import Admission
 from f3l.stores.memory.cache import Cache
-from f3l.stores.memory.chunks import Chunk, KeyFlaws
+from f3l.stores.memory.chunks import Chunk, KeyFlaws, misfit
 from f3l.stores.memory.reads import Read, read_of
+from f3l.stores.notices import note_strays
 from f3l.stores.protocol import Store
 from f3l.stores.readers import Readers
 from f3l.stores.views import Bound, Untimed, Wanted, view_of
@@ -124,11 +125,35 @@ class MemoryFeed(Feed):
             each = _blaming_features(self.wanted, each)
         flaws: dict[int, list[tuple[Declared, KeyFlaws]]] = {}
         for number, wanted in enumerate(self.wanted):
-            for chunk in snapshot[wanted.source] if each[number].view is not None else ():
-                for column in chunk.flaws.keys() & wanted.columns if chunk.flaws else ():
-                    flaws.setdefault(number, []).append((column, chunk.flaws_by_key(wanted.layout, column)))
+            if each[number].view is not None and any(it.flaws for it in snapshot[wanted.source]):
+                each[number], own = _flawed(
+                    each[number], wanted, snapshot[wanted.source], seen.present is None
+                )
+                flaws |= {number: own} if own else {}
         seen = self._seen = _Seen(present, together(self.wanted, each), flaws)
         return seen
+
+
+def _flawed(
+    bound: Bound, wanted: Wanted, chunks: Sequence[Chunk], is_first: bool
+) -> tuple[Bound, list[tuple[Declared, KeyFlaws]]]:
+    """A key or a column that no value fits fails whole. The flaws of the other columns are given."""
+    flawed = {column: chunk for chunk in chunks for column in list(chunk.flaws)}
+    for key in filter(flawed.__contains__, wanted.layout.keys):
+        if cause := misfit(chunks, key):
+            return Bound(None, cause), []
+        if is_first:  # later ones are told of as they are appended
+            note_strays(wanted.source, {key: flawed[key].cause(key) or ""})
+    failures, flaws = dict(bound.column_failures), []
+    for number, column in enumerate(wanted.columns):
+        if column in flawed and number not in failures:
+            if cause := misfit(chunks, column):
+                failures[number] = cause
+            else:
+                flaws += [
+                    (column, it.flaws_by_key(wanted.layout, column)) for it in chunks if column in it.flaws
+                ]
+    return bound._replace(column_failures=failures), flaws
 
 
 def _bind(snapshot: Snapshot, read: Read, memory: core.Memory) -> Bound:

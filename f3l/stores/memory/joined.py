@@ -18,12 +18,14 @@ import pyarrow as pa
 
 from f3l.base.cached import cached_property
 from f3l.base.turns import give_way, in_turns
-from f3l.stores.erasure import Flags, plain_type
+from f3l.stores.erasure import plain_type
+from f3l.stores.forms import Flags
 from f3l.stores.memory.strands import (
     Objects,
     Strand,
     Strands,
     as_rows,
+    identity_of,
     packed,
     strands_of,
     twisted,
@@ -45,6 +47,19 @@ _ENCODED = {
 }
 
 
+class _Extensions:
+    """The extension types of some columns, whose storage is what a slip holds. Equal batches share one."""
+
+    def __init__(self, types: dict[str, pa.DataType]) -> None:
+        self.types, self._identity = types, tuple([(name, identity_of(it)) for name, it in types.items()])
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Extensions) and self._identity == other._identity
+
+
 class Slip(msgspec.Struct, frozen=True, gc=False):
     """One batch: its columns of Python's values end to end, and its others in Arrow's IPC format."""
 
@@ -53,6 +68,7 @@ class Slip(msgspec.Struct, frozen=True, gc=False):
     objects: Objects = ()
     schema: bytes = b""
     arrays: bytes = b""
+    extensions: _Extensions | None = None
 
 
 class Joined(Table):
@@ -167,26 +183,32 @@ def _slip_of(table: Table) -> Slip | None:
         if type(column) is ObjectColumn and (values := column.plain()) is not None:
             objects += values
         elif type(column) is ArrowColumn:
-            arrays[name] = column
+            arrays[name] = column.raw()
         else:
             return None
     if not arrays:
         return Slip(rows, _shared(names), packed(objects))
     try:
-        batch = pa.RecordBatch.from_arrays([_portable(it.raw()) for it in arrays.values()], [*arrays])
+        batch = pa.RecordBatch.from_arrays([_portable(it) for it in arrays.values()], [*arrays])
         messages = batch.schema.serialize().to_pybytes(), batch.serialize().to_pybytes()
     except (pa.ArrowException, UnicodeError):
         return None
-    return Slip(rows, _shared(tuple([it for it in names if it not in arrays])), packed(objects), *messages)
+    extensions = {name: it.type for name, it in arrays.items() if isinstance(it, pa.ExtensionArray)}
+    own = _shared(tuple([it for it in names if it not in arrays]))
+    return Slip(
+        rows, own, packed(objects), *messages, _shared(_Extensions(extensions)) if extensions else None
+    )
 
 
 @lru_cache(64)
-def _shared(names: tuple[str, ...]) -> tuple[str, ...]:
-    """The same tuple as last time, since each new one brings a collection nearer."""
-    return names
+def _shared(value: Any) -> Any:
+    """The same object as last time, since each new one brings a collection nearer."""
+    return value
 
 
 def _portable(array: pa.Array) -> pa.Array:
+    if isinstance(array, pa.ExtensionArray) and _is_portable(array.storage.type):
+        return array.storage
     if not _is_portable(type_ := plain_type(array.type)):
         raise pa.ArrowNotImplementedError(f"{array.type} is not joined")
     return array if type_ == array.type else array.cast(type_)
@@ -201,7 +223,7 @@ def _is_portable(type_: pa.DataType) -> bool:
 
 def _strands_in(slips: Sequence[Slip], names: Sequence[str]) -> dict[str, list[Strand]]:
     objects: dict[str, tuple[list[Any], list[int]]] = {}
-    messages: dict[bytes, tuple[list[bytes], list[int]]] = {}
+    messages: dict[tuple[bytes, _Extensions | None], tuple[list[bytes], list[int]]] = {}
     end = 0
     for slip in in_turns(slips):
         own = range(end, end := end + slip.rows)
@@ -211,16 +233,20 @@ def _strands_in(slips: Sequence[Slip], names: Sequence[str]) -> dict[str, list[S
             values += held[at * slip.rows : (at + 1) * slip.rows]
             rows += own
         if slip.schema:
-            stream, rows = messages.get(slip.schema) or messages.setdefault(slip.schema, ([slip.schema], []))
+            kind = slip.schema, slip.extensions
+            stream, rows = messages.get(kind) or messages.setdefault(kind, ([slip.schema], []))
             stream.append(slip.arrays)
             rows += own
     strands: dict[str, list[Strand]] = {name: [] for name in names}
     for name, (values, rows) in objects.items():
         give_way()
         strands[name] += strands_of(values, rows)
-    for stream, rows in messages.values():
+    for (_, extensions), (stream, rows) in messages.items():
         give_way()
         table, own_rows = pa.ipc.open_stream(b"".join(stream)).read_all(), as_rows(rows)
         for name, column in zip(table.column_names, table.columns, strict=True):
-            strands[name].append(Strand(pa.concat_arrays(column.chunks), own_rows))
+            array = pa.concat_arrays(column.chunks)
+            if extensions and name in extensions.types:
+                array = extensions.types[name].wrap_array(array)
+            strands[name].append(Strand(array, own_rows))
     return strands

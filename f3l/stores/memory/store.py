@@ -23,8 +23,9 @@ from f3l.graph.analysis import Declared
 from f3l.graph.config import FeatureConfig
 from f3l.plan.planner import Plan
 from f3l.stores.definition import checked_name, outputs_of, undefined, uses_in
-from f3l.stores.erasure import Flags, matching
+from f3l.stores.erasure import matching
 from f3l.stores.feed import Feed, cache_of, feed_of
+from f3l.stores.forms import Flags
 from f3l.stores.intake import checked_batch
 from f3l.stores.memory.answers import answer
 from f3l.stores.memory.cache import DEFAULT_BYTES, Cache, Changes
@@ -136,7 +137,7 @@ class MemoryStore:
             chunks, admission = self._shelf.snapshot[source], self._shelf.admissions[source]
             with refusing(after="; nothing was erased"):
                 typed = admission.typed(key, chunks, self._reads_of(source))
-                found = [matching(chunk.column, typed) for chunk in chunks]
+                found = [matching(chunk.fitted, typed, chunk.rows) for chunk in chunks]
             return self._drop(source, found)
 
     def read(self, queries: Sequence[Query], /) -> list[Any]:
@@ -209,11 +210,15 @@ class MemoryStore:
             now = time.time_ns()
             if now < terms.next_sweep or source not in self._shelf.snapshot:
                 continue
-            named = [terms.at, *[read.wanted.layout.at for read in self._reads_of(source)]]
+            chunks = self._shelf.snapshot[source]
+            named = [
+                *self._shelf.admissions[source].times,
+                *[it.wanted.layout.at for it in self._reads_of(source)],
+            ]
             named += [at for own, at in self._asked_at.copy() if own == source]
-            if times := set(filter(None, named)):
+            if times := terms.times_among(set(filter(None, named)), chunks, now):
                 horizon = max(now - span - 2 * GRACE, INT_MIN)
-                older = [_older(chunk, times, horizon) for chunk in self._shelf.snapshot[source]]
+                older = [_older(chunk, times, horizon) for chunk in chunks]
                 self._drop(source, older, has_expired=True)
                 terms.batches.forget(horizon)
                 terms.next_sweep = now + span // _SWEEPS
@@ -261,7 +266,7 @@ def _cache_of(store: MemoryStore) -> core.Cache | None:
 
 
 def _older(chunk: Chunk, times: set[Declared], horizon: int) -> Flags:
-    """By every time that an event has. A feature may name a column that is no time, or is not there."""
+    """In every unit that features read the time with."""
     older, newer = np.zeros((2, chunk.rows), bool)
     for column in times:
         with contextlib.suppress(Mismatch):

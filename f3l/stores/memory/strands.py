@@ -19,6 +19,7 @@ import pyarrow as pa
 from f3l.base.turns import give_way
 from f3l.tables.convert.canonical import arrow_type
 from f3l.tables.convert.instants import EPOCH
+from f3l.tables.convert.sifting import Sifted
 from f3l.tables.in_memory import ArrowColumn, ObjectColumn
 from f3l.tables.mismatch import Unfit
 from f3l.tables.table import Column, Rows
@@ -69,6 +70,14 @@ class Strands(Column):
             row, reason = min(unfit)
             raise Unfit(reason, row)
         return self._in_rows(arrays or [pa.nulls(0, arrow_type(declared))])
+
+    def sifted(self, declared: str, most: int | None) -> Sifted:
+        arrays, flaws = [], dict[int, str]()
+        for strand in self.strands:
+            array, own = strand.column().sifted(declared, most)
+            arrays.append(array)
+            flaws.update((int(strand.rows[at]), reason) for at, reason in own.items())
+        return Sifted(self._in_rows(arrays), flaws)
 
     def raw(self) -> pa.Array:
         """In the type of its first values."""
@@ -142,10 +151,10 @@ def strands_of(values: list[Any], rows: list[int]) -> list[Strand]:
 def twisted(strands: Iterable[Strand]) -> list[Strand]:
     """The same values, with the arrays of each type made one."""
     done: list[Strand] = []
-    by_type: dict[pa.DataType, list[Strand]] = {}
+    by_type: dict[object, list[Strand]] = {}
     for strand in strands:
         if isinstance(strand.values, pa.Array) and strand.values.get_total_buffer_size() < _MOST_BYTES:
-            by_type.setdefault(strand.values.type, []).append(strand)
+            by_type.setdefault(identity_of(strand.values.type), []).append(strand)
         else:
             done.append(strand)
     for alike in by_type.values():
@@ -160,6 +169,13 @@ def twisted(strands: Iterable[Strand]) -> list[Strand]:
             values, rows = values.take(order), rows[order]
         done.append(Strand(values, as_rows(rows)))
     return done
+
+
+def identity_of(type_: pa.DataType) -> object:
+    """The same for equal types. One that is written in Python has no hash."""
+    if isinstance(type_, pa.ExtensionType):
+        return type(type_), type_.storage_type, type_.__arrow_ext_serialize__()
+    return type_
 
 
 def _compact(values: list[Any], kind: type) -> pa.Array | Objects:

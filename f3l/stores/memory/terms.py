@@ -6,14 +6,18 @@ import time
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
+import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from f3l.base.errors import InputError
+from f3l.graph.analysis import Declared
 from f3l.stores.definition import SourceDefinition, Use, wanted_by
 from f3l.stores.intake import other_events
 from f3l.stores.memory.batches import Batches
+from f3l.stores.memory.chunks import Chunk
 from f3l.stores.retention import nanoseconds
 from f3l.stores.shared.appends import Batch
+from f3l.tables.convert.canonical import INT
 from f3l.tables.intake import Table
 
 _UNDEFINED = SourceDefinition(1, None, {}, ())  # it has no index, as no other definition does
@@ -30,6 +34,7 @@ class Terms:
     def __init__(self, source: str, retention: timedelta | None) -> None:
         self._source = source
         self.batches = Batches()
+        self._first_at: str | None = None
         self.adopt(replace(_UNDEFINED, retention=nanoseconds(retention) if retention else None))
 
     @property
@@ -49,6 +54,24 @@ class Terms:
             return old.changed(self._source, None, spans, now)
         span = spans[self._source]  # nothing says whether it is static
         return old.keeping(nanoseconds(span) if span else None, now)
+
+    def times_among(self, named: set[Declared], chunks: Sequence[Chunk], now: int) -> set[Declared]:
+        """The time column by which events expire, in each type that is `named`.
+
+        It is the defined one, or else the first that was named, for as long as it is. Of several that come
+        together, that is the one whose latest time is nearest to now, as a birth's or an expiry's is not.
+        """
+        if self.at:
+            return {it for it in (self.at, *named) if it[0] == self.at[0]}
+        if all(name != self._first_at for name, _ in named):
+            distances = [
+                (abs(now - pc.max(chunk.column(it).view(INT)).as_py()), it[0])
+                for it in named
+                for chunk in chunks
+                if chunk.has_values(it)
+            ]
+            self._first_at = min(distances)[1] if distances else None
+        return {it for it in named if it[0] == self._first_at}
 
     def has_batch(self, name: str, digest: bytes) -> bool:
         """Raises `InputError` where the name was given to other events."""

@@ -3,6 +3,8 @@
 A member is a run of MessagePack values: a head, and then a value for each column of its *shape*. The head
 has the event's time, its batch's number, its row and its shape's ID. These are big-endian, so the order
 of the bytes is that of time and then of arrival. Scores, which are doubles, are all 0.
+
+A shape may have a column in several types. Earlier releases read the last of them.
 """
 
 from __future__ import annotations
@@ -10,7 +12,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -19,10 +21,13 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from f3l.graph import types
-from f3l.stores.definition import Index, OtherFormat, SourceDefinition, decoded, format_of
+from f3l.graph.analysis import Declared
+from f3l.stores.definition import Index, OtherFormat, SourceDefinition, decoded, folded, format_of
+from f3l.stores.forms import UNTYPED, Fitted, Form, fitted, in_order
 from f3l.stores.intake import Shape
 from f3l.stores.protocol import Damaged
 from f3l.tables.convert import canonical
+from f3l.tables.mismatch import LOST
 
 FORMAT = 1
 
@@ -32,6 +37,7 @@ _ARRAY = b"\xdd"  # and for an array, before its length
 _SHAPE_AT = slice(len(_OPENING) + _HEAD.itemsize - 8, len(_OPENING) + _HEAD.itemsize)
 _SIGN = np.uint64(1 << 63)
 _NOT_A_TIME = -(1 << 63)
+_MARK = {False: None}  # of a value that was not kept
 _FAULTS = msgspec.DecodeError, ValueError, TypeError, KeyError, OverflowError, RecursionError
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -61,11 +67,15 @@ class StoredEvents(NamedTuple):
     def shape_id(self) -> bytes:
         return _id_of(self.shape_text)
 
-    def members(self, batch: int, start: int, stop: int) -> list[bytes]:
+    def members(
+        self, batch: int, start: int, stop: int, rows: npt.NDArray[np.int64] | None = None
+    ) -> list[bytes]:
+        """`rows` has each event's in its batch, where that has events of other shapes too."""
         times = self.times[start:stop]
         heads = np.zeros(len(times), _HEAD)
         heads["time"] = times.view(np.uint64) ^ _SIGN
-        heads["batch"], heads["row"], heads["shape"] = batch, np.arange(len(times)) + start, self.shape_id
+        heads["batch"], heads["shape"] = batch, self.shape_id
+        heads["row"] = np.arange(len(times)) + start if rows is None else rows[start:stop]
         values = [
             plain(array[start:stop], type_)
             for array, (_, type_) in zip(self.columns, self.shape, strict=True)
@@ -75,6 +85,23 @@ class StoredEvents(NamedTuple):
             _encode(row)[skipped:]
             for row in zip(heads.view(f"V{_HEAD.itemsize}").tolist(), *values, strict=True)
         ]
+
+
+def by_shape(
+    forms: Sequence[tuple[str, Form]], times: npt.NDArray[np.int64]
+) -> list[tuple[npt.NDArray[np.int64], StoredEvents]]:
+    """A batch's rows that have the same forms, with their events."""
+    lacks = [form.lacks for _, form in forms if form.lacks is not None]
+    if not lacks:
+        shape = tuple([(name, form.type) for name, form in forms])
+        return [(np.arange(len(times)), StoredEvents(shape, [form.values for _, form in forms], times))]
+    kinds, parts = np.unique(np.stack(lacks), axis=1, return_inverse=True)[1].ravel(), []
+    for kind in range(kinds.max() + 1):
+        rows = np.flatnonzero(kinds == kind)
+        own = [(name, form) for name, form in forms if form.lacks is None or not form.lacks[rows[0]]]
+        shape = tuple([(name, form.type) for name, form in own])
+        parts.append((rows, StoredEvents(shape, [form.values.take(rows) for _, form in own], times[rows])))
+    return parts
 
 
 @functools.lru_cache(1024)
@@ -162,13 +189,48 @@ def as_appended(
         raise Damaged from None
 
 
+class Members:
+    """Some members' columns, row by row, for keys and erasures. Raises `Damaged`."""
+
+    def __init__(
+        self, members: Sequence[bytes], shapes: Mapping[bytes, bytes], at: str | None, label: str
+    ) -> None:
+        self._parts, self._at, self._label = [it for it, _ in as_appended(members, shapes)], at, label
+        self._order = np.argsort(np.concatenate([np.zeros(0, int), *_by_shape(members).values()]))
+
+    def fitted(self, column: Declared) -> Fitted:
+        parts = [
+            fitted(self._forms(it, column), column, len(it.times), self._label, by_row=True)
+            for it in self._parts
+        ]
+        array = canonical.join([it.array for it in parts], column[1]).take(self._order)
+        unfit = np.concatenate([np.zeros(0, bool), *[it.unfit for it in parts]])[self._order]
+        return Fitted(array, unfit, next((it.cause for it in parts if it.cause), None))
+
+    def _forms(self, events: StoredEvents, column: Declared) -> list[Form]:
+        if column[0] == self._at:
+            return [Form(types.TIME, pa.array(events.times).view(canonical.TIME))]
+        return [Form(events.shape[at][1], events.columns[at]) for at in _places_of(events.shape, column)]
+
+
+@functools.lru_cache(4096)
+def _places_of(shape: Shape, column: Declared) -> list[int]:
+    """Of a column's forms, best first."""
+    own = [at for at, (name, _) in enumerate(shape) if folded(name) == folded(column[0])][::-1]
+    if column[1] != types.STR:  # a cell's text is no number or time, though its other forms may be
+        own.sort(key=lambda at: shape[at][1] == types.STR)
+    if types.TIME not in column[1]:
+        own.sort(key=lambda at: shape[at][1] == types.TIME)
+    return [own[at] for at in in_order([shape[it] for it in own], column)]
+
+
 def decode(
-    members: Sequence[bytes], shapes: Mapping[bytes, bytes], at: str | None, wanted: Collection[str]
+    members: Sequence[bytes], shapes: Mapping[bytes, bytes], at: str | None, wanted: Mapping[str, str]
 ) -> dict[str, Any]:
     """A table of the wanted columns that some shape has. Events that lack one get nulls. Raises `Damaged`."""
     try:
-        known = columns_in(shapes)
-        names = [name for name in wanted if name in known or name == at or not shapes]
+        known = set(map(folded, columns_in(shapes)))
+        names = [name for name in wanted if folded(name) in known or name == at or not shapes]
         if not members:
             return {name: [] for name in names}
         groups = dict.fromkeys(shapes, range(len(members))) if len(shapes) == 1 else _by_shape(members)
@@ -212,18 +274,21 @@ def _decode_alike(
     id_: bytes,
     shapes: Mapping[bytes, bytes],
     at: str | None,
-    wanted: Collection[str],
+    wanted: Mapping[str, str],
 ) -> dict[str, Any]:
     shape = _shape(shapes[id_])
     if _id_of(shapes[id_]) != id_:  # a column whose name was changed would read as nulls
         raise Damaged
     width = len(shape) + 1
     heads, values = _values(members, id_, width)
-    table: dict[str, Any] = {
-        name: _with_times(values[column::width], type_)
-        for column, (name, type_) in enumerate(shape, 1)
-        if name in wanted
-    }
+    table: dict[str, Any] = {}
+    for column in wanted.items():
+        for place in _places_of(shape, column)[:1]:
+            type_, own = shape[place][1], values[place + 1 :: width]
+            is_lost = type_ == UNTYPED != column[1]
+            table[column[0]] = (
+                [LOST if it == _MARK else it for it in own] if is_lost else _with_times(own, type_)
+            )
     if at is not None:
         table[at] = (heads["time"] ^ _SIGN).view("datetime64[ns]")
     return table

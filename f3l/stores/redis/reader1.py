@@ -9,11 +9,11 @@ from __future__ import annotations
 import bisect
 import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from f3l.stores.deadline import Deadline
-from f3l.stores.definition import OtherFormat, SourceDefinition, undefined
+from f3l.stores.definition import OtherFormat, SourceDefinition, folded, undefined
 from f3l.stores.protocol import Query, StoreError
 from f3l.stores.redis import format1
 from f3l.stores.redis.connection import Command, Link, Refusal, Session, Silence
@@ -78,7 +78,7 @@ class Read:
     def has_all_from(self, start: int) -> bool:
         return self.is_begun and all(end[1:] < format1.bound(start) for end in self.ends.values())
 
-    def answer(self, start: int | None = None) -> Any:
+    def answer(self, start: int | None = None, columns: Mapping[str, str] | None = None) -> Any:
         """A table of the events from `start` on, or a `StoreError`."""
         if self.failure:
             return self.failure
@@ -87,7 +87,7 @@ class Read:
             count = len(own) if start is None else bisect.bisect(own, False, key=format1.bound(start).__gt__)
             members += reversed(own[:count])
         try:
-            return format1.decode(members, self.shapes, self.query.at, self.query.columns)
+            return format1.decode(members, self.shapes, self.query.at, columns or self.query.columns)
         except StoreError as error:
             return StoreError(str(error))  # without the traceback, which would keep the request alive
 
@@ -152,7 +152,9 @@ class OldReader:
                 read.shapes |= {id_: it for id_, it in zip(ids, texts, strict=True) if it is not None}
             if not read.is_begun:
                 columns = self._columns.setdefault(query.source, _Columns(read.names.shapes))
-                read.shapes |= columns.shapes_with(set(query.columns) - {query.at}, session, pause)
+                read.shapes |= columns.shapes_with(
+                    {folded(it) for it in query.columns if it != query.at}, session, pause
+                )
         read.take(pages)
 
     def _unless_switched(self, session: Session, read: Read, error: StoreError) -> StoreError:
@@ -187,7 +189,9 @@ class _Columns:
                 scanned = count if cursor == b"0" else scanned
                 ((cursor, found),) = session.ask(("HSCAN", self._key, cursor, "COUNT", _PAGE_SHAPES))
                 for id_, text in pairs(found).items():
-                    self._shapes.update(dict.fromkeys(format1.columns_in({id_: text}), (id_, text)))
+                    self._shapes.update(
+                        dict.fromkeys(map(folded, format1.columns_in({id_: text})), (id_, text))
+                    )
                 self._scan = cursor, scanned
                 self._was_whole |= cursor == b"0"
                 if self._was_whole or time.monotonic() > pause:

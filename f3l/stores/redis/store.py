@@ -12,14 +12,16 @@ from f3l._engine import core
 from f3l.base.errors import InputError
 from f3l.base.limits import INT_MIN
 from f3l.base.words import show
+from f3l.graph.analysis import Declared
 from f3l.graph.config import FeatureConfig
 from f3l.graph.node import Node
 from f3l.plan.planner import Plan
 from f3l.stores.deadline import Deadline
 from f3l.stores.definition import OtherFormat, SourceDefinition, format_of
-from f3l.stores.feed import Feed, Need, bind_answer, query_of, unread
+from f3l.stores.feed import Feed, Need, bind_answers, queries_of, unread
 from f3l.stores.protocol import Query
-from f3l.stores.redis.connection import Link
+from f3l.stores.redis import format1
+from f3l.stores.redis.connection import Link, Refusal
 from f3l.stores.redis.medium import RedisMedium
 from f3l.stores.redis.migration.draft import is_migrated
 from f3l.stores.redis.migration.steps import Migration
@@ -75,6 +77,16 @@ class RedisStore(SharedStore):
         return sum(counts)
 
     erase.__doc__ = SharedStore.erase.__doc__
+
+    def _columns_of(self, source: Source) -> Sequence[Declared]:
+        if format_of(source.text) != 1:
+            return super()._columns_of(source)
+        try:
+            return sorted(format1.declared_in(OldKeys(self._link, source.name).shapes()))
+        except Refusal:  # a migration leaves a key of another kind in their place
+            if not source.refresh():
+                raise
+        return self._columns_of(source)
 
     def _check_define(
         self,
@@ -159,20 +171,21 @@ class RedisFeed(SharedFeed):
         return [found[need.read] for need in needs]
 
     def _begin(self, need: Need) -> Read:
-        return self._old.begin(query_of(self.wanted[need.read], need))
+        return self._old.begin(queries_of(self._readers[need.read], need)[0])
 
     def _bound_old(self, need: Need, read: Read, memory: core.Memory) -> Bound:
         """A read that was cut short serves the aggregates that reach no further back than it got."""
         wanted, aggregates = self.wanted[need.read], self._readings[need.read].aggregates
         readers = self._readers[need.read]
         if not read.is_short:
-            return bind_answer(read.answer(), readers, need.now, memory)
+            return bind_answers([read.answer(None, it) for it in readers.asked], readers, need.now, memory)
         starts = {far: max(need.now - far, INT_MIN) for far in {it.far for it in aggregates}}
         served = {far: start for far, start in starts.items() if read.has_all_from(start)}
         late = unread(wanted, self._old.lateness(read))
         if not served:
             return late
-        bound = bind_answer(read.answer(min(served.values())), readers, need.now, memory)
+        answers = [read.answer(min(served.values()), it) for it in readers.asked]
+        bound = bind_answers(answers, readers, need.now, memory)
         unserved = {it.node: str(late.failure) for it in aggregates if it.far not in served}
         return bound._replace(late=bound.late | unserved)
 

@@ -20,18 +20,20 @@ import pyarrow as pa
 
 from f3l.base.errors import InputError
 from f3l.base.words import show
+from f3l.graph.analysis import Declared
 from f3l.stores.definition import Index, SourceDefinition, checked_name, undefined
-from f3l.stores.erasure import erased_before, matching, typed_key
+from f3l.stores.erasure import check_key, matching, typed_key
+from f3l.stores.forms import Strays
 from f3l.stores.intake import Intake, admitting, floats_for_ints, other_events
-from f3l.stores.notices import note_unserved
+from f3l.stores.notices import note_strays, note_unserved
 from f3l.stores.protocol import StoreError
 from f3l.stores.redis import format1, guarded
 from f3l.stores.redis.connection import WRITE_SECONDS, Command, Link, Refusal
 from f3l.stores.redis.oldkeys import PIECE, OldKeys, members_in
 from f3l.stores.redis.shard import only_shard
-from f3l.tables.convert.canonical import TIME
-from f3l.tables.intake import Table, as_table
+from f3l.tables.intake import Table
 from f3l.tables.mismatch import Mismatch, refusing
+from f3l.tables.table import absence
 
 _SLOT_SECONDS = 7 * 86400  # for which a batch without a name can be finished in format 2
 
@@ -48,25 +50,42 @@ class Batch:
         self.table, self.definition = table, definition
         self.number = 0
         self.done = 0
-        intake = Intake(table, definition, in_one_form=True)
-        self.remarks, self._plain, columns = intake.remarks, intake.plain, intake.columns
-        self.events = format1.StoredEvents(tuple(columns), list(columns.values()), intake.times)
+        self._intake = intake = Intake(table, definition)
+        self.remarks, self.misfits = intake.remarks, intake.misfits
+        names = dict.fromkeys(name for name, _ in intake.columns)
+        forms = [(name, intake.columns[name, it]) for name in names for it in reversed(intake.foremost(name))]
+        self.parts = format1.by_shape(forms, intake.times)
         self._keys: dict[Index, list[tuple[Any, ...]]] = {}
         for index in definition.written:
             self.keys(index, definition)
 
+    def members(self, stop: int) -> list[bytes]:
+        """Of the rows after those that are done."""
+        found: dict[int, bytes] = {}
+        for rows, events in self.parts:
+            first, end = rows.searchsorted([self.done, stop]).tolist()
+            found.update(
+                zip(rows[first:end].tolist(), events.members(self.number, first, end, rows), strict=True)
+            )
+        return [found[row] for row in range(self.done, stop)]
+
     def keys(self, index: Index, definition: SourceDefinition) -> list[tuple[Any, ...]]:
-        """Each row's, from what is kept, so that an erasure finds them again. Raises `Mismatch`."""
+        """Each row's."""
         if index not in self._keys:
-            shape, arrays, times = self.events
-            kept = {name: array for (name, _), array in zip(shape, arrays, strict=True) if name in index}
-            kept[definition.at or ""] = pa.array(times).view(TIME)
-            self._keys[index] = _keys_in(as_table(kept, self.table.label), index, definition)
+            keys = definition.keys_of(index)
+            self._keys[index] = _tuples(keys, [self._intake.key(*it) for it in keys], self.table.num_rows)
         return self._keys[index]
 
     def digest(self) -> bytes:
-        shape, digest = tuple(sorted(self._plain)), hashlib.sha256()
-        events = format1.StoredEvents(shape, [self._plain[it] for it in shape], self.events.times)
+        return self._digest(self._intake.plain)
+
+    def has_digest(self, digest: bytes, stored: Sequence[Declared]) -> bool:
+        """Under this definition or an earlier one."""
+        return digest in map(self._digest, self._intake.plains(stored))
+
+    def _digest(self, plain: Mapping[Declared, pa.Array]) -> bytes:
+        shape, digest = tuple(sorted(plain)), hashlib.sha256()
+        events = format1.StoredEvents(shape, [plain[it] for it in shape], self._intake.times)
         for start in range(0, self.table.num_rows, PIECE):
             digest.update(b"".join(events.members(0, start, start + PIECE)))
         return digest.digest()
@@ -78,7 +97,7 @@ class Writer:
     def __init__(self, link: Link, source: str, make_room: Callable[[], None] = lambda: None) -> None:
         """A change that a full server refuses is tried once more, after a call of `make_room`."""
         self._link, self._source, self._make_room = link, checked_name(source), make_room
-        self._old = OldKeys(link, source)
+        self._old, self._label = OldKeys(link, source), f"the stored source {source}"
         self._names = self._old.names
         self._text: bytes | None = self._ask(("GET", self._names.definition))[0]
 
@@ -105,11 +124,12 @@ class Writer:
         """It loosens the definition where the table calls for that."""
 
         def admitted() -> tuple[SourceDefinition, dict[Index, str]]:
-            return admitting(self.definition, table, format1.columns_in(self._shapes()), in_one_form=True)
+            return admitting(self.definition, table, format1.columns_in(self._shapes()))
 
         if not any(floats_for_ints(table, *it) for it in self.definition.in_force.checked):
             with contextlib.suppress(Mismatch):
-                return Batch(table, self.definition)
+                if not (batch := Batch(table, self.definition)).misfits:
+                    return batch
         with refusing(after="; nothing was appended"):
             while (found := admitted())[0] != self.definition:
                 if found[1]:
@@ -131,16 +151,12 @@ class Writer:
         """Without a name, its progress goes to the slot: format 2 can't take a piece twice without harm."""
 
         def piece() -> list[Command]:
-            definition, events = self.definition, batch.events
-            members = events.members(batch.number, batch.done, stop)
-            commands: list[Command] = [("HSET", self._names.shapes, events.shape_id, events.shape_text)]
+            definition, members = self.definition, batch.members(stop)
+            commands: list[Command] = [
+                ("HSET", self._names.shapes, it.shape_id, it.shape_text) for _, it in batch.parts
+            ]
             for index in definition.written:
-                try:
-                    keys = batch.keys(index, definition)
-                except Mismatch as mismatch:  # it was defined meanwhile
-                    self._drop({index: str(mismatch)})
-                    return piece()
-                commands += self._adding(index, keys[batch.done : stop], members)
+                commands += self._adding(index, batch.keys(index, definition)[batch.done : stop], members)
             seconds = _SLOT_SECONDS if name is None else definition.lifetime
             commands.append(("PROGRESS", record, batch.number, stop))
             commands.append(("PERSIST", record))  # an earlier release gives it a TTL
@@ -159,23 +175,31 @@ class Writer:
     def erase(self, key: Mapping[str, Any], counts: list[int]) -> None:
         """Adds to `counts` how many events went, also where the rest must be looked for in format 2."""
         definition = self.definition
-        typed = typed_key(key, definition.erasable(sorted(format1.declared_in(self._shapes()))))
-        names = tuple(sorted(key))
-        values = {name: format1.plain(array, type_)[0] for (name, type_), array in typed.items()}
+        check_key(key)
+        stored = sorted(format1.declared_in(self._shapes()))
+        typed, names = typed_key(key, definition.erasable(key, stored)), tuple(sorted(key))
+        unknown = [
+            it
+            for it in names
+            if it != definition.at and not any(definition.spells(own, it) for own, _ in stored)
+        ]
         # A static row that was replaced under one index may live on under another.
         is_history = definition.at is not None or len(definition.indexes) == 1
         pages: Iterator[list[bytes]]
-        if is_history and names in definition.indexes:
-            (own,) = self._names.events(names, [[values[name] for name in names]])
+        if (
+            is_history
+            and names in definition.indexes
+            and typed.keys() >= set(keys := definition.keys_of(names))
+        ):
+            (own,) = self._names.events(names, _tuples(keys, [typed[it] for it in keys], 1))
             pages = self._pages([own.encode()])
         else:
-            indexes = definition.indexes[:1] if is_history else definition.indexes
-            pages = (page for index in indexes for page in self._pages_of(index))
+            pages = (page for index in definition.fillers() for page in self._pages_of(index))
         self._check_erasable()
         for members in pages:
-            table = self._table(members, names)
-            with refusing(after=erased_before(counts)):
-                flags = matching(lambda column: table.column(*column), typed)  # noqa: B023
+            if unknown:
+                raise InputError(absence(self._label, unknown[0], dict(stored)))
+            flags = matching(self._columns(members).fitted, typed, len(members))
             if found := list(itertools.compress(members, flags)):
                 self._commit(functools.partial(self._removing, found), needs_room=False)
                 counts.append(len(found))
@@ -200,33 +224,33 @@ class Writer:
         self._check_erasable()
         commands: list[Command] = []
         for index in self.definition.indexes:
-            groups = self._grouped(index, self._keys_in(self._table(members, index), index), members)
+            groups = self._grouped(index, self._keys_in(members, index, Strays()), members)
             commands += [("ZREM", key, *own) for key, own in groups.items()]
             commands.append(("ZADD", self._names.directory, *(part for key in groups for part in (-1, key))))
         return commands
 
     def _build(self, index: Index) -> None:
         def copying(members: list[bytes]) -> list[Command]:
-            return self._adding(index, self._keys_in(self._table(members, index), index), members)
+            return self._adding(index, self._keys_in(members, index, strays), members)
 
         def concluded() -> SourceDefinition:
             definition = self.definition
-            is_whole = index in definition.building and complete in definition.indexes
+            is_whole = index in definition.building and set(fillers) <= set(definition.indexes)
             return definition.with_built(index) if is_whole else definition
 
-        while index in self.definition.building:  # again if the index that it was filled from is dropped
-            complete = self.definition.indexes[0]
-            try:
-                for members in self._pages_of(complete):
-                    # Once another process has finished it, an erasure may have followed.
-                    self._commit(lambda: copying(members) if index in self.definition.building else [])  # noqa: B023
-            except InputError as error:
-                return self._drop({index: str(error)})
+        strays = Strays()
+        while index in self.definition.building:  # again if an index that it was filled from is dropped
+            fillers = self.definition.fillers()
+            for members in itertools.chain.from_iterable(map(self._pages_of, fillers)):
+                # Once another process has finished it, an erasure may have followed.
+                self._commit(lambda: copying(members) if index in self.definition.building else [])  # noqa: B023
+            if strays.misfits:
+                return self._drop({index: min(strays.misfits.values())})
             self._redefine(concluded)
-        return None
+        return note_strays(self._source, strays.causes)
 
     def _drop(self, causes: Mapping[Index, str]) -> None:
-        """Indexes whose keys some events don't fit."""
+        """Indexes whose keys no event fits."""
 
         def without() -> SourceDefinition:
             definition = self.definition
@@ -262,13 +286,12 @@ class Writer:
             groups.setdefault(key, []).append(member)
         return dict(zip(self._names.events(index, groups), groups.values(), strict=True))
 
-    def _keys_in(self, table: Table, index: Index) -> list[tuple[Any, ...]]:
-        with refusing():
-            return _keys_in(table, index, self.definition)
+    def _keys_in(self, members: list[bytes], index: Index, strays: Strays) -> list[tuple[Any, ...]]:
+        columns, keys = self._columns(members), self.definition.keys_of(index)
+        return _tuples(keys, [strays.note(it, columns.fitted(it)) for it in keys], len(members))
 
-    def _table(self, members: list[bytes], columns: Sequence[str]) -> Table:
-        decoded = format1.decode(members, self._shapes(), self.definition.at, columns)
-        return as_table(decoded or {"": range(len(members))}, f"the stored source {self._source}")
+    def _columns(self, members: list[bytes]) -> format1.Members:
+        return format1.Members(members, self._shapes(), self.definition.at, self._label)
 
     def _shapes(self) -> dict[bytes, bytes]:
         try:
@@ -318,10 +341,7 @@ class Writer:
         return self._link.ask(WRITE_SECONDS, *commands)
 
 
-def _keys_in(table: Table, index: Index, definition: SourceDefinition) -> list[tuple[Any, ...]]:
-    """Each row's. Raises `Mismatch`."""
-    columns = [
-        format1.plain(table.column_or_nulls(it, definition.columns[it]), definition.columns[it])
-        for it in index
-    ]
-    return list(zip(*columns, strict=True)) if index else [()] * table.num_rows
+def _tuples(keys: Sequence[Declared], arrays: Sequence[pa.Array], rows: int) -> list[tuple[Any, ...]]:
+    """Each row's key."""
+    columns = [format1.plain(array, type_) for array, (_, type_) in zip(arrays, keys, strict=True)]
+    return list(zip(*columns, strict=True)) if keys else [()] * rows

@@ -8,10 +8,11 @@ import hashlib
 import logging
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
 from f3l._engine import core
 from f3l.base.durations import SECOND
@@ -49,37 +50,45 @@ class Batch:
 
     def __init__(self, table: Table, definition: SourceDefinition) -> None:
         self.rows, self._memory = table.num_rows, core.Memory()
-        intake = Intake(table, definition)
-        self.remarks, self._times, self._plain = intake.remarks, intake.times, intake.plain
-        self._arrays = intake.columns
-        self._columns = {column: self._native(array, column[1]) for column, array in self._arrays.items()}
+        self._intake = intake = Intake(table, definition)
+        self.remarks, self.misfits = intake.remarks, intake.misfits
+        self._times, self._forms = intake.times, intake.columns
+        self._columns = {column: self._native(it.values, it.type) for column, it in self._forms.items()}
         # A definition without any stored column is that of a source without events.
         self.shape = tuple(self._columns) or ((definition.at or "", types.TIME),)
         self._keys = {
-            name: self._column((name, types.value_type(definition.columns[name])), intake.key(name))
-            for name in definition.keys
+            name: self._column((name, types.value_type(type_)), intake.key(name, type_))
+            for name, type_ in definition.keys_of(tuple(definition.keys))
         }
 
     def events(self, stored: tuple[Declared, ...]) -> core.Events:
         """Each one's serial is its row."""
-        return self._events(stored, [self._columns.get(column) for column in stored])
+        lacks = {stored.index(column): it.lacks for column, it in self._forms.items() if it.lacks is not None}
+        columns = [self._columns.get(column) for column in stored]
+        return core.events_of(schema_of(stored), self._times, np.arange(self.rows), columns, lacks)
 
     def keys(self, index: Index) -> list[core.Column]:
         return [self._keys[name] for name in index]
 
     def digest(self) -> bytes:
-        shape = tuple(sorted(self._plain))
+        return self._digest(self._intake.plain)
+
+    def has_digest(self, digest: bytes, stored: Sequence[Declared]) -> bool:
+        """Under this definition or an earlier one."""
+        return digest in map(self._digest, self._intake.plains(stored))
+
+    def _digest(self, plain: Mapping[Declared, pa.Array]) -> bytes:
+        shape = tuple(sorted(plain))
         digest = hashlib.sha256(msgspec.json.encode(shape))
-        events = self._events(shape, [self._column(column, self._plain[column]) for column in shape])
+        columns: list[core.Column | None] = [self._column(column, plain[column]) for column in shape]
+        events = core.events_of(schema_of(shape), self._times, np.arange(self.rows), columns)
         for first in range(0, self.rows, _DIGESTED):
             digest.update(events.by_key([], first, min(_DIGESTED, self.rows - first), 0)[0][1])
         return digest.digest()
 
-    def _events(self, stored: tuple[Declared, ...], columns: list[core.Column | None]) -> core.Events:
-        return core.events_of(schema_of(stored), self._times, np.arange(self.rows), columns)
-
     def _column(self, column: Declared, array: object) -> core.Column:
-        return self._columns[column] if self._arrays.get(column) is array else self._native(array, column[1])
+        is_made = column in self._forms and self._forms[column].values is array
+        return self._columns[column] if is_made else self._native(array, column[1])
 
     def _native(self, array: object, type_: str) -> core.Column:
         return core.read_array(array, core.type_of(type_), self._memory, self._memory)
@@ -155,7 +164,7 @@ class Appender:
         known = batch.rows if name is not None else progress.done  # to be in, and so not counted again
         try:
             if retried or name is not None:
-                _catch_up(source, progress, name)
+                _catch_up(source, progress, name, batch)
             known = min(known, progress.done)
             with source.medium.together(True):
                 trouble = self._tidy(source, call.write(progress, name), call.touched, call.has_lost_index)
@@ -220,7 +229,10 @@ class _Append:
         had = dict(definition.stored)
         try:
             batch = Batch(table, definition)
-            if not (batch.rows and any(it not in had and types.INT in type_ for it, type_ in batch.shape)):
+            has_new_ints = any(it not in had and types.INT in type_ for it, type_ in batch.shape)
+            if batch.misfits and source.refresh():  # another process may have had keys that fit
+                return self._admitted()
+            if not (batch.misfits or (batch.rows and has_new_ints)):
                 return _essence(definition), batch
         except Mismatch:
             if source.refresh():
@@ -242,8 +254,8 @@ class _Append:
     def _write(self, progress: Progress, name: str | None) -> None:
         source, batch = self._source, self.prepared()
         definition = source.definition
-        if new := tuple(column for column in batch.shape if column not in definition.stored):
-            source.redefine(msgspec.structs.replace(definition, stored=definition.stored + new))
+        if (new := definition.storing(batch.shape, self._table.loose_names)) is not definition:
+            source.redefine(new)
         events = batch.events(source.definition.stored)
         seconds = _SLOT_SECONDS if name is None else definition.lifetime
         while progress.done < batch.rows:
@@ -252,7 +264,7 @@ class _Append:
             receipt = Receipt(progress.item, progress.receipt, signed, seconds)
             piece = _piece(definition, batch, events, progress.done, count, receipt)
             if (lengths := source.medium.append(source.name, source.text, piece)) is None:
-                _catch_up(source, progress, name)
+                _catch_up(source, progress, name, batch)
                 if progress.receipt == receipt.was:
                     raise Redefined
                 continue  # the piece was sent twice, or another process has the same batch
@@ -297,11 +309,14 @@ def receipt_item(name: str) -> bytes:
     return b"b" + hashlib.sha256(name.encode(errors="surrogatepass")).digest()[:16]
 
 
-def _catch_up(source: Source, progress: Progress, name: str | None) -> None:
+def _catch_up(source: Source, progress: Progress, name: str | None, batch: Batch) -> None:
     """Reads the receipt. The rows that it counts will be skipped, so they must reach every shard."""
     progress.see(source.item(progress.item))
     if name is not None and progress.receipt and not progress.done:
-        raise InputError(other_events(name))
+        if not batch.has_digest(token := progress.receipt[:-8], source.definition.stored):
+            raise InputError(other_events(name))
+        progress.token = token
+        progress.see(progress.receipt)
     if progress.done:
         source.medium.settle(source.name)
 

@@ -3,7 +3,7 @@ through the conversions that a user's table would."""
 
 from __future__ import annotations
 
-import contextlib
+import functools
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -15,14 +15,12 @@ from f3l.base.words import show
 from f3l.graph import types
 from f3l.graph.analysis import Declared
 from f3l.stores.definition import Index
-from f3l.stores.erasure import Flags
-from f3l.stores.intake import UNTYPED, UNTYPED_CAUSE
+from f3l.stores.forms import Fitted, Form, Strays, as_they_fit, fitted, in_order
 from f3l.stores.protocol import Damaged
 from f3l.stores.shared.layout import SharedDefinition, name_of, schema_of
 from f3l.stores.shared.tree import MARK_BYTES, Branch, Flaw, mark_of
 from f3l.tables.convert import canonical
 from f3l.tables.convert.exported import to_array
-from f3l.tables.intake import as_table
 from f3l.tables.mismatch import Mismatch
 
 
@@ -56,16 +54,21 @@ class Columns:
 
     def __init__(self, source: str, definition: SharedDefinition) -> None:
         self._label, self._definition = f"source {source}", definition
-        self._numbers: dict[str, list[int]] = {}
-        for number, (name, _) in enumerate(definition.stored):
-            self._numbers.setdefault(name, []).append(number)
+        self._found: dict[str, list[int]] = {}
 
     def absence(self, name: str) -> str:
         return f"{self._label} has no column {show(name)}"
 
+    def numbers_of(self, name: str) -> list[int]:
+        """Those of the column's forms, under any spelling."""
+        if (found := self._found.get(name)) is None:
+            stored, spells = self._definition.stored, self._definition.spells
+            found = self._found[name] = [at for at, (own, _) in enumerate(stored) if spells(own, name)]
+        return found
+
     def types_of(self, name: str) -> list[str]:
         """Those in which the column is stored."""
-        return [self._definition.stored[it][1] for it in self._numbers.get(name, ())]
+        return [self._definition.stored[it][1] for it in self.numbers_of(name)]
 
     def as_stored(self, name: str, declared: str) -> int:
         """The number under which events would have the column in that type, or one that none has."""
@@ -81,62 +84,44 @@ class Columns:
             raise Mismatch(cause)
         return array
 
-    def fitted(self, events: core.Events, name: str, declared: str) -> tuple[pa.Array, Flags, str | None]:
-        """The same, with nulls where events don't fit the type; a flag for each of those; and why.
-
-        An event may have the column in several types. The declared one counts, or else the first that fits.
-        """
-        arrays, cause = [pa.nulls(1, canonical.arrow_type(declared))], None
-        rows, (settled, unfit) = np.zeros(len(events), np.int64), np.zeros((2, len(events)), bool)
-        own = self.as_stored(name, declared)
-        numbers = [core.TIMES] if name == self._definition.at else self._numbers.get(name, ())
-        for number in sorted(numbers, key=lambda it: it != own):
-            if (stored := self._stored(events, number)) is None:
-                continue
-            array, type_, lacks = stored
-            has = np.asarray(array.is_valid()) & ~settled
-            try:
-                if has.any():
-                    array = self._converted(
-                        array.filter(has) if settled.any() else array, type_, name, declared
-                    )
-                    places = np.arange(len(array)) if settled.any() else np.flatnonzero(has)
-                    rows[has] = sum(map(len, arrays)) + places
-                    arrays.append(array)
-                settled |= ~lacks
-            except Mismatch as mismatch:
-                unfit |= has
-                cause = cause or str(mismatch)
-        unfit &= ~settled
-        return canonical.join(arrays, declared).take(rows), unfit, cause if unfit.any() else None
+    def fitted(self, events: core.Events, name: str, declared: str, by_row: bool = False) -> Fitted:
+        """Of an event's forms the declared one counts, or else the first that fits."""
+        numbers = [core.TIMES]
+        if name != self._definition.at:
+            own = self.numbers_of(name)
+            numbers = [
+                own[at] for at in in_order([self._definition.stored[it] for it in own], (name, declared))
+            ]
+        forms = filter(None, (self._form(events, it) for it in numbers))
+        return fitted(forms, (name, declared), len(events), self._label, by_row)
 
     def ready(self, events: core.Events, name: str, declared: str) -> core.Column | None:
         """The column, where the events have it in no other type than the declared one, and so need no
         conversion."""
         own = self.as_stored(name, declared)
-        others = [it for it in self._numbers.get(name, ()) if it != own]
+        others = [it for it in self.numbers_of(name) if it != own]
         if name == self._definition.at or not all(events.lacks(it).all() for it in others):
             return None
         return events.column(own) or _native(pa.nulls(len(events), canonical.arrow_type(declared)), declared)
 
-    def key(self, events: core.Events, name: str, declared: str) -> core.Column:
-        """Raises `Mismatch`."""
-        return self.ready(events, name, declared) or _native(self.array(events, name, declared), declared)
+    def key(self, events: core.Events, name: str, declared: str, strays: Strays | None = None) -> core.Column:
+        """With a null for a stray."""
+        if strays is None and (column := self.ready(events, name, declared)):
+            return column
+        keys = self.fitted(events, name, declared, by_row=True)
+        return _native(strays.note((name, declared), keys) if strays else keys.array, declared)
 
     def table(self, events: core.Events, columns: Iterable[Declared]) -> dict[str, pa.Array]:
-        """One that the source has never had is left out, and one that doesn't fit is given as stored."""
-        found = {}
-        for name, declared in columns:
-            for type_ in () if self._definition.is_unknown(name) else (declared, *self.types_of(name)):
-                with contextlib.suppress(Mismatch):
-                    found[name] = self.array(events, name, type_)
-                    break
-        return found
+        """One that the source has never had is left out, and a value that doesn't fit is given as stored."""
+        return {
+            name: as_they_fit(functools.partial(self.fitted, events, name), declared, self.types_of(name))
+            for name, declared in columns
+            if not self._definition.is_unknown(name)
+        }
 
-    def _stored(self, events: core.Events, number: int) -> tuple[pa.Array, str, Flags] | None:
-        """The values under that number, their type, and which events lack them."""
+    def _form(self, events: core.Events, number: int) -> Form | None:
         if number == core.TIMES:
-            return pa.array(events.times()).view(canonical.TIME), types.TIME, np.zeros(len(events), bool)
+            return Form(types.TIME, pa.array(events.times()).view(canonical.TIME))
         if (column := events.column(number)) is None:
             return None
         type_ = self._definition.stored[number][1]
@@ -149,16 +134,7 @@ class Columns:
             array.validate(full=True)
         except pa.ArrowInvalid:
             raise Damaged from None
-        return array, type_, events.lacks(number)
-
-    def _converted(self, array: pa.Array, type_: str, name: str, declared: str) -> pa.Array:
-        if type_ == UNTYPED != declared:
-            raise Mismatch(f"{self._label}, column {show(name)}: {UNTYPED_CAUSE}")
-        # Lists that had no items got a type by default, so theirs must not count against them.
-        is_by_default = type_ == types.list_of(types.STR)
-        return as_table({name: array.to_pylist() if is_by_default else array}, self._label).read(
-            name, declared
-        )
+        return Form(type_, array, events.lacks(number))
 
 
 class Projection:
@@ -166,7 +142,8 @@ class Projection:
 
     def __init__(self, source: str, definition: SharedDefinition, wanted: Sequence[Declared]) -> None:
         self.columns, self.definition, self._wanted = Columns(source, definition), definition, wanted
-        self.schema = schema_of(definition.stored, frozenset(name for name, _ in wanted))
+        spelled = [definition.stored[it][0] for name, _ in wanted for it in self.columns.numbers_of(name)]
+        self.schema = schema_of(definition.stored, frozenset(spelled))
         self.numbers: list[int | core.Column] = [self.columns.as_stored(*column) for column in wanted]
         # Where a name has several types, an event that lacks one of them may have the column in another.
         self.lacking_is_null = all(len(self.columns.types_of(name)) < 2 for name, _ in wanted)

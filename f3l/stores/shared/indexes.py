@@ -12,7 +12,8 @@ from f3l._engine import core
 from f3l.graph.analysis import source_of
 from f3l.graph.node import Node
 from f3l.stores.definition import Index, SourceDefinition
-from f3l.stores.notices import note_unserved
+from f3l.stores.forms import Strays
+from f3l.stores.notices import note_strays, note_unserved
 from f3l.stores.shared import summaries
 from f3l.stores.shared.columns import Columns
 from f3l.stores.shared.layout import SharedDefinition, name_of
@@ -56,7 +57,10 @@ def define(
         if unused := [index for index in kept.written if index not in wanted.indexes]:
             if not set(wanted.indexes) & set(kept.indexes):
                 return  # another call has pruned those meanwhile, and these are the last
-            kept = kept.without(unused)
+            left = kept.without(unused)
+            # Under a key that no row has, a static source keeps one row in all.
+            if kept.at is not None or not all(any(map(kept.is_unknown, it)) for it in left.indexes):
+                kept = left
         _record(
             source,
             kept.pruned(wanted),
@@ -79,8 +83,13 @@ def define(
     expire(source)
 
 
-def file_under(source: Source, index: Index, pages: Iterable[core.Events]) -> None:
-    """Adds events that have their serials. Those that are there already change nothing. Raises `Mismatch`."""
+def file_under(
+    source: Source, index: Index, pages: Iterable[core.Events], strays: Strays | None = None
+) -> None:
+    """Adds events that have their serials. Those that are there already change nothing.
+
+    Given `strays`, it raises `Mismatch` where none of a key column's values fits.
+    """
     blocks: dict[bytes, list[bytes]] = {}
     held, is_building = 0, _while_building(source, index)
     for events in pages:
@@ -88,13 +97,19 @@ def file_under(source: Source, index: Index, pages: Iterable[core.Events]) -> No
             return
         definition = source.definition
         columns, number = Columns(source.name, definition), definition.number_of(index)
-        keys = [columns.key(events, *column) for column in definition.keys_of(index)] if len(events) else []
+        keys = (
+            [columns.key(events, *column, strays) for column in definition.keys_of(index)]
+            if len(events)
+            else []
+        )
         for key, block, _ in events.by_key(keys, 0, len(events), 0):
             blocks.setdefault(name_of(number, key), []).append(block)
             held += len(block)
         if held > _MOST_HELD:
             _file(source, is_building, blocks)
             blocks, held = {}, 0
+    if strays:
+        strays.check()
     _file(source, is_building, blocks)
 
 
@@ -141,11 +156,11 @@ def _record(
 
 def _build(source: Source, index: Index) -> None:
     def pages() -> Iterable[core.Events]:
-        # Keys are read whole, so one index without a key would be all of the source at once.
-        complete = max(source.definition.indexes, key=bool)
-        for names in source.names(source.definition.number_of(complete)):
-            yield source.steadily(lambda: source.events(names))  # noqa: B023
-        if complete not in source.definition.indexes:  # it was pruned meanwhile, so events may be missing
+        fillers = source.definition.fillers()
+        for number in [source.definition.number_of(it) for it in fillers]:
+            for names in source.names(number):
+                yield source.steadily(lambda: source.events(names))  # noqa: B023
+        if not set(fillers) <= set(source.definition.indexes):  # pruned meanwhile, so events may be missing
             yield from pages()
 
     def conclude(is_built: bool) -> None:
@@ -156,11 +171,12 @@ def _build(source: Source, index: Index) -> None:
     is_building = _while_building(source, index)
     source.medium.settle(source.name)  # pieces from before the index are then all under the others
     try:
-        file_under(source, index, pages())
+        file_under(source, index, pages(), strays := Strays())
     except Mismatch as mismatch:
         source.steadily(lambda: conclude(False))
         finish_dropping(source)
         return note_unserved(source.name, index, mismatch)
+    note_strays(source.name, strays.causes)
     return source.steadily(lambda: conclude(True))
 
 

@@ -33,6 +33,7 @@ class SharedDefinition(SourceDefinition, frozen=True, kw_only=True):
     shards: int
     revision: int = 0
     stored: tuple[Declared, ...] = ()
+    loose: tuple[str, ...] | msgspec.UnsetType = msgspec.UNSET  # the stored names that came from files
     numbered: tuple[Index, ...] = ()
     dropping: tuple[int, ...] = ()  # pruned indexes that may still have keys
     summaries: str = ""  # a digest of the item that has them
@@ -68,9 +69,23 @@ class SharedDefinition(SourceDefinition, frozen=True, kw_only=True):
             dropping=(*self.dropping, *map(self.number_of, indexes)),
         )
 
+    def spells(self, stored: str, name: str) -> bool:
+        return stored == name or (stored in (self.loose or ()) and super().spells(stored, name))
+
+    def storing(self, columns: Sequence[Declared], are_loose: bool) -> Self:
+        """With a number for each of the columns. It is this very one where that changes nothing."""
+        new = tuple([it for it in columns if it not in self.stored])
+        known = self.loose or ()
+        loose = tuple({name: None for name, _ in columns if name not in known}) if are_loose else ()
+        if not (new or loose):
+            return self
+        return msgspec.structs.replace(self, stored=self.stored + new, loose=known + loose or msgspec.UNSET)
+
     def is_unknown(self, name: str) -> bool:
         """Whether there have been events, and none has had the column."""
-        return bool(self.stored) and name != self.at and all(name != own for own, _ in self.stored)
+        return (
+            bool(self.stored) and name != self.at and not any(self.spells(it, name) for it, _ in self.stored)
+        )
 
     def check_read(self, keys: Sequence[Declared], at: str | None) -> None:
         super().check_read(keys, at)

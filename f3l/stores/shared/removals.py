@@ -12,7 +12,7 @@ import numpy as np
 from f3l.base.durations import SECOND
 from f3l.base.limits import INT_MAX, INT_MIN
 from f3l.stores.definition import Index
-from f3l.stores.erasure import Key, erased_before, matching, typed_key
+from f3l.stores.erasure import Key, check_key, erased_before, matching, typed_key
 from f3l.stores.retention import GRACE
 from f3l.stores.shared.columns import Columns, names_of_keys, read_block
 from f3l.stores.shared.layout import name_of, schema_of
@@ -74,16 +74,18 @@ def erase(source: Source, key: Mapping[str, Any]) -> int:
     def work() -> None:
         definition = source.definition
         definition.check_erasable(source.name)
-        typed, asked = typed_key(key, definition.erasable(definition.stored)), tuple(sorted(key))
+        check_key(key)
+        typed, asked = typed_key(key, definition.erasable(key, definition.stored)), tuple(sorted(key))
         # A static row that was replaced under one index may live on under another.
         is_history = definition.at is not None or len(definition.indexes) == 1
-        indexes = definition.indexes[:1] if is_history else definition.indexes
         pages: Iterable[tuple[Index, Sequence[bytes]]]
-        if is_history and asked in definition.indexes:
+        if is_history and asked in definition.indexes and typed.keys() >= set(definition.keys_of(asked)):
             values = [typed[column] for column in definition.keys_of(asked)]
             pages = [(asked, names_of_keys(definition, asked, values))]
         else:
-            pages = ((it, page) for it in indexes for page in source.names(definition.number_of(it)))
+            pages = (
+                (it, page) for it in definition.fillers() for page in source.names(definition.number_of(it))
+            )
         for index, names in pages:
             with refusing(after=erased_before(erased)):
                 erased.append(_erase_among(source, index, names, typed))
@@ -107,7 +109,8 @@ def _erase_among(source: Source, finder: Index, names: Sequence[bytes], key: Key
     for name, _ in key:
         if definition.is_unknown(name):
             raise Mismatch(columns.absence(name))
-    events = events.take(np.flatnonzero(matching(lambda column: columns.array(events, *column), key)))
+    found = matching(lambda column: columns.fitted(events, *column, by_row=True), key, len(events))
+    events = events.take(np.flatnonzero(found))
     if not len(events):
         return 0
     source.medium.settle(source.name)  # each of them must have reached every index

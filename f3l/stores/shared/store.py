@@ -14,6 +14,7 @@ import pyarrow as pa
 from f3l.base.errors import InputError
 from f3l.base.limits import INT_MAX, INT_MIN
 from f3l.base.words import show
+from f3l.graph.analysis import Declared
 from f3l.graph.config import FeatureConfig
 from f3l.graph.node import Node
 from f3l.plan.planner import Plan
@@ -79,10 +80,13 @@ class SharedStore:
         outputs = outputs_of(configs)
         uses, spans = uses_in(outputs), checked(retention)
         sources = sorted(uses.keys() | spans.keys())
-        planned = {}
+        planned, had = {}, {}
         for source in sources:  # a mistake in one must not cost another its events
             found = self._open(source)
-            planned[source] = wanted_by(uses.get(source, []), _in_any_format(found) if found.text else None)
+            stored, had[source] = (
+                (_in_any_format(found), self._columns_of(found)) if found.text else (None, ())
+            )
+            planned[source] = wanted_by(uses.get(source, []), stored, had[source])
             self._check_define(found, planned[source][0], spans, prune)
         if planned and not spans and not any(wanted for wanted, _ in planned.values()):
             cause = next(iter(planned[sources[0]][1].values()))
@@ -93,11 +97,11 @@ class SharedStore:
                 self._define(source, wanted, outputs, spans, prune)
                 stored = self._definitions[source]
                 left = [it for it in left if it in unserved or it.index in stored.indexes]
-                wanted, still = wanted_by(left, stored)
+                wanted, still = wanted_by(left, stored, had[source])
                 if still.keys() >= unserved.keys():
                     break
                 unserved = still
-            note_defined(source, stored, left, still)
+            note_defined(source, left, still)
 
     def append(self, source: str, table: Any, *, batch: str | None = None) -> int:
         """Adds events, and gives how many. Raises `InputError`, and adds nothing, for a bad one.
@@ -141,6 +145,10 @@ class SharedStore:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self._access.medium.label}>"
+
+    def _columns_of(self, source: Source) -> Sequence[Declared]:
+        """Those of its events, in each type that they are stored as."""
+        return source.definition.stored
 
     def _check_define(
         self,

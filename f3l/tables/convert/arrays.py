@@ -14,11 +14,11 @@ from f3l.base.limits import INT_MAX
 from f3l.graph import types
 from f3l.tables.convert import scalars
 from f3l.tables.convert.canonical import FLOAT, INT, STR, TIME, Nesting, arrow_type, join
-from f3l.tables.convert.objects import each, plain
+from f3l.tables.convert.objects import each, from_objects, plain
 from f3l.tables.mismatch import Unfit
 
 # Arrow's parser wraps around outside the range of a time, so it is given only safe years.
-_PLAIN_ISO = r"^(1[7-9]|2[01])\d\d-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d(:?\d\d)?)?)?$"
+PLAIN_ISO = r"^(1[7-9]|2[01])\d\d-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?(Z|[+-]\d\d(:?\d\d)?)?)?$"
 _LISTS = (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray, pa.ListViewArray, pa.LargeListViewArray)
 
 
@@ -29,6 +29,8 @@ def from_arrow(array: pa.Array | pa.ChunkedArray, declared: str) -> pa.Array:
     wanted = arrow_type(declared)
     if array.type == wanted and declared in (types.BOOL, types.INT, types.STR):
         return array
+    if isinstance(array, pa.UnionArray):
+        return from_objects([it.value for it in array], declared)
     array = _decoded(array)
     if array.null_count == len(array):
         return pa.nulls(len(array), wanted)
@@ -43,7 +45,7 @@ def from_arrow(array: pa.Array | pa.ChunkedArray, declared: str) -> pa.Array:
 
 def from_plain_iso(text: pa.Array) -> pa.Array | None:
     """Times that are all in the commonest ISO forms, and all with a zone or all without."""
-    if all_match(text, _PLAIN_ISO):
+    if all_match(text, PLAIN_ISO):
         for type_ in (pa.timestamp("ns"), TIME):
             if (times := try_cast(text, type_)) is not None:
                 return times.view(TIME)

@@ -15,7 +15,7 @@ from f3l.base.limits import INT_MAX, INT_MIN
 from f3l.base.words import show
 from f3l.graph import types
 from f3l.tables.convert import instants
-from f3l.tables.mismatch import Unfit
+from f3l.tables.mismatch import LOST, LOST_CAUSE, Unfit
 
 EXACT_FLOATS = 2**53  # a float holds every whole number up to here
 
@@ -43,6 +43,8 @@ def is_null(value: object) -> bool:
 
 
 def wrong_type(value: object, declared: str) -> Unfit:
+    if type(value) is dict and type(inner := value.get("f3l")) is dict and inner.keys() == LOST["f3l"].keys():
+        return Unfit(LOST_CAUSE)
     other = f"of type {type(value).__name__}"
     kind = next((kind for classes, kind in _KINDS if isinstance(value, classes)), other)
     return Unfit(f"{show(value)} is {kind}, not {named(declared)}")

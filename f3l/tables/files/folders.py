@@ -17,6 +17,7 @@ from f3l.base.errors import InputError
 from f3l.base.words import fold, printable, show
 from f3l.tables.convert.canonical import STR, arrow_type, join
 from f3l.tables.convert.offsets import concatenate
+from f3l.tables.convert.sifting import Sifted, end_to_end
 from f3l.tables.files import columnar
 from f3l.tables.files.formats import SUFFIXES
 from f3l.tables.files.local import LocalFile
@@ -146,6 +147,15 @@ class _JoinedColumn(Column):
         if type_ is None:  # numbers in one CSV file and words in another
             return self.typed("str")
         return concatenate([pa.nulls(0, type_), *(part.cast(type_) for part in parts)])
+
+    def sifted(self, declared: str, most: int | None) -> Sifted:
+        parts = (
+            Sifted(self._folder.in_place_of(self._name, declared, number, table.num_rows), {})
+            if table.find(self._name) is None
+            else table.sifted(self._name, declared, most)
+            for number, table in self._tables.items()
+        )
+        return end_to_end(parts, declared)
 
     def _parts(self, declared: str | None) -> list[pa.Array]:
         return [

@@ -15,9 +15,10 @@ import pyarrow as pa
 
 from f3l.base.errors import InputError
 from f3l.base.words import first_line, show
+from f3l.tables.convert.sifting import Sifted
 from f3l.tables.files.local import LocalFile
 from f3l.tables.table import Column, Table
-from f3l.tables.text.cells import from_json
+from f3l.tables.text.cells import from_json, sift_json
 from f3l.tables.text.spelling import Spelling
 
 _OBJECT = msgspec.json.Decoder(dict)
@@ -30,16 +31,19 @@ class _JsonColumn(Column):
         self._records, self._name, self._spelling = records, name, spelling
 
     def typed(self, declared: str) -> pa.Array:
-        return from_json(self._values(), declared, self._spelling)
+        return from_json(self.objects(), declared, self._spelling)
 
     def raw(self) -> pa.Array:
-        values = self._values()
+        values = self.objects()
         try:
             return pa.array(values)
         except (pa.ArrowException, OverflowError):  # values of several types
             return pa.array([None if value is None else json.dumps(value) for value in values])
 
-    def _values(self) -> list[Any]:
+    def sifted(self, declared: str, most: int | None) -> Sifted:
+        return sift_json(self.objects(), declared, self._spelling, most)
+
+    def objects(self) -> list[Any]:
         return [record.get(self._name) for record in self._records]
 
 

@@ -11,18 +11,21 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
+import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from f3l.base.words import show
 from f3l.graph import types
 from f3l.tables.convert import scalars
-from f3l.tables.convert.arrays import all_match, from_arrow, from_plain_iso
+from f3l.tables.convert.arrays import PLAIN_ISO, all_match, from_arrow, from_plain_iso
 from f3l.tables.convert.canonical import STR, arrow_type
 from f3l.tables.convert.objects import each, from_nested, from_objects
+from f3l.tables.convert.sifting import Sifted, sift_objects
 from f3l.tables.mismatch import Unfit
 from f3l.tables.text import numbers
-from f3l.tables.text.spelling import Spelling, first, tidy
+from f3l.tables.text.spelling import Spelling, first, tidy, without
 from f3l.tables.text.times import times
 
 # The last of each are what spreadsheets save in German, French, Spanish, Italian and Portuguese.
@@ -35,6 +38,8 @@ _SURE_TYPES = {
     types.FLOAT: r"^-?(0|[1-9]\d{0,14})([.,]\d{1,20}([eE][-+]?\d\d?)?|[eE][-+]\d\d?)?$",
     types.BOOL: r"^(?i:true|false)$",
 }
+_PLAIN_CELLS = _SURE_TYPES | {types.FLOAT: f"{_SURE_TYPES[types.FLOAT]}|{_SURE_TYPES[types.INT]}"}
+_MOST_WORDS = 16  # different cells that a sifting takes out one by one, reading the column again for each
 
 
 def from_cells(text: pa.Array, declared: str, spelling: Spelling) -> pa.Array:
@@ -81,6 +86,60 @@ def inferred(text: pa.Array, spelling: Spelling) -> pa.Array:
                 return from_cells(text, declared, spelling)
     times_ = from_plain_iso(text)
     return text if times_ is None else times_
+
+
+def plain_numbers(text: pa.Array) -> tuple[str, npt.NDArray[np.bool_]] | None:
+    """Where half of the first cells or more plainly are numbers: their type, and flags of the others."""
+    pattern = _PLAIN_CELLS[types.FLOAT]
+    if (pc.mean(pc.match_substring_regex(text[:100], pattern)).as_py() or 0) < 0.5:
+        return None
+    others = _unlike(text, pattern)
+    return types.INT if all_match(text.filter(~others), _SURE_TYPES[types.INT]) else types.FLOAT, others
+
+
+def sift_cells(text: pa.Array, declared: str, spelling: Spelling, most: int | None) -> Sifted:
+    """How a cell reads depends on the others, so all that are left are read together. Where many different
+    ones don't fit, only those are left that plainly do. Raises `Unfit` where more than `most` don't fit."""
+    flaws: dict[int, str] = {}
+    tries = 0
+    while True:
+        try:
+            return Sifted(from_cells(text, declared, spelling), flaws)
+        except Unfit as unfit:
+            if tries == _MOST_WORDS:
+                pattern = PLAIN_ISO if declared.startswith(types.TIME) else _PLAIN_CELLS.get(declared, "$.")
+                if types.epoch_unit(declared):
+                    pattern += f"|{_PLAIN_CELLS[types.FLOAT]}"
+                out, reason = _unlike(text, pattern), f"the cell is not plainly {scalars.named(declared)}"
+            elif tries < 2 * _MOST_WORDS and text[unfit.index].is_valid:
+                out, reason = (
+                    np.asarray(pc.equal(text, text[unfit.index]).fill_null(False)),
+                    unfit.explained(),
+                )
+            else:
+                out, reason = (
+                    np.asarray(text.is_valid()),
+                    f"the cell can't be read as {scalars.named(declared)}",
+                )
+            if most is not None and len(flaws) + out.sum() > most:
+                raise
+            flaws |= dict.fromkeys(np.flatnonzero(out).tolist(), reason)
+            text = without(text, pa.array(out))
+        tries += 1
+
+
+def sift_json(values: Sequence[Any], declared: str, spelling: Spelling, most: int | None) -> Sifted:
+    """Raises `Unfit`."""
+    text = from_objects([it if isinstance(it, str) else None for it in values], types.STR)
+    others = [None if isinstance(it, str) else it for it in values]
+    cells = sift_cells(text, declared, spelling, most)
+    rest = sift_objects(others, declared, most, functools.partial(from_json, spelling=spelling))
+    rows = np.arange(len(text)) + len(text) * np.asarray(text.is_null())
+    return Sifted(pa.concat_arrays([cells.array, rest.array]).take(rows), cells.flaws | rest.flaws)
+
+
+def _unlike(text: pa.Array, pattern: str) -> npt.NDArray[np.bool_]:
+    return ~np.asarray(pc.match_substring_regex(text, pattern).fill_null(True))
 
 
 def _bools(text: pa.Array) -> pa.Array:

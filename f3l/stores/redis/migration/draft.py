@@ -127,9 +127,7 @@ class Draft(Source):
         """Gives each of their columns a place."""
 
         def work() -> None:
-            stored = self.definition.stored
-            new = sorted(format1.declared_in(shapes).difference(stored))
-            self.redefine(msgspec.structs.replace(self.definition, stored=(*stored, *new)))
+            self.redefine(self.definition.storing(sorted(format1.declared_in(shapes)), are_loose=True))
 
         self.steadily(work)
 

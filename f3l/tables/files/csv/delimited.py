@@ -13,13 +13,14 @@ from f3l.base.errors import InputError
 from f3l.base.words import show
 from f3l.graph import types
 from f3l.tables.convert.canonical import STR
+from f3l.tables.convert.sifting import Sifted
 from f3l.tables.file import option
 from f3l.tables.files.csv.grid import Body, Grid
 from f3l.tables.files.csv.header import Header, find_header
 from f3l.tables.files.local import LocalFile, line_at
 from f3l.tables.table import Column, Table
 from f3l.tables.text import numbers
-from f3l.tables.text.cells import from_cells, inferred
+from f3l.tables.text.cells import from_cells, inferred, sift_cells
 from f3l.tables.text.spelling import Spelling, first, matches, tidy, without
 
 _NULL_MARKERS = ("NULL", "null", "\\N", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "None")
@@ -68,6 +69,9 @@ class _TextColumn(Column):
 
     def raw(self) -> pa.Array:
         return inferred(self._text, self._spelling)
+
+    def sifted(self, declared: str, most: int | None) -> Sifted:
+        return sift_cells(self._text, declared, self._spelling, most)
 
     def _doubt_text(self) -> None:
         """Text is left as it is, to equal the same text in a request. So only say what looks wrong."""
