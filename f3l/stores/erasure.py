@@ -23,7 +23,7 @@ from f3l.tables.convert.sifting import Sifted, sift_arrow
 from f3l.tables.in_memory import ArrowColumn
 from f3l.tables.mismatch import Mismatch, Unfit
 from f3l.tables.table import Column, Rows, Table
-from f3l.tables.text.cells import from_cells, sift_cells
+from f3l.tables.text.cells import from_cells, from_json, sift_cells, sift_json
 from f3l.tables.text.spelling import Spelling
 from f3l.tables.values import Text, field_column
 
@@ -125,6 +125,8 @@ class _Settled(Column):
                 warnings.catch_warnings(action="ignore"),
             ):
                 self.arrays[declared] = _taken(whole.typed(declared) if declared else whole.raw(), rows)
+        values = None if types.STR in self.arrays else whole.objects()  # JSON's, which is not all text
+        self._values = None if values is None else [values[row] for row in rows]
         self.flawed: dict[str, Sifted] = {}
         for declared in {
             *in_use,
@@ -150,6 +152,8 @@ class _Settled(Column):
             if flaws:
                 raise Unfit(flaws[min(flaws)], min(flaws))
             return array
+        if self._values is not None:
+            return from_json(self._values, declared, Spelling())
         if types.STR in self.arrays:
             return from_cells(self.arrays[types.STR], declared, Spelling())
         return from_arrow(self.raw(), declared)
@@ -157,16 +161,16 @@ class _Settled(Column):
     def sifted(self, declared: str, most: int | None) -> Sifted:
         if declared in self.flawed:
             return self.flawed[declared]
+        if self._values is not None:
+            return sift_json(self._values, declared, Spelling(), most)
         if types.STR in self.arrays:
             return sift_cells(self.arrays[types.STR], declared, Spelling(), most)
         return sift_arrow(self.raw(), declared, most)
+
+    def objects(self) -> list[Any] | None:
+        return self._values
 
     def raw(self) -> pa.Array:
         if None not in self.arrays:
             raise Unfit("the column can't be read")
         return self.arrays[None]
-
-
-def erased_before(counts: list[int]) -> str:
-    """How the refusal of an erasure ends, which may have removed some events already."""
-    return f"; {sum(counts):,} events were erased before that" if any(counts) else ""

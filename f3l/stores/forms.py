@@ -27,7 +27,7 @@ UNTYPED = types.map_of(types.BOOL, types.BOOL)
 
 
 class Form(NamedTuple):
-    """`values` is canonical, and null for the events that lack this form. `lacks` is None if none does."""
+    """`values` is null for the events that lack this form. `lacks` is None if none does."""
 
     type: str
     values: pa.Array
@@ -76,12 +76,11 @@ def fitted(forms: Iterable[Form], column: Declared, rows: int, label: str, by_ro
 
 def _converted(array: pa.Array, type_: str, column: Declared, label: str, by_row: bool) -> Sifted:
     name, declared = column
-    if type_ == types.value_type(declared):
-        return Sifted(array, {})
-    if type_ == UNTYPED:
+    if type_ == UNTYPED != declared:
         raise Mismatch(f"{label}, column {show(name)}: {LOST_CAUSE}")
     # Lists that had no items got a type by default, so theirs must not count against them.
-    table = as_table({name: array.to_pylist() if type_ == types.list_of(types.STR) else array}, label)
+    is_by_default = type_ == types.list_of(types.STR) != declared
+    table = as_table({name: array.to_pylist() if is_by_default else array}, label)
     return table.sifted(name, declared) if by_row else Sifted(table.read(name, declared), {})
 
 

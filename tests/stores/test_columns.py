@@ -13,8 +13,6 @@ from f3l.stores.redis.store import migration_of
 from tests.plain.bridge import compiled
 from tests.stores.conftest import SHARED, Wrapping, event, served
 
-IN_MEMORY = ("memory", "defined")  # which fail a column for all keys and times
-
 
 def features(columns, *lines, key="user = request.user", at="ts: time"):
     head = f"""request {{ user: int, country: str }}
@@ -72,7 +70,7 @@ def test_an_old_batch_without_a_column_costs_no_window(starting):
     assert asked(engine).to_dict() == {"week": 900, "n": 1200}
 
 
-def test_an_old_value_that_does_not_fit_costs_only_the_windows_that_hold_it(starting, releasing, kind):
+def test_an_old_value_that_does_not_fit_costs_only_the_windows_that_hold_it(starting, releasing):
     store, _engine = starting(COUNT)
     store.append("ads", [event(days=20) | {"p": "high"}])
     store.append("ads", [event() | {"p": 1.5}, event(days=40) | {"p": 2.5}])
@@ -81,9 +79,8 @@ def test_an_old_value_that_does_not_fit_costs_only_the_windows_that_hold_it(star
     result = asked(releasing(store, features("p: float", *lines, "ever = ads.sum(p)", "n = ads.count()")))
     assert result.to_dict() == alone | {"n": 3}
     assert not result.ready("ever")
-    if kind not in (*IN_MEMORY, "wrapped"):
-        assert alone == {"week": 1.5, "before": 1}
-        assert '"high" is text' in result.errors["ever"]
+    assert alone == {"week": 1.5, "before": 1}
+    assert '"high" is text' in result.errors["ever"]
 
 
 def test_a_users_store_with_an_old_bad_value_serves_the_short_window():
@@ -329,9 +326,10 @@ def test_a_bad_value_in_an_optional_column_costs_only_its_key_and_windows(wrappe
 
     assert [asked(reader, user)["all"] for user in (2, 3, 4)] == [10, 4, later]
     assert asked(reader)["n"] == 2 and "all" in asked(reader).errors
+    assert asked(reader)["hour"] == 1
+    assert '"a" is text, not an int' in asked(reader).errors["all"]
     if not wrapped:
         assert asked(reader).errors == {"all": 'source ads, row 2, column "p": "a" is text, not an int'}
-        assert asked(reader)["hour"] == 1
         assert asyncio.run(reader.extract_async({"user": 1})).errors == asked(reader).errors
         spine = {"user": [2], "at": [datetime.now(UTC)]}
         assert list(reader.backfill(spine, at="at", strict=False).errors) == ["all", "hour"]
@@ -373,9 +371,8 @@ def test_a_migration_keeps_null_keys_lacking_columns_and_rules(starting, releasi
 def test_erasing_the_events_that_do_not_fit_brings_their_readers_back(starting, releasing):
     store, _engine = starting(COUNT)
     store.append("ads", [event() | {"p": 1, "country": "FR"}])
-    engine = releasing(store, wanted := COUNT + BY_COUNTRY + features("p: int", "s = ads.sum(p)"))
+    engine = releasing(store, COUNT + BY_COUNTRY + features("p: int", "s = ads.sum(p)"))
     store.append("ads", [event() | {"p": 1.5, "country": 33, "id": 9}])
-    assert asked(engine).to_dict() == {"n": 2}
+    assert asked(engine).to_dict() == {"n": 2, "here": 1}
     assert store.erase("ads", {"id": 9}) == 1
-    releasing(store, wanted)
     assert asked(engine).to_dict() == {"n": 1, "here": 1, "s": 1}

@@ -133,7 +133,7 @@ def test_an_index_that_was_cut_short_serves_nobody_until_it_is_finished(space, m
 
 
 def test_an_index_that_the_events_do_not_fit_leaves_no_trace(space, store, caplog):
-    store.append("ads", [event(user=1) | {"note": "a"}] * oldkeys.PIECE)
+    store.append("ads", [event(user=1) | {"note": 6}] * oldkeys.PIECE)
     store.append("ads", [event(user=1) | {"note": 7}])
     store.define(configs("request { note: str }\nfeature n = ads.by(note = request.note).count()"))
     assert 'source "ads" by "note" are not ready' in caplog.text
@@ -160,14 +160,11 @@ def test_nothing_of_an_erased_or_expired_key_is_left(space, store):
     assert not any(gone in left for gone in ("424242", "131313", "515151", "616161"))
 
 
-@pytest.mark.parametrize("before", [0, 2])
-def test_a_refused_erasure_counts_what_it_has_erased_if_anything(store, monkeypatch, before):
+def test_an_erasure_passes_over_a_page_of_another_type(store, monkeypatch):
     monkeypatch.setattr("f3l.stores.redis.writer.PIECE", 1)
-    store.append("ads", [event(days=1) | {"note": "a"}] * before)
+    store.append("ads", [event(days=1) | {"note": "a"}] * 2)
     store.append("ads", [event() | {"note": 7}])
-    with pytest.raises(f3l.InputError) as raised:
-        store.erase("ads", {"note": "a"})
-    assert str(raised.value).partition("; ")[2] == ("2 events were erased before that" if before else "")
+    assert store.erase("ads", {"note": "a"}) == 2
 
 
 def test_a_key_of_another_kind_fails_only_the_read_that_meets_it(space, store, engine):

@@ -1,7 +1,9 @@
 """Beside any features, a hostile one changes no other's value or readiness, and no append's outcome."""
 
+import random
 import re
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 import pytest
@@ -15,10 +17,20 @@ from tests.generate.schema import HEADER, SOURCES, TYPES
 from tests.generate.trials import trials
 from tests.plain.bridge import as_arrow, as_given, compiled, values_of
 from tests.plain.interpreter import NOT_READY, length
+from tests.scale import first_is_quick, seeds
+from tests.stores.test_columns import features
 
 FEATURES = 30  # of a trial's
 EVENTS = 60  # of the source that the hostile one reads
 FIELDS = {"a_text": "FR", "a_flag": True}  # of the request, for hostile keys
+CELLS = {
+    "int": ["1", "007", "1700000000"],
+    "float": ["1.5", "2", "1e3"],
+    "str": ["007", "1.50", "true", "2020-01-02"],
+    "bool": ["true", "0", "1"],
+    "time": ["2020-01-02", "2020-01-02T03:04:05"],
+    "time(s)": ["1700000000", "1800000000"],
+}
 
 
 @dataclass
@@ -178,3 +190,46 @@ def test_a_hostile_feature_changes_nothing_for_others(trial, rng, starting, rele
         assert outcomes == expected, f"beside {name}:\n{text}"
         for own in got:
             trial.check(own, values, f"beside {name}:\n{text}\n")
+
+
+@pytest.mark.filterwarnings("ignore:.*January 1970")
+@pytest.mark.parametrize("arrival", ["first", "later", "alone"])
+@pytest.mark.parametrize("seed", first_is_quick(seeds(6)))
+def test_a_wrong_type_changes_nothing_that_others_read_from_text_files(
+    starting, releasing, tmp_path, seed, arrival
+):
+    """One that is defined alone may let in a bad cell, as in the first release. That costs only its key."""
+    rng, now = random.Random(seed), datetime.now(UTC)
+    own = rng.choice(sorted(CELLS))
+    configs = features(
+        f"p: {own}", "n = ads.count()", "all = ads.last_k(p, 99)", "day = ads.window(1d).count(p)"
+    )
+
+    def file(name, *more):
+        rows = [(rng.randrange(3), rng.choice([*CELLS[own], ""])) for _ in range(12)]
+        lines = [
+            f"{user},{now - timedelta(hours=rng.randrange(1, 48))},{cell}" for user, cell in (*rows, *more)
+        ]
+        (tmp_path / name).write_text("\n".join(["user,ts,P", *lines]))
+        return tmp_path / name
+
+    first, second = file("first.csv", (0, CELLS[own][0])), file("second.csv")
+    bad = file("bad.csv", (9, "high"))
+
+    def history(added):
+        store, engine = starting(added + configs if arrival == "first" else configs)
+        outcomes = [outcome(store, "ads", first)]
+        released = releasing(store, added if added and arrival == "alone" else added + configs)
+        outcomes.append(outcome(store, "ads", second))
+        if arrival == "later":
+            outcomes.append(outcome(store, "ads", bad))
+        elif outcome(store, "ads", bad) == "refused":
+            (sound := tmp_path / "sound.csv").write_text(bad.read_text().rpartition("\n")[0])
+            store.append("ads", sound)
+        readers = engine, engine if arrival == "alone" else released
+        results = [it.extract({"user": user}, at=now) for it in readers for user in range(3)]
+        return outcomes, [[it[config.name] for config in configs] for it in results]
+
+    calm = history([])
+    for other in sorted({*CELLS, "time(ms)", "list[int]"} - {own, own.replace("int", "float")}):
+        assert history(features(f"p: {other}", "hostile = ads.count(p)")) == calm, f"{other} beside {own}"

@@ -128,3 +128,38 @@ def test_the_collector_tracks_no_more_objects_as_appends_add_up(form):
     early = tracked_after(range(300))
     assert tracked_after(range(300, 1100)) - early < 400
     assert served(engine)["shown"] == [1100, 0]
+
+
+class Period(pa.ExtensionType):
+    """It is not registered, so Arrow's messages would give back its bare ints."""
+
+    def __init__(self):
+        super().__init__(pa.int64(), "test.period")
+
+    def __arrow_ext_serialize__(self):
+        return b""
+
+    @classmethod
+    def __arrow_ext_deserialize__(cls, storage_type, serialized):
+        return cls()
+
+
+@pytest.mark.parametrize("type_", [Period(), *([pa.uuid()] if hasattr(pa, "uuid") else [])], ids=str)
+def test_batches_with_an_extension_column_are_joined_and_keep_its_type(type_):
+    store = f3l.MemoryStore({"ads": []})
+    odd = type_.wrap_array(pa.array([5 if isinstance(type_, Period) else bytes(16)], type_.storage_type))
+
+    def tracked_after(count):
+        for _ in range(count):
+            store.append("ads", pa.Table.from_pylist([event()]).append_column("value", odd))
+        gc.collect()
+        return len(gc.get_objects())
+
+    early = tracked_after(300)
+    assert tracked_after(800) - early < 400
+    store.erase("ads", {"user": 2})
+    assert {
+        table.raw("value").type == type_ for it in store._shelf.snapshot["ads"] for table in it.tables
+    } == {True}
+    result = served(f3l.Engine(configs("feature n = ads.count()\nfeature s = ads.sum(value)"), store=store))
+    assert result.to_dict() == {"n": 1100}

@@ -260,14 +260,12 @@ def test_an_erasure_leaves_no_byte_of_its_events(place):
     assert audit(place) == left
 
 
-def test_an_erasure_that_is_refused_half_way_says_what_it_has_erased(place, store, monkeypatch):
+def test_an_erasure_passes_over_a_page_of_another_type(place, store, monkeypatch):
     monkeypatch.setattr("f3l.stores.shared.source._PAGE_KEYS", 1)
     store.append("ads", [event(ad=ad) | {"note": "a"} for ad in range(20)])
     store.append("ads", [event(ad=10) | {"note": 7}])
-    with pytest.raises(f3l.InputError, match=r"; [1-9]\d* events were erased before that") as raised:
-        store.erase("ads", {"note": "a"})
-    erased = int(str(raised.value).rpartition("; ")[2].split()[0])
-    assert len(audit(place, "ad")) == 21 - erased
+    assert store.erase("ads", {"note": "a"}) == 20
+    assert len(audit(place, "ad")) == 1
 
 
 @pytest.mark.parametrize("by", ["append", "define", "erase"])

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from f3l.graph.analysis import Declared
+from f3l.graph.types import epoch_unit
 from f3l.stores.definition import Use, by_name, with_floats
 from f3l.stores.erasure import Key, check_key, own_type, typed_key
 from f3l.stores.intake import floats_for_ints, is_of_another_type
@@ -50,6 +51,10 @@ class Admission:
         read = by_name(column for it in uses for column in it.columns)
         agreed = {(name, types[0]) for name, types in read.items() if len(types) == 1}
         self._wider = agreed if prune and own else self._wider | agreed
+        first = {it.at[0] for it in self._layouts if it.at}
+        for at in [it for it in agreed if it[0] in first and epoch_unit(it[1])]:  # a unit is corrected
+            moved = [it._replace(at=at) for it in self._layouts if it.at and it.at[0] == at[0]]
+            self._layouts = list(dict.fromkeys(self._layouts + moved))
 
     @property
     def times(self) -> list[Declared]:

@@ -166,7 +166,7 @@ class HeirAppender(appends.Appender):
             return False
         source.refresh()
         with refusing(after="; nothing was appended"):
-            if not Batch(table, source.definition).has_digest(record.digest, source.definition.stored):
+            if not Batch(table, source.definition).has_digest(record.digest or b"", source.definition.stored):
                 raise InputError(other_events(name))
             if 0 < record.done < table.num_rows:
                 receipt = appends.Batch(table, source.definition).digest() + record.done.to_bytes(8)

@@ -10,16 +10,16 @@ import msgspec
 import numpy as np
 
 from f3l.base.durations import SECOND
+from f3l.base.errors import InputError
 from f3l.base.limits import INT_MAX, INT_MIN
 from f3l.stores.definition import Index
-from f3l.stores.erasure import Key, check_key, erased_before, matching, typed_key
+from f3l.stores.erasure import Key, check_key, matching, typed_key
 from f3l.stores.retention import GRACE
 from f3l.stores.shared.columns import Columns, names_of_keys, read_block
 from f3l.stores.shared.layout import name_of, schema_of
 from f3l.stores.shared.medium import Cause
 from f3l.stores.shared.revision import Edit, Expiry, Removal
 from f3l.stores.shared.source import Source
-from f3l.tables.mismatch import Mismatch, refusing
 
 _MOST_DUE = 1000
 
@@ -87,8 +87,7 @@ def erase(source: Source, key: Mapping[str, Any]) -> int:
                 (it, page) for it in definition.fillers() for page in source.names(definition.number_of(it))
             )
         for index, names in pages:
-            with refusing(after=erased_before(erased)):
-                erased.append(_erase_among(source, index, names, typed))
+            erased.append(_erase_among(source, index, names, typed))
 
     source.medium.settle(source.name)
     finish_dropping(source)
@@ -108,7 +107,7 @@ def _erase_among(source: Source, finder: Index, names: Sequence[bytes], key: Key
         return 0
     for name, _ in key:
         if definition.is_unknown(name):
-            raise Mismatch(columns.absence(name))
+            raise InputError(columns.absence(name))
     found = matching(lambda column: columns.fitted(events, *column, by_row=True), key, len(events))
     events = events.take(np.flatnonzero(found))
     if not len(events):

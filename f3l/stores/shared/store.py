@@ -115,15 +115,9 @@ class SharedStore:
     def erase(self, source: str, key: Mapping[str, Any]) -> int:
         """Removes, under every index, the events whose columns have the key's values. Gives their number."""
         opened = self._open(source)
-        refusal = None
         with self._access.medium.together(True):
-            try:
-                count = removals.erase(opened, key)
-            except InputError as error:  # it says how many were erased before, so those are committed
-                refusal = error
+            count = removals.erase(opened, key)
         self._follow(source)
-        if refusal:
-            raise refusal
         return count
 
     def read(self, queries: Sequence[Query], /) -> list[Any]:
