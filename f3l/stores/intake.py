@@ -66,7 +66,7 @@ class Intake:
                 self._add(name, declared, read.get(name, []))
         for name in table.names:
             if name not in taken:
-                self._add(name, [], [])
+                self._add_unread(name)
         self.columns = {
             (name, it.type): it for name in sorted(self._forms) for it in self._forms[name].values()
         }
@@ -104,6 +104,11 @@ class Intake:
         each = itertools.product(*[it.items() for it in choices.values()])
         yield from map(dict, itertools.islice(each, _MOST_PLAINS))
 
+    def _add_unread(self, name: str) -> None:
+        if whole := own_form(self._table, name):
+            self.plain[name, whole[0]] = whole[1]
+        self._forms[name] = _one_of_each_type(own_forms(self._table, name, whole), self._table.num_rows)
+
     def _add(self, name: str, declared: list[str], read: list[str]) -> None:
         table, checked = self._table, self._checked.get(name, [])
         fits, causes = dict[str, Form](), dict[str, str]()
@@ -116,20 +121,22 @@ class Intake:
             self.plain[name, fits[first].type] = fits[first].values
         elif checked:
             raise Mismatch(causes[checked[0]])
-        is_text, has_unit = table.is_text(name), any(map(_has_unit, fits))
-        if checked and not (causes or is_text or has_unit):
-            self._forms[name] = {it.type: it for it in fits.values()}
+        if first and len(declared) == 1 and not _hides_own(table, name, first):
+            self._forms[name] = {fits[first].type: fits[first]}
             return
         self.remarks.unfit.update({(name, it): cause for it, cause in causes.items() if it in read})
         whole = own_form(table, name, {it: form.values for it, form in fits.items()})
         if whole and not checked:
             self.plain[table.find(name) or name, whole[0]] = whole[1]
         # Values that are kept whole in their own type can be converted as they are read. Cells can't.
-        for type_ in causes if is_text or not (whole or fits) else ():
+        for type_ in causes if table.is_text(name) or not (whole or fits) else ():
             with contextlib.suppress(Mismatch):
                 if (some := Fitted.of(table.sifted(name, type_))).has_values:
                     fits[type_] = Form(types.value_type(type_), some.array, some.unfit)
-        own = own_forms(table, name, whole) if whole or not first else []
+        needs_own = not first or (
+            whole and any(it in causes or _hides_own(table, name, it) for it in declared)
+        )
+        own = own_forms(table, name, whole) if needs_own else []
         if any(types.INT in it.type or types.FLOAT in it.type for it in own):
             # Numbers whose unit is in doubt stay numbers, and each feature reads them by its own.
             is_settled = declared == [first]
@@ -140,13 +147,18 @@ class Intake:
                 or name in self._definition.keys
                 or (is_settled and not is_in_1970(form.values))
             }
-        if checked and types.INT in fits:  # floats that are all whole add nothing
-            own = [it for it in own if it.type != types.FLOAT or fits[types.INT].lacks is not None]
         self._forms[name] = _one_of_each_type([*fits.values(), *own], table.num_rows)
 
 
-def _one_of_each_type(forms: Iterable[Form], rows: int) -> dict[str, Form]:
+def _hides_own(table: Table, name: str, declared: str) -> bool:
+    """Whether the type takes values of another for good, so that a wrong one would lose what came."""
+    return "(" in declared or (declared in (types.STR, types.BOOL) and table.is_text(name))
+
+
+def _one_of_each_type(forms: Sequence[Form], rows: int) -> dict[str, Form]:
     """A row has its first form of a type. Those that have none at all are marked as untyped."""
+    if len(forms) == 1 and forms[0].lacks is None:
+        return {forms[0].type: forms[0]}
     found: dict[str, Form] = {}
     for form in forms:
         if (known := found.setdefault(form.type, form)) is not form and known.lacks is not None:
@@ -238,10 +250,6 @@ def floats_for_ints(table: Table, name: str, declared: str) -> str | None:
     """Where whole floats happen to fit it, the type that they have."""
     floats = with_floats(declared)
     return floats if floats != declared and (own_form(table, name) or [None])[0] == floats else None
-
-
-def _has_unit(type_: str) -> bool:
-    return type_ != types.value_type(type_)
 
 
 def _reads_as(cell: pa.Array, declared: str) -> bool:

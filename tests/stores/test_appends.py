@@ -1,6 +1,7 @@
 """`MemoryStore.append`: the core's own reading and merging give what the general conversions give."""
 
 import random
+import re
 import warnings
 from datetime import UTC, datetime, timedelta, timezone
 from zoneinfo import ZoneInfo
@@ -106,6 +107,7 @@ def outcomes(seed):
                 seen.append(store.erase("ads", {"user": rng.randrange(3), "word": "a"}))
             serve(engine)
         serve(engine_of(store, {"user": "int", "ts": "time", "n": "float", "x": "int", "flag": "str"}))
+        seen[-1] = re.sub(r"row \d+", "a row", seen[-1])  # an erasure numbers only unjoined rows anew
         (answer,) = store.read([Query("ads", ("user",), [(1,)], "ts", None, None, COLUMNS)])
     return seen, answer.schema, repr(answer.to_pydict()), {str(it.message) for it in warned}
 

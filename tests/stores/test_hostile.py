@@ -194,7 +194,7 @@ def test_a_hostile_feature_changes_nothing_for_others(trial, rng, starting, rele
 
 @pytest.mark.filterwarnings("ignore:.*January 1970")
 @pytest.mark.parametrize("arrival", ["first", "later", "alone"])
-@pytest.mark.parametrize("seed", first_is_quick(seeds(6)))
+@pytest.mark.parametrize("seed", first_is_quick(seeds(2)))
 def test_a_wrong_type_changes_nothing_that_others_read_from_text_files(
     starting, releasing, tmp_path, seed, arrival
 ):

@@ -179,8 +179,9 @@ def test_a_wrong_first_type_loses_no_cell(starting, releasing, written, wrong):
 @pytest.mark.parametrize("prunes", [False, True])
 def test_a_static_row_outlives_an_index_whose_key_it_lacks(starting, releasing, kind, prunes):
     def keyed(column, field):
-        head = f"request {{ user: int, country: str }}\nsource ads({column} = request.{field}) static {{ p: int }}"
-        return list(compiled(f"{head}\nfeature by_{column} = ads.p").values())
+        source = f"source ads({column} = request.{field}) static {{ p: int }}"
+        text = f"request {{ user: int, country: str }}\n{source}\nfeature by_{column} = ads.p"
+        return list(compiled(text).values())
 
     store, _engine = starting(keyed("absent", "user") + keyed("user", "user"))
     store.append("ads", [{"user": 1, "country": "FR", "p": 1}, {"user": 2, "country": "DE", "p": 2}])

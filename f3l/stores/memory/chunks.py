@@ -98,8 +98,8 @@ class Chunk:
             if layout.at:
                 times = _comparable(self.column(layout.at).take(rows)).to_pylist()
             for cause, time, *key in in_turns(zip(flaws.values(), times, *keys, strict=True)):
-                newest, oldest, _ = found.get(tuple(key), (time, time, cause))
-                found[tuple(key)] = max(newest, time), min(oldest, time), cause
+                newest, oldest, first = found.get(tuple(key), (time, time, cause))
+                found[tuple(key)] = max(newest, time), min(oldest, time), first
             self._by_key[layout, column] = found
         return found
 
