@@ -15,9 +15,9 @@ from f3l.base.errors import InputError
 from f3l.base.words import show
 from f3l.graph import types
 from f3l.graph.analysis import Declared
+from f3l.stores.columns.forms import Fitted, Flags
+from f3l.stores.columns.own import KINDS
 from f3l.stores.definition import by_name
-from f3l.stores.forms import Fitted, Flags
-from f3l.stores.own import KINDS
 from f3l.tables.convert.arrays import from_arrow
 from f3l.tables.convert.sifting import Sifted, sift_arrow
 from f3l.tables.in_memory import ArrowColumn

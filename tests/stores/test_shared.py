@@ -91,7 +91,7 @@ def test_a_writer_learns_of_what_another_has_defined(place):
 
 
 def test_an_index_that_the_events_do_not_fit_leaves_no_trace(place, store, caplog):
-    store.append("ads", [event(user=user, ad=1) | {"note": "a"} for user in range(30)])
+    store.append("ads", [event(user=user, ad=1) | {"note": 6} for user in range(30)])
     store.append("ads", [event(ad=2) | {"note": 7}])
     store.define(configs(BY_NOTE))
     assert 'source "ads" by "note" are not ready' in caplog.text

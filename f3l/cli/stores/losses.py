@@ -46,7 +46,7 @@ def _warn_of_dropped(source: str, before: SourceDefinition, after: SourceDefinit
 
 
 def warn_of_expired(source: str, definition: SourceDefinition, appended: Table) -> None:
-    from f3l.stores.intake import times_in
+    from f3l.stores.columns.intake import times_in
 
     if definition.retention and (at := definition.at):
         times = times_in(appended, definition, at)

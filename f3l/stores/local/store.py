@@ -15,9 +15,9 @@ from f3l.base.errors import InputError
 from f3l.base.words import show
 from f3l.graph.analysis import Declared
 from f3l.plan.planner import Plan
+from f3l.stores.columns.forms import Strays
 from f3l.stores.definition import Index
 from f3l.stores.feed import Bounds, Feed, checked_tables, together
-from f3l.stores.forms import Strays
 from f3l.stores.local.medium import LmdbMedium
 from f3l.stores.protocol import StoreError
 from f3l.stores.shared.columns import Columns

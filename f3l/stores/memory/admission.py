@@ -12,9 +12,9 @@ from typing import Any
 
 from f3l.graph.analysis import Declared
 from f3l.graph.types import epoch_unit
+from f3l.stores.columns.intake import floats_for_ints, is_of_another_type
 from f3l.stores.definition import Use, by_name, with_floats
 from f3l.stores.erasure import Key, check_key, own_type, typed_key
-from f3l.stores.intake import floats_for_ints, is_of_another_type
 from f3l.stores.memory.chunks import Chunk, misfit
 from f3l.stores.memory.names import Names
 from f3l.stores.memory.reads import Read

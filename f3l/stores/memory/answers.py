@@ -10,10 +10,10 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from f3l.stores.forms import Fitted, as_they_fit
+from f3l.stores.columns.forms import Fitted, as_they_fit
+from f3l.stores.columns.own import KINDS, own_form
 from f3l.stores.memory.chunks import Chunk, misfit
 from f3l.stores.memory.names import Names
-from f3l.stores.own import KINDS, own_form
 from f3l.stores.protocol import Query, StoreError
 from f3l.tables.convert.canonical import join
 from f3l.tables.mismatch import Mismatch

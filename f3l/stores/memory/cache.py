@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 
 from f3l._engine import core
 from f3l.base.forks import after_fork
+from f3l.stores.columns.forms import Flags
 from f3l.stores.feed import checked_bytes
-from f3l.stores.forms import Flags
 from f3l.stores.memory.chunks import Chunk
 from f3l.stores.views import Arranged, Bound, Layout, Wanted
 

@@ -19,8 +19,8 @@ from f3l.base.limits import INT_MIN
 from f3l.base.turns import in_turns
 from f3l.graph import types
 from f3l.graph.analysis import Declared
+from f3l.stores.columns.forms import Fitted, Flags
 from f3l.stores.erasure import MOST_FLAWS, copy_of
-from f3l.stores.forms import Fitted, Flags
 from f3l.stores.memory.joined import SMALL_TABLE, Joined, joined
 from f3l.stores.memory.reads import Read
 from f3l.stores.protocol import Query

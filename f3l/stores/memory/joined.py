@@ -18,8 +18,8 @@ import pyarrow as pa
 
 from f3l.base.cached import cached_property
 from f3l.base.turns import give_way, in_turns
+from f3l.stores.columns.forms import Flags
 from f3l.stores.erasure import plain_type
-from f3l.stores.forms import Flags
 from f3l.stores.memory.strands import (
     Objects,
     Strand,

@@ -22,11 +22,11 @@ from f3l.base.words import show, suggest
 from f3l.graph.analysis import Declared
 from f3l.graph.config import FeatureConfig
 from f3l.plan.planner import Plan
+from f3l.stores.columns.forms import Flags
+from f3l.stores.columns.intake import checked_batch
 from f3l.stores.definition import checked_name, outputs_of, undefined, uses_in
 from f3l.stores.erasure import matching
 from f3l.stores.feed import Feed, cache_of, feed_of
-from f3l.stores.forms import Flags
-from f3l.stores.intake import checked_batch
 from f3l.stores.memory.answers import answer
 from f3l.stores.memory.cache import DEFAULT_BYTES, Cache, Changes
 from f3l.stores.memory.chunks import Chunk, with_appended

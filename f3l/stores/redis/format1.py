@@ -22,9 +22,9 @@ import pyarrow as pa
 
 from f3l.graph import types
 from f3l.graph.analysis import Declared
+from f3l.stores.columns.forms import UNTYPED, Fitted, Form, fitted, in_order
+from f3l.stores.columns.intake import Shape
 from f3l.stores.definition import Index, OtherFormat, SourceDefinition, decoded, folded, format_of
-from f3l.stores.forms import UNTYPED, Fitted, Form, fitted, in_order
-from f3l.stores.intake import Shape
 from f3l.stores.protocol import Damaged
 from f3l.tables.convert import canonical
 from f3l.tables.mismatch import LOST

@@ -13,8 +13,8 @@ import msgspec
 
 from f3l.base.errors import InputError
 from f3l.base.forks import after_fork
+from f3l.stores.columns.intake import other_events
 from f3l.stores.definition import SourceDefinition
-from f3l.stores.intake import other_events
 from f3l.stores.redis.connection import WRITE_SECONDS, Link
 from f3l.stores.redis.migration.draft import is_migrated
 from f3l.stores.redis.migration.steps import Migration

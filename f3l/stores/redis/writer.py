@@ -21,10 +21,10 @@ import pyarrow as pa
 from f3l.base.errors import InputError
 from f3l.base.words import show
 from f3l.graph.analysis import Declared
+from f3l.stores.columns.forms import Strays
+from f3l.stores.columns.intake import Intake, admitting, floats_for_ints, other_events
 from f3l.stores.definition import Index, SourceDefinition, checked_name, undefined
 from f3l.stores.erasure import check_key, matching, typed_key
-from f3l.stores.forms import Strays
-from f3l.stores.intake import Intake, admitting, floats_for_ints, other_events
 from f3l.stores.notices import note_strays, note_unserved
 from f3l.stores.protocol import StoreError
 from f3l.stores.redis import format1, guarded

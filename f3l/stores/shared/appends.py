@@ -22,8 +22,8 @@ from f3l.base.throttle import Throttled
 from f3l.base.words import first_line, show
 from f3l.graph import types
 from f3l.graph.analysis import Declared
+from f3l.stores.columns.intake import Intake, admitting, other_events
 from f3l.stores.definition import Index, SourceDefinition
-from f3l.stores.intake import Intake, admitting, other_events
 from f3l.stores.notices import note_unserved
 from f3l.stores.protocol import StoreError
 from f3l.stores.shared.columns import is_one_event

@@ -14,8 +14,8 @@ from f3l.base.limits import INT_MAX, INT_MIN
 from f3l.base.words import show
 from f3l.graph import types
 from f3l.graph.analysis import Declared
+from f3l.stores.columns.forms import Fitted, Form, Strays, as_they_fit, fitted, in_order
 from f3l.stores.definition import Index
-from f3l.stores.forms import Fitted, Form, Strays, as_they_fit, fitted, in_order
 from f3l.stores.protocol import Damaged
 from f3l.stores.shared.layout import SharedDefinition, name_of, schema_of
 from f3l.stores.shared.tree import MARK_BYTES, Branch, Flaw, mark_of

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from f3l._engine import core
 from f3l.graph.analysis import source_of
 from f3l.graph.node import Node
+from f3l.stores.columns.forms import Strays
 from f3l.stores.definition import Index, SourceDefinition
-from f3l.stores.forms import Strays
 from f3l.stores.notices import note_strays, note_unserved
 from f3l.stores.shared import summaries
 from f3l.stores.shared.columns import Columns

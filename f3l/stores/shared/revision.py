@@ -14,7 +14,7 @@ import numpy as np
 
 from f3l._engine import core
 from f3l.base.durations import SECOND
-from f3l.stores.forms import Flags
+from f3l.stores.columns.forms import Flags
 from f3l.stores.protocol import Damaged
 from f3l.stores.shared import tree
 from f3l.stores.shared.columns import checked_leaf, read_block, read_tail

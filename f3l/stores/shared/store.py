@@ -19,6 +19,7 @@ from f3l.graph.config import FeatureConfig
 from f3l.graph.node import Node
 from f3l.plan.planner import Plan
 from f3l.plan.scan.summaries import Thresholds
+from f3l.stores.columns.intake import checked_batch
 from f3l.stores.definition import (
     SourceDefinition,
     checked_name,
@@ -29,7 +30,6 @@ from f3l.stores.definition import (
     wanted_by,
 )
 from f3l.stores.feed import Feed, cache_of, checked_bytes, feed_of, thresholds_for
-from f3l.stores.intake import checked_batch
 from f3l.stores.notices import note_defined
 from f3l.stores.protocol import Query, StoreError
 from f3l.stores.retention import Retention, checked

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from f3l.graph import types
-from f3l.stores.forms import Form, spread
+from f3l.stores.columns.forms import Form, spread
 from f3l.tables.convert.scalars import is_null
 from f3l.tables.intake import Table, as_table
 from f3l.tables.mismatch import Mismatch

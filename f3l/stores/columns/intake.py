@@ -19,10 +19,10 @@ from f3l.base.errors import InputError
 from f3l.base.words import show
 from f3l.graph import types
 from f3l.graph.analysis import Declared
+from f3l.stores.columns.forms import UNTYPED, Fitted, Form, fitted, in_order, spread
+from f3l.stores.columns.own import own_form, own_forms
 from f3l.stores.definition import Index, Kind, SourceDefinition, by_name, with_floats
-from f3l.stores.forms import UNTYPED, Fitted, Form, fitted, in_order, spread
 from f3l.stores.notices import Remarks
-from f3l.stores.own import own_form, own_forms
 from f3l.stores.views import ticks_of
 from f3l.tables.convert import canonical
 from f3l.tables.convert.objects import from_objects

@@ -1,0 +1,1 @@
+"""A batch's columns, and the types in which a store keeps them."""
