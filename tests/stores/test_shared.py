@@ -213,7 +213,7 @@ def test_a_warm_reader_never_reads_an_index_that_was_pruned(place, store):
 def test_pruning_keeps_the_last_copy_until_another_is_complete(place):
     store = place.open()
     store.define(reading(BY_USER))
-    store.append("ads", events := [{**it, "ad": None} for it in numbered(0, 9)])
+    store.append("ads", events := [{**it, "ad": None, "note": 6} for it in numbered(0, 9)])
     store.append("ads", [events[0] | {"note": 7}])
     store.define(configs(BY_NOTE), prune=True)
     assert definition_of(store, "ads").indexes == (("user",),)
