@@ -7,7 +7,7 @@ its own, so that no feature decides what another is given.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,12 +39,14 @@ class Answers:
     """The events of one answer, `given`, with each column from the answer that was asked for its type.
 
     An answer that failed or has other events is passed over. `settled` has the arrays, or the causes, that
-    stand in for the columns of `events`.
+    stand in for the columns of `events`. `had` are the columns that the store is known to have.
     """
 
-    def __init__(self, events: Reader, given: Any, answers: Sequence[Any], wanted: Wanted) -> None:
+    def __init__(
+        self, events: Reader, given: Any, answers: Sequence[Any], wanted: Wanted, had: Container[str]
+    ) -> None:
         self.rows, self._events, self._source = events.rows, events, wanted.source
-        self._are_dicts = isinstance(given, list | tuple)
+        self._optional = had if isinstance(given, list | tuple) else ()
         self.others: dict[Declared, Table] = {}
         self.settled: dict[Declared, pa.Array | str] = {}
         keys, at = wanted.layout
@@ -62,11 +64,11 @@ class Answers:
     def column(self, column: Declared, rows: Any = None) -> pa.Array:
         """Of all rows, or of those flagged. Raises `Mismatch`.
 
-        A dict may leave out a null. Whether another dict of the answer has the key depends on the span that
-        was asked for, and so must make no difference.
+        A dict may leave out a null, and so may all of an answer's. But a column that has never come may be
+        a feature's mistake.
         """
         table = self.others.get(column, self.table)
-        if self._are_dicts and table.find(column[0]) is None:
+        if column[0] in self._optional and table.find(column[0]) is None:
             note_unanswered(self._source, column[0])
             return pa.nulls(self.rows, arrow_type(column[1]))
         return (table if rows is None else table.where(rows)).read(*column)

@@ -9,6 +9,7 @@ import logging
 from collections.abc import Awaitable, Coroutine, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, NamedTuple, Protocol
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -28,6 +29,8 @@ from f3l.stores.workers import on_worker
 from f3l.tables.reader import Reader
 
 _outages = Throttled("f3l.store", logging.WARNING)
+# Each `Readers.had`, by its store's ID and its source, so that it outlasts a swap. Its feed keeps the store.
+_had: WeakValueDictionary[tuple[int, str], set[str]] = WeakValueDictionary()
 
 
 class Need(NamedTuple):
@@ -122,6 +125,8 @@ class QueryFeed(Feed):
     def __init__(self, store: Store, wanted: Sequence[Wanted], plan: Plan) -> None:
         super().__init__(store, wanted)
         self._readers = [Readers(plan, *it) for it in enumerate(wanted)]
+        for it in self._readers:
+            it.had = _had.setdefault((id(store), it.wanted.source), it.had)
         self._spans: Mapping[str, timedelta | None] = {}
         if isinstance(fault := self._look_at_retention(), InputError):
             raise fault
@@ -288,9 +293,11 @@ def bind_answers(answers: Sequence[Any], readers: Readers, now: int, memory: cor
     try:
         events = Reader(answer, f"source {wanted.source}")
         bound = bind_table(events, wanted, memory)
+        if bound.view is not None and events.rows and not readers.had.issuperset(readers.asked[0]):
+            readers.had.update(filter(events.table().find, readers.asked[0]))
         if bound.view is None or not (bound.column_failures or len(answers) > 1):
             return bound
-        return readers.mended(bound, Answers(events, answer, answers, wanted), now, memory)
+        return readers.mended(bound, Answers(events, answer, answers, wanted, readers.had), now, memory)
     except InputError as error:  # kept in a variable, it would make a cycle that holds the request's buffer
         return unread(wanted, error)
 

@@ -42,6 +42,7 @@ class Readers:
     def __init__(self, plan: Plan, read: int, wanted: Wanted) -> None:
         self._plan, self._read, self.wanted = plan, plan.reads[read], wanted
         self.asked = columns_asked(wanted)
+        self.had: set[str] = set()  # those of the source's columns that some answer has had
         self._found: dict[int, list[Aggregate]] = {}
 
     def failing(self, bound: Bound, flaws: Iterable[tuple[str, str, int, int, str]], now: int) -> Bound:

@@ -290,14 +290,16 @@ def test_a_users_store_is_asked_for_each_type_of_a_column():
         assert asked(f3l.Engine(wanted, store=Cells())).to_dict() == {"ints": [7, 15], "texts": ["7", "015"]}
 
 
-def test_a_key_that_a_users_dicts_lack_is_null_whatever_the_span(logged):  # noqa: F811
+def test_a_key_that_a_users_dicts_lack_is_null_once_the_store_has_given_it(logged):  # noqa: F811
     class Rows:
         def read(self, queries):
-            rows = [event(days=20) | {"p": 1.5}, event()]
-            return [rows if it.start is None else rows[1:] for it in queries]
+            return [[event() | {"p": 1.5}, event(user=2)][it.keys[0][0] - 1 :] for it in queries]
 
-    week = features("p: float", "week = ads.window(7d).sum(p)")
-    assert [asked(f3l.Engine(it, store=Rows()))["week"] for it in (week, week + COUNT)] == [0, 0]
+    engine = f3l.Engine(SUM, store=Rows())
+    assert 'has no column "p"' in asked(engine, 2).errors["s"]
+    assert asked(engine)["s"] == 1.5
+    engine._serve(SUM + COUNT)
+    assert asked(engine, 2)["s"] == 0
     assert 'has the column "p"' in logged.text
 
 
