@@ -173,13 +173,16 @@ class Stop:
 @final
 class Idle:
     """What a run leaves out once the `dropped` nodes are. There is a flag for each word of the program, each
-    slot and each vector. `results` are those of the idle aggregates."""
+    slot and each vector. `results` are those of the idle aggregates. In each of the `ties`, the first
+    node fails once the second has."""
 
     dropped: frozenset[int]
+    ties: frozenset[tuple[int, int]]
     def __init__(
         self,
         program: Program,
         dropped: frozenset[int],
+        ties: frozenset[tuple[int, int]],
         ops: npt.NDArray[np.bool_],
         slots: npt.NDArray[np.bool_],
         vectors: npt.NDArray[np.bool_],

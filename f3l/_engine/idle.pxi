@@ -1,12 +1,18 @@
 # The work that a run leaves out, because only values that are over its budget need it.
 
 cdef extern from "f3l/run.h" nogil:
+    ctypedef struct Tie:
+        pass
+
     ctypedef struct IdleBits "Idle":
         const uint8_t *ops
         const uint8_t *slots
         const uint8_t *vectors
+        const Tie *ties
+        size_t tie_count
 
     c.Status start_sparing(c.Run *run, const IdleBits *idle, const c.Location *results, size_t count)
+    void follow_ties(c.Run *run, const c.Graph *graph)
     const c.Handler *handlers_for(const c.Run *run, const c.Kernels *kernels)
 
 
@@ -20,13 +26,18 @@ cdef class Idle:
     cdef const c.Location *results
     cdef size_t result_count
     cdef Memory memory
-    cdef readonly frozenset dropped
+    cdef readonly frozenset dropped, ties
 
-    def __init__(self, Program program not None, frozenset dropped not None, ops, slots, vectors,
-                 list results not None):
+    def __init__(self, Program program not None, frozenset dropped not None, frozenset ties not None, ops,
+                 slots, vectors, list results not None):
         self.memory = Memory()
         self.program = program
-        self.dropped = dropped
+        self.dropped, self.ties = dropped, ties
+        pairs = np.array(sorted(ties), np.uint32).reshape(len(ties), 2)
+        if pairs.max(initial=0) >= program.graph.count:
+            raise ValueError("the program has no such node")
+        self.bits.ties = <Tie *>memcpy(self.memory.allocate(pairs.nbytes, 8), data_of(pairs), pairs.nbytes)
+        self.bits.tie_count = len(ties)
         self.bits.ops = self.packed(ops, <const uint32_t *>program.end - program.blank.code)
         self.bits.slots = self.packed(slots, program.blank.sizes.slots)
         self.bits.vectors = self.packed(vectors, program.blank.sizes.vectors)

@@ -1,6 +1,7 @@
 /* The handlers and output writers. The build compiles this once for each instruction set, with
    KERNELS_NAME set to the name of its table. */
 #include "f3l/budget/gauges.h"
+#include "f3l/budget/running.h"
 #include "f3l/budget/sparing.h"
 #include "f3l/ops/frames.h"
 #include "f3l/ops/map.h"

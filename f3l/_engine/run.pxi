@@ -171,6 +171,8 @@ cdef class Run:
             self.state.walk, self.state.walker = walk_ops, &untimed
         if timings is not None:
             walk.timings = <int64_t *>data_of(timings)
+        if self.idle is not None:
+            follow_ties(&self.state, &program.graph)
         self.state.scratch = &scratch.arena
         self.state.end, self.state.pause = program.end, -1
         with nogil:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import msgspec
 
@@ -23,10 +23,10 @@ class Aggregate(msgspec.Struct, frozen=True, gc=False):
 
 
 def aggregates_of(
-    nodes: Sequence[Node], reads: Sequence[Read], is_metered: bool
+    nodes: Sequence[Node], reads: Sequence[Read], is_metered: bool, heavy: Container[str]
 ) -> dict[Read, list[Aggregate]]:
     """A plan that `is_metered` counts the events that a window's offset passes over, and so needs them."""
-    growth = Growth(nodes if is_metered or any(read.outlines for read in reads) else ())
+    growth = Growth(nodes if is_metered or any(read.outlines for read in reads) else (), heavy)
     reach = reaches(nodes)
     by_source = {nodes[number - 1].id: read for read in reads for number in read.nodes}
     found: dict[Read, list[Aggregate]] = {read: [] for read in reads}

@@ -37,6 +37,7 @@ class Assembler:
     def __init__(self) -> None:
         self.code = array("I")
         self.ops: list[Emitted] = []
+        self.outlined: list[Emitted] = []  # the ops that run only as part of a `recall`
         self.scan: Scanned | None = None  # that is being emitted
         self.may_spare = False  # whether a run may leave out some of the ops, as under a budget
         self.constants: list[tuple[int, core.Type, Any]] = []

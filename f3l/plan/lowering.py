@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Container
 
 from f3l._engine.core import type_of
 from f3l.graph import types
@@ -36,10 +37,12 @@ _NOTHING: Varying = {}
 class PlanLowering:
     """With `by_row`, as in a backfill, every field and the time have a value for each row.
 
-    With `thresholds`, scans get summaries for busy keys.
+    With `thresholds`, scans get summaries for busy keys, but none of the `heavy` aggregates.
     """
 
-    def __init__(self, assembler: Assembler, by_row: bool, thresholds: Thresholds | None) -> None:
+    def __init__(
+        self, assembler: Assembler, by_row: bool, thresholds: Thresholds | None, heavy: Container[str]
+    ) -> None:
         self.builder = Builder(assembler)
         self.numbers: dict[str, int] = {}
         self.values: dict[str, Value] = {}
@@ -52,7 +55,7 @@ class PlanLowering:
         self.now = Value(INT, ROWS if by_row else SLOTS, ALWAYS_READY)
         self._by_row = by_row
         self._thresholds = thresholds
-        self._growth = Growth()
+        self._growth = Growth((), heavy)
         self._chains: dict[str, Chain] = {}
         self._reads: dict[tuple[object, ...], Read] = {}
         # Of each step and each expression over events that may be past the first stage.
@@ -155,11 +158,11 @@ class PlanLowering:
 
     def _for_request(self, node: Node, chain: Chain, varying: Varying) -> Value:
         """Once; as a group-by, where candidates only match; or else once for each distinct candidate."""
-        if varying or chain.varying:
+        is_looped = bool(varying or chain.varying)
+        if is_looped and (varying or not self._matches_within_keys(chain)):
             chain = chain.unmatched(self._varying)
-            keys = tuple(self.values[id_] for id_ in sorted(unite([chain.varying, varying])))
-            return self._add(self._scan(node, chain.source, self.builder.distinct(keys)), node, chain)
-        scan = self._scan(node, chain.source, SLOTS)
+        keys = tuple(self.values[id_] for id_ in sorted(unite([chain.varying, varying]))) if is_looped else ()
+        scan = self._scan(node, chain.source, self.builder.distinct(keys) if keys else SLOTS)
         if not chain.matches:
             return self._add(scan, node, chain)
         found = filter(None, (equality_of(condition, self._varying) for condition in chain.matches))
@@ -167,7 +170,16 @@ class PlanLowering:
         rows = [it.of_row for it in matches]
         keys = tuple(self.builder.convert(self.values[row.id], row.type, row.type) for row in rows)
         columns = tuple(scan.events(it.of_event, it.of_event.type) for it in matches)
-        return self._add(scan, node, chain, Match(self.builder.distinct(keys), columns))
+        frame = scan.distinct_in_lane(keys) if is_looped else self.builder.distinct(keys)
+        return self._add(scan, node, chain, Match(frame, columns))
+
+    def _matches_within_keys(self, chain: Chain) -> bool:
+        """Whether a source that candidates key is scanned once for each key, with a group-by for the
+        candidates of that key. It is slower where few share a key, but a budget must bound the worst case."""
+        if not chain.matches or not self.builder.assembler.may_spare:
+            return False
+        keys = self._chains[chain.source.id].varying.keys()
+        return chain.varying.keys() == keys != chain.unmatched(self._varying).varying.keys()
 
     def _for_rows(self, node: Node, chain: Chain, varying: Varying) -> Value:
         """A sweep over each key's rows, unless an event's part in the aggregate depends on the row in

@@ -21,6 +21,7 @@ from f3l.plan.assembler import Assembler, Emitted
 from f3l.plan.budget.checkpoint import Checkpoint
 from f3l.plan.budget.limits import Budget
 from f3l.plan.budget.meter import Meter
+from f3l.plan.budget.tariff import Tariff
 from f3l.plan.inputs import Extern, Field, Read, Stage
 from f3l.plan.lowering import PlanLowering
 from f3l.plan.scan.fusion import Fusion
@@ -56,7 +57,8 @@ class Plan:
 
     @cached_property
     def aggregates(self) -> dict[Read, list[Aggregate]]:
-        return aggregates_of(self.nodes, self.reads, is_metered=bool(self.checkpoints))
+        heavy = self.checkpoints[0].ledger.heavy if self.checkpoints else ()
+        return aggregates_of(self.nodes, self.reads, bool(self.checkpoints), heavy)
 
     @cached_property
     def checkpoints(self) -> list[Checkpoint]:
@@ -102,9 +104,12 @@ def _make_plan(
     names: Sequence[str],
 ) -> Plan:
     """Adds to `held` what is too large to free in one step."""
-    held.append(lowering := PlanLowering(Assembler(), by_row, None if by_row else tuning.thresholds))
-    builder, numbers, assembler = lowering.builder, lowering.numbers, lowering.builder.assembler
-    nodes = in_dependency_order(outputs)
+    nodes, assembler = in_dependency_order(outputs), Assembler()
+    tariff = Tariff(nodes) if budget else None
+    assembler.may_spare = tariff is not None
+    thresholds = None if by_row else tuning.thresholds
+    held.append(lowering := PlanLowering(assembler, by_row, thresholds, tariff.heavy if tariff else ()))
+    builder, numbers = lowering.builder, lowering.numbers
     edges: list[int] = []
     for number, node in enumerate(in_turns(nodes), ALWAYS_READY + 1):
         inputs = [numbers[operand.id] for operand in node.inputs]
@@ -119,7 +124,7 @@ def _make_plan(
         for at, node in enumerate(in_turns(outputs))
         if node.type in types.NUMERIC
     }
-    meter = Meter(lowering, nodes, outputs, names, budget) if budget else None
+    meter = Meter(lowering, tariff, nodes, outputs, names, budget) if tariff and budget else None
     pauses = emit_stages(lowering, tuning.fusion, [*values, *floats.values()], meter)
     if meter:
         held.append(meter)

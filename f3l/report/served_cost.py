@@ -104,7 +104,7 @@ class _Neighbours:
         if split and (key := self._split_key(aggregate)) not in self._counted:
             value = split[0] if len(split) == 1 else make("hash", split, (None, 0))
             counts = [
-                make(".count_distinct", (self._before_split(other.inputs[0]), value))
+                make(".count_distinct", (self._growth.before_split(other.inputs[0]), value))
                 for other in self._aggregates
                 if self._split_key(other) == key and not self._growth.obstacle(other)
             ]
@@ -125,15 +125,3 @@ class _Neighbours:
         selected = self._growth.selected[aggregate.inputs[0].id]
         pairs = frozenset((it.of_event.id, it.of_row.id) for it in selected.equalities)
         return pairs, selected.group and selected.group.id
-
-    def _before_split(self, events: Node) -> Node:
-        """The events under their windows, and their conditions on columns and constants alone."""
-        conditions, windows = self._growth.selected[events.id].conditions, []
-        while events.op != "source":
-            windows += [events.params] if events.op == ".window" else []
-            events = events.inputs[0]
-        for window in reversed(windows):
-            events = make(".window", (events,), window)
-        for condition in conditions:
-            events = make(".where", (events, condition))
-        return events

@@ -41,10 +41,14 @@ static inline bool is_within_limits(Limits *it, const Header *op) {
     case OPCODE_bind: return all_below(it, OP(bind)->columns, it->columns[OP(bind)->view]);
     case OPCODE_gauge_events:
         return all_below(it, OP(gauge_events)->columns, it->columns[OP(gauge_events)->view]) &&
-               OP(gauge_events)->targets.count == 2 * OP(gauge_events)->ages.count;
+               OP(gauge_events)->targets.count ==
+                   2 * OP(gauge_events)->ages.count * (1 + OP(gauge_events)->columns.count);
     case OPCODE_gauge_values:
         return OP(gauge_values)->targets.count ==
                2 * (OP(gauge_values)->slots.count + OP(gauge_values)->vectors.count);
+    case OPCODE_admit_map: return OP(admit_map)->slots.count + OP(admit_map)->vectors.count == 1;
+    case OPCODE_count_map: return OP(count_map)->slots.count + OP(count_map)->vectors.count == 1;
+    case OPCODE_expand_in_lane: return OP(expand_in_lane)->sources.count == OP(expand_in_lane)->rows.count;
     case OPCODE_select: return (it->windows = OP(select)->fars.count) && OP(select)->listed <= it->windows;
     case OPCODE_series: return all_below(it, OP(series)->windows, it->windows);
     case OPCODE_matched: return all_below(it, OP(matched)->windows, it->windows);
@@ -66,7 +70,7 @@ static inline bool is_within_limits(Limits *it, const Header *op) {
         return true;
     case OPCODE_split:
         it->targets = OP(split)->frame == FRAME_SLOTS ? it->slots : it->vectors;
-        return all_below(it, OP(split)->wanted, it->targets);
+        return !(OP(split)->frame == FRAME_SLOTS ? OP(split)->wanted_vectors : OP(split)->wanted_slots).count;
     case OPCODE_summary:
         if (OP(summary)->value_kind == KIND_COLLECTION && !OP(summary)->item_kinds.count)
             return false;

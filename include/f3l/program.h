@@ -8,7 +8,8 @@
 #include <stdint.h>
 
 /* A program is an array of 32-bit words. Each op is a header, its fields, and then its lists.
-   A field's type says what it indexes, which is how loading a program checks it. */
+   A field's type says what it indexes, which is how loading a program checks it, and how a budget finds the
+   registers that an op reads. So none that is read goes in a NumberList. */
 typedef struct {
     uint32_t opcode;
     uint32_t size; /* in words, lists included */
@@ -53,6 +54,8 @@ typedef struct {
     OP(look_up, FrameId frame; SlotList sources; KindId kind; VectorIdRange targets;)                        \
     OP(new_results, FrameId frame; KindIdList kinds; VectorIdRange targets;)                                 \
     OP(begin_lanes, FrameId frame; VectorIdList sources; SlotRange loaded; Jump end;)                        \
+    OP(distinct_in_lane, FrameId frame; VectorIdList keys;)                                                  \
+    OP(expand_in_lane, FrameId frame; VectorIdList sources; VectorIdList rows;)                              \
     OP(next_lane, SlotList results; Number nullable; Flag may_point; VectorIdRange targets;)                 \
     /* scan/bind.h */                                                                                        \
     OP(fetch, PauseId pause; ViewId last;)                                                                   \
@@ -85,8 +88,8 @@ typedef struct {
     OP(recall, OutlineId number; Slot reach; Flag has_others;)                                               \
     OP(outline, OutlineId number; Wide id; NumberList ages; VectorIdList arrivals; Number least_events;      \
        Number tile_events; Flag is_in_loop; Jump end;)                                                       \
-    OP(split, VectorIdList keys; KindIdList kinds; FrameId frame; NumberList wanted; Flag is_grouped;        \
-       Number most_variants;)                                                                                \
+    OP(split, VectorIdList keys; KindIdList kinds; FrameId frame; SlotList wanted_slots;                     \
+       VectorIdList wanted_vectors; Flag is_grouped; Number most_variants;)                                  \
     OP(sieve, BitmapIdList terms;)                                                                           \
     OP(summary, Wide id; StatisticId statistic; KindId kind; KindId value_kind; Wide parameter;              \
        Flag is_whole; Flag is_age; VectorIdList values; VectorIdList periods; NumberList nears;              \
@@ -98,6 +101,10 @@ typedef struct {
     OP(gauge_events, ViewId view; FrameId frame; SlotList slots; KindIdList kinds; VectorIdList vectors;     \
        Slot now; SlotList ages; NumberList columns; SlotRange targets;)                                      \
     OP(checkpoint, SlotList events; SlotList bytes; Slot most_events; Slot most_bytes; PauseId pause;)       \
+    /* budget/running.h */                                                                                   \
+    OP(admit_map, FrameId frame; SlotList slots; VectorIdList vectors; SlotList counts; Slot most;)          \
+    OP(count_map, FrameId frame; SlotList slots; VectorIdList vectors; SlotList counts; Slot largest;        \
+       Flag is_per_candidate;)                                                                               \
     /* sweep/keys.h */                                                                                       \
     OP(begin_keys, VectorIdList keys; VectorId now; SlotRange loaded; Jump end;)                             \
     OP(next_key, )                                                                                           \

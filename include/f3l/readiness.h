@@ -28,9 +28,9 @@ static inline void clear_ready(Readiness *readiness, uint32_t node, uint32_t cau
     readiness->causes[node] = cause;
 }
 
-static inline void spread_failure(Readiness *readiness, const Graph *graph, uint32_t failed) {
+static inline void spread_failure(Readiness *readiness, const Graph *graph, uint32_t failed, uint32_t cause) {
     size_t pending = 0;
-    clear_ready(readiness, failed, failed);
+    clear_ready(readiness, failed, cause);
     readiness->pending[pending++] = failed;
     while (pending) {
         uint32_t node = readiness->pending[--pending];
@@ -38,7 +38,7 @@ static inline void spread_failure(Readiness *readiness, const Graph *graph, uint
             uint32_t dependent = graph->dependents[edge];
             assert(node < dependent && dependent < graph->count);
             if (is_ready(readiness, dependent) && !is_ready(readiness, graph->alternatives[edge])) {
-                clear_ready(readiness, dependent, failed);
+                clear_ready(readiness, dependent, cause);
                 readiness->pending[pending++] = dependent;
             }
         }
@@ -54,6 +54,6 @@ static inline Status fail_node(Readiness *readiness, Arena *arena, const Graph *
         readiness->unready = NEW_ZEROS(arena, uint64_t, graph->count / 64 + 1);
     }
     if (is_ready(readiness, node))
-        spread_failure(readiness, graph, node);
+        spread_failure(readiness, graph, node, node);
     return DONE;
 }

@@ -35,6 +35,7 @@ typedef struct {
     Word *held;           /* the results of the last few lanes */
     Holding holding;
     size_t written; /* of the present lane's */
+    const uint32_t *rows, *row_starts; /* NULL, or each lane's rows in turn */
 } Loop;
 
 /* What a walk holds while it serves a busy key. `end_recall` lets go of it, however the walk ends. */
@@ -249,6 +250,16 @@ static inline Status start_sparing(Run *run, const Idle *idle, const Location *r
             run->vectors[it->index] = blank_in(&run->blank_rows, it->kind);
     }
     return DONE;
+}
+
+/* Takes down each value that has lost an operand which it is tied to. */
+static inline void follow_ties(Run *run, const Graph *graph) {
+    Readiness *readiness = &run->readiness;
+    for (size_t at = 0; at < run->idle->tie_count; at++) {
+        const Tie tie = run->idle->ties[at];
+        if (!is_ready(readiness, tie.operand) && is_ready(readiness, tie.value))
+            spread_failure(readiness, graph, tie.value, readiness->causes[tie.operand]);
+    }
 }
 
 static inline bool is_idle(const Run *run, FrameId frame, uint32_t index) {

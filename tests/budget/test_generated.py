@@ -6,10 +6,11 @@ import pytest
 
 import f3l
 from f3l.graph.config import output_of
+from tests.generate.inputs import inputs_for
 from tests.generate.trials import Trial, text_of, trials
 from tests.plain.bridge import TUNINGS, as_arrow, as_returned, compiled, extract, store_of, values_of
 from tests.plain.budget import interpret_under, judge
-from tests.plain.interpreter import NOT_READY
+from tests.plain.interpreter import NOT_READY, length
 from tests.properties.test_failures import failures
 from tests.stores.places import DEEP
 from tests.stores.test_agreement import Exact, fill
@@ -19,8 +20,20 @@ SIZE = 70  # features of a trial, as the plain interpreter counts each anew
 INEXACT = re.compile(r"decayed_|log1p|\.var\(|\.std\(")  # its tolerance would be lost in an expression
 
 
+def matching(rng):
+    """An aggregate that matches fields of both scopes, which a summary finds by registers of its own."""
+    source = rng.choice(["log", "late", "shown", "pair", "log.by(category = candidate.category)"])
+    names = rng.sample(["category", "item", "action"], rng.randint(1, 3))
+    scopes = ["candidate", *rng.choices(["request", "request", "candidate"], k=2)]
+    condition = " and ".join(f"{name} == {scope}.{name}" for name, scope in zip(names, scopes, strict=False))
+    aggregate = rng.choice(
+        ["count()", "max(action)", "last_k(item, 3)", "group_by(bool_a).count()", "mode(item)"]
+    )
+    return f"{source}{rng.choice(['', '.window(7d)'])}.where({condition}).{aggregate}"
+
+
 def mixed(trial, rng):
-    """Some of its features, and others that hold those under fallbacks, sums and lists."""
+    """Some of its features, others that hold those under fallbacks, sums and lists, and some that match."""
     chosen = rng.sample(trial.configs, SIZE)
     expressions = {it.name: trial.expressions[it.name] for it in chosen}
     by_type = {}
@@ -30,14 +43,21 @@ def mixed(trial, rng):
     for number in range(SIZE // 2):
         type_ = rng.choices(list(by_type), [len(it) ** 0.5 for it in by_type.values()])[0]
         forms = ["fallback({}, {})", "fallback(fallback({}, {}), {})", "coalesce(fallback({}, {}), {})"]
-        forms += ["fallback(coalesce({}, {}), {})"]
+        forms += [
+            "fallback(coalesce({}, {}), {})",
+            "fallback({}, fallback({}, {}))",
+            "fallback(fallback({}, {}), null)",
+        ]
         if type_.startswith("list"):
             forms += [
                 "len(hash(fallback({}, {}), candidate.row)) + fallback(len(hash({}, candidate.row)), 0)"
             ] * 3
         expressions[f"g{number:03}"] = rng.choice(forms).format(*rng.choices(by_type[type_], k=3))
+    expressions |= {f"m{number:03}": matching(rng) for number in range(SIZE // 4)}
     configs = compiled("candidate { row: int }\n" + text_of(expressions))
-    return Trial(expressions, [configs[name] for name in expressions], trial.inputs)
+    configs = [configs[name] for name in expressions]
+    events = max(map(length, trial.inputs.events.values()))
+    return Trial(expressions, configs, inputs_for(rng, configs, events, length(trial.inputs.candidates)))
 
 
 def budgets(trial, rng):
@@ -99,7 +119,7 @@ def test_a_cause_gives_the_count(trial, rng):
             if cause.startswith("over budget")
         }
         verdicts = {it.name: judge(it, inputs, budget) for it in configs}
-        expected = {name: counts[-1][part] for name, (refused, counts) in verdicts.items() if refused}
+        expected = {name: counts[-1][part] for name, (refused, counts, _) in verdicts.items() if refused}
         trial.check({name: got.pop(name, None) for name in expected}, expected, f"counted under {budget}")
         assert not got
         seen += len(expected)
@@ -147,7 +167,8 @@ def test_from_a_users_store(trial, rng):
 @pytest.mark.slow
 @trials(varied=1, catalog=1)
 def test_from_a_shared_store(trial, rng, place):
+    trial = mixed(trial, rng)
     fill(place.open(sizes=DEEP), trial, rng)
-    trial, store = mixed(trial, rng), place.open()
+    store = place.open()
     for budget in budgets(trial, rng):
         trial.check(served(trial, budget, store), expected_under(budget, trial), f"under {budget}")

@@ -17,6 +17,8 @@ HOSTILE = {
     "large": LARGE,
     "each under a fallback": " + ".join(f"fallback({part}, 0)" for part in LARGE.split(" + ")[:10]),
     "a list for each": "len(ads.where(ad != candidate.ad).last_k(ad, 10000))",
+    "many maps": " + ".join(f"len(ads.window({day}d).group_by(ad).count())" for day in range(1, 1001)),
+    "a long list for each event": f"ads.where(ad == candidate.ad).sum(len(hash({list(range(5000))}, ad)))",
     "a set for each": "ads.where(overlap([ad, candidate.ad], [1, 2]) > 0).count()",
 }
 # They share the hostile features' scan, and some of their nodes.
@@ -33,10 +35,11 @@ def main():
         for name, expression in HOSTILE.items():
             engine, built = engine_of(NEIGHBOURS | {"f": expression}, budget, EVENTS), build(f=expression)
             with capped(256, 5):
-                results = [
+                results = (
                     ask(engine, count=CANDIDATES, **more) for more in ({}, {}, {"events": {"ads": events}})
-                ]
+                )
                 tell(name, [[it["reach"], it["recent"], it.errors.get("f", "")[:11]] for it in results])
+            with capped(256, 10):
                 tell(f"{name}, released", registry.release(built, sample=sample)["f"].reason)
 
 

@@ -5,6 +5,7 @@ import pytest
 
 import f3l
 from tests.budget.support import NOW, SLOW, ask, engine_of, log
+from tests.summaries.conftest import counts
 
 CAUSE = "over budget: it would visit 300 events, and may visit 299"
 TIGHT = f3l.Budget(events=299)
@@ -25,6 +26,13 @@ TIGHT = f3l.Budget(events=299)
         ("ads.last_k(ad, 1000)", 0, 8 + 1000 * 8),
         ("ads.median(value) + ads.median(value)", 100, 8 + 100 * 16 + 8),
         ("hash(ads.last_k(ad, 5), candidate.ad)", 0, 48 + 3 * (48 + 48)),
+        ("ads.where(ad == candidate.ad and ad in [1, 2]).median(value)", 100, 3 * 8 + 100 * 40 + 24),
+        (f"ads.sum(len(hash({list(range(30))}, ad)))", 0, 8),
+        (f"ads.sum(len(hash({list(range(31))}, ad)))", 100, 8 + 100 * (2 * 256 + 8)),
+        (f"ads.where(ad in {list(range(1000))}).count()", 0, 8),
+        ("ads.where(str(ad) < str(candidate.ad)).count()", 300, 3 * (8 + 32) + 300 * (32 + 8 + 2 * 32)),
+        ("ads.latest(5).approx_count_distinct(str(ad))", 100, 8 + 100 * (32 + 24)),
+        ("ads.latest(5).max(str(ad))", 100, 8 + 1 + 100 * (32 + 24)),
         (SLOW, 300, 3 * (8 + 100 * 16) + 300 * (16 + 8) + 3 * 8),
     ],
 )
@@ -61,11 +69,6 @@ def test_only_its_dependents_are_skipped_and_a_fallback_applies():
         ask(engine, strict=True)
 
 
-def test_a_fallback_counts_both_operands_while_neither_is_over():
-    engine = engine_of({"f": f"fallback({SLOW}, ads.count_distinct(ad))"}, TIGHT)
-    assert ask(engine, count=2).errors == {"f": CAUSE}
-
-
 @pytest.mark.parametrize("part", ["{}", "fallback({}, 0.0)"])
 def test_fifty_nodes_each_just_under_it_are_over_it(part):
     parts = [part.format(f"ads.quantile(value, {number / 50})") for number in range(50)]
@@ -86,6 +89,52 @@ def test_an_aggregate_of_constant_cost_counts_no_events_whatever_the_cache(cache
     engine = engine_of(features, f3l.Budget(events=0), store=f3l.MemoryStore({"ads": log(5000)}, cache=cache))
     for _ in range(3):
         assert ask(engine).to_dict() == {"sum": 5000 * 5001 / 2, "seen": [0, 1, 1]}
+
+
+def test_a_heavy_aggregate_that_is_dropped_gets_no_summary():
+    store = f3l.MemoryStore({"ads": log(5000)})
+    features = {"heavy": f"ads.sum(len(hash({list(range(99))}, ad)))", "count": "ads.window(1m).count()"}
+    assert ask(engine_of(features, TIGHT, store=store)).to_dict() == {"count": 60}
+    assert not counts(store)["events"]
+
+
+def test_candidates_that_share_a_key_scan_it_once():
+    text = (
+        "candidate { user: int, ad: int }\nsource ads(user = candidate.user) at ts { ts: time, ad: int }\n"
+        "feature f = ads.where(ad == candidate.ad).count_distinct(ad)"
+    )
+    configs, store = f3l.compile_text(text).configs.values(), f3l.MemoryStore({"ads": log(100)})
+    given = {"user": [1, 2, 1, None, 1, 2, 1], "ad": [5, 101, 101, 5, None, 5, 5]}
+
+    def served(events):
+        engine = f3l.Engine(configs, store=store, budget=f3l.Budget(events=events))
+        return engine.extract({}, at=NOW, candidates=given).to_dict()
+
+    assert (served(101), served(100)) == ({"f": [1, 1, 0, 0, 0, 0, 1]}, {})
+
+
+@pytest.mark.parametrize("cache", [0, 1 << 24])
+def test_a_dropped_neighbour_leaves_what_summaries_match(cache):
+    features = {"f": "ads.where(ad % 2 == request.user and ad % 3 == candidate.ad).count()", "slow": SLOW}
+    engine = engine_of(features, TIGHT, store=f3l.MemoryStore({"ads": log(6000)}, cache=cache))
+    assert ask(engine).to_dict() == {"f": [1000] * 3}
+
+
+@pytest.mark.parametrize("each", ["", ".where(ad % 1 == candidate.ad)", ".where(ad % 1 == request.user - 1)"])
+@pytest.mark.parametrize("cache", [0, 1 << 24])
+def test_maps_stop_being_made_once_their_sum_is_over(each, cache):
+    parts = [f"len(ads.window({day}d){each}.group_by(ad).count())" for day in range(1, 21)]
+    features = {"all": " + ".join(parts), "safe": "fallback(all, -1)", "last": parts[-1]}
+    features["two"] = f"{parts[-2]} + {parts[-3]}"
+    store, one = f3l.MemoryStore({"ads": log(5000)}, cache=cache), 5000 * 16
+    engine = engine_of(features, f3l.Budget(bytes=3 * one), store=store)
+    for _ in range(2):
+        result = ask(engine, count=1)
+        assert {name: np.ravel(it).tolist() for name, it in result.to_dict().items()} == (
+            {"safe": [-1], "last": [5000], "two": [10_000]}
+        )
+        made = int(result.errors["all"].split()[5].replace(",", "")) // one
+        assert made == 4 + 3  # until it was over, and the neighbours' own
 
 
 def test_an_extern_is_not_called_for_a_value_that_is_over():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Callable, Container, Iterable
 from typing import Literal
@@ -35,9 +34,11 @@ class Extreme(msgspec.Struct, frozen=True, gc=False):
 
 
 class Kept(msgspec.Struct, frozen=True, gc=False):
-    """1, or 0 once this operand of a `fallback` is dropped."""
+    """1, or 0 once this operand of a `fallback` is dropped. In a lean count, also 0 while it is the spare
+    of the operand `behind` which it stands."""
 
     node: int
+    behind: int = 0
 
 
 Factor = Gauge | Extreme | Kept
@@ -104,23 +105,37 @@ class Valuation:
     """What formulas come to in one run, given what each gauge reads and which nodes are dropped."""
 
     def __init__(
-        self, factors: Factors, read: Callable[[Gauge], float], dropped: Container[int] = ()
+        self,
+        factors: Factors,
+        read: Callable[[Gauge], float],
+        dropped: Container[int] = (),
+        is_lean: bool = False,
     ) -> None:
-        self._factors, self._read, self._dropped = factors, read, dropped
+        self._factors, self._read, self._dropped, self._is_lean = factors, read, dropped, is_lean
         self._known: dict[int, float] = {}
 
     def of(self, formula: Formula) -> float:
-        for number in self._factors.beneath([formula], self._known):
-            factor = self._factors.each[number]
-            if isinstance(factor, Extreme):
-                self._known[number] = (max if factor.kernel == "max" else min)(
-                    map(self._sum, factor.formulas)
-                )
-            elif isinstance(factor, Kept):
-                self._known[number] = factor.node not in self._dropped
-            else:
-                self._known[number] = self._read(factor)
-        return self._sum(formula)
+        known, found = self._known, 0.0
+        for factors, coefficient in formula:
+            term = float(coefficient)
+            for number in factors:
+                term *= known[number] if number in known else self._learn(number)
+            found += term
+        return found
 
-    def _sum(self, formula: Formula) -> float:
-        return sum([count * math.prod([self._known[it] for it in factors]) for factors, count in formula])
+    def _learn(self, number: int) -> float:
+        """Extremes may nest too deeply for recursion, so those beneath come first."""
+        factor = self._factors.each[number]
+        if isinstance(factor, Extreme):
+            for beneath in self._factors.beneath(factor.formulas, self._known):
+                self._known[beneath] = self._value(self._factors.each[beneath])
+        self._known[number] = self._value(factor)
+        return self._known[number]
+
+    def _value(self, factor: Factor) -> float:
+        if isinstance(factor, Extreme):
+            return (max if factor.kernel == "max" else min)(map(self.of, factor.formulas))
+        if isinstance(factor, Kept):
+            is_spare = self._is_lean and factor.behind and factor.behind not in self._dropped
+            return not is_spare and factor.node not in self._dropped
+        return self._read(factor)

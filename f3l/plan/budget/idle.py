@@ -13,13 +13,13 @@ import numpy as np
 from f3l._engine import core
 from f3l.base.turns import in_turns
 from f3l.graph import types
-from f3l.plan.budget.ledger import Flags, Ledger
+from f3l.plan.budget.ledger import Flags, Ledger, Ties
 from f3l.plan.budget.survey import ScanOps, farthest, registers_of
 from f3l.plan.lowering import PlanLowering
 from f3l.plan.values import ALWAYS_READY, INT, SLOTS, Value
 
 _MOST_KEPT = 64
-_SERVE_AGGREGATES = ("select", "series", "matched", "advance", "read_cells")
+_SERVE_AGGREGATES = ("select", "series", "matched", "admit_map", "count_map", "advance", "read_cells")
 _OPEN_A_PASS = ("open_pass", "add_route", "add_bank")
 
 
@@ -35,7 +35,7 @@ class IdleWork:
     def __init__(self, ledger: Ledger) -> None:
         self.scans: list[ScanOps] = []
         self._ledger = ledger
-        self._kept: dict[frozenset[int], _Spared] = {}
+        self._kept: dict[tuple[frozenset[int], Ties], _Spared] = {}
 
     def survey(self, lowering: PlanLowering) -> None:
         assembler, computed_as = lowering.builder.assembler, lowering.computed_as
@@ -46,20 +46,20 @@ class IdleWork:
         self._always_needed = self._summarised_constants()
         self._always_needed[ALWAYS_READY] = True
 
-    def spare(self, run: core.Run, program: core.Program, dropped: frozenset[int]) -> None:
+    def spare(self, run: core.Run, program: core.Program, dropped: frozenset[int], ties: Ties) -> None:
         """The dropped nodes must have failed."""
-        if (spared := self._kept.get(dropped)) is None:
+        if (spared := self._kept.get((dropped, ties))) is None:
             if len(self._kept) >= _MOST_KEPT:
                 self._kept = {}
-            spared = self._kept[dropped] = self._find(program, dropped)
+            spared = self._kept[dropped, ties] = self._find(program, dropped, ties)
         run.spare(spared.idle)
         for place, reach in spared.reaches:
             run.supply_value(place, reach)
         for node in spared.externs:  # so that it is not called
             run.fail(node)
 
-    def _find(self, program: core.Program, dropped: frozenset[int]) -> _Spared:
-        wanted = self._ledger.needed(dropped)
+    def _find(self, program: core.Program, dropped: frozenset[int], ties: Ties) -> _Spared:
+        wanted = self._ledger.needed(dropped, ties)
         needed = wanted | self._always_needed
         needed[self._firsts[needed[self._repeats]]] = True
 
@@ -88,7 +88,7 @@ class IdleWork:
             for slot, some in zip(scan.reaches, (left, left & ~scan.summarised), strict=True):
                 place = Value(INT, SLOTS, ALWAYS_READY, index=slot).place(ALWAYS_READY, types.INT)
                 reaches.append((place, farthest(scan.fars[some])))
-        idle = core.Idle(program, dropped, ops, slots, vectors, results)
+        idle = core.Idle(program, dropped, ties, ops, slots, vectors, results)
         return _Spared(idle, reaches, [node for node in self._externs if not needed[node]])
 
     def _summarised_constants(self) -> Flags:

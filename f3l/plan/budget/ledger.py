@@ -17,6 +17,8 @@ from f3l.plan.budget.limits import Budget
 from f3l.plan.budget.tariff import Price, Tariff
 
 Flags = npt.NDArray[np.bool_]
+Numbers = npt.NDArray[np.intp]
+Ties = frozenset[tuple[int, int]]  # each a value, and an operand beneath it that it is tied to
 
 
 class Ledger:
@@ -24,6 +26,10 @@ class Ledger:
 
     `prices` are the nodes' distinct ones, and `price_of` says which each node has. `bills` are the features'
     distinct ones, and `payers` has the features of each. Both lack a count that the budget doesn't limit.
+
+    `choices` are the `fallbacks` whose operands are judged: one over events only stands in for inputs.
+    Features with fallbacks have one shape if they differ in nothing that a verdict reads, and `shapes` has a
+    bill's features of each.
     """
 
     def __init__(
@@ -38,13 +44,16 @@ class Ledger:
         ]
         self.inputs = [(), *[tuple([numbers[it.id] for it in node.inputs]) for node in in_turns(nodes)]]
         self.fallbacks = {number for number, node in enumerate(in_turns(nodes), 1) if node.op == "fallback"}
+        self.choices = {it for it in in_turns(self.fallbacks) if nodes[it - 1].source_id is None}
+        self.heavy = tariff.heavy
         self.with_fallback: set[int] = set()
+        alike: dict[tuple[int, bytes], array[int]] = {}
         members, starts = array("I"), array("q", [0])
         by_prices: dict[tuple[int, ...], int] = {}
         bills: dict[Price, int] = {}
         paid = array("I")  # each feature's bill
         for at, output in enumerate(self.outputs):
-            own = self.beneath([output])
+            own = sorted(self.beneath([output]))
             members.extend(own)
             starts.append(len(members))
             if (prices := tuple(sorted([self.price_of[it] for it in own]))) not in by_prices:
@@ -52,9 +61,13 @@ class Ledger:
             paid.append(by_prices[prices])
             if not self.fallbacks.isdisjoint(own):
                 self.with_fallback.add(at)
+                alike.setdefault((paid[-1], self._shape(own)), array("I")).append(at)
             give_way()
         self._members, self._starts = np.array(members, np.intp), np.array(starts, np.intp)
         self.bills = list(bills)
+        self.shapes: dict[int, list[Numbers]] = {}
+        for (bill, _), features in in_turns(alike.items()):
+            self.shapes.setdefault(bill, []).append(np.array(features, np.intp))
         in_order, ends = np.argsort(paid, kind="stable"), np.cumsum(np.bincount(paid)).tolist()
         self.payers = [in_order[start:end] for start, end in in_turns(pairwise([0, *ends]))]
 
@@ -64,27 +77,48 @@ class Ledger:
         ]
         return Price(*[weighted([(price.formulas[part], count) for price, count in each]) for part in (0, 1)])
 
-    def members(self, feature: int) -> list[int]:
-        """Its nodes, in dependency order."""
-        return sorted(self._members[self._starts[feature] : self._starts[feature + 1]].tolist())
+    def members(self, features: Numbers) -> Numbers:
+        """For each of some features of one shape, a row with its nodes in dependency order."""
+        count = self._starts[features[0] + 1] - self._starts[features[0]]
+        return self._members[self._starts[features, None] + np.arange(count)]
 
-    def beneath(self, tops: Iterable[int], dropped: Container[int] = ()) -> set[int]:
-        """The nodes and all that they read, without going through a dropped one."""
+    def has_spare(self, node: int, dropped: Container[int]) -> bool:
+        """Whether it is a choice with both of its operands. A literal costs nothing, and so is no spare."""
+        if node not in self.choices:
+            return False
+        first, second = self.inputs[node]
+        return first not in dropped and second not in dropped and self.nodes[second - 1].op != "literal"
+
+    def beneath(self, tops: Iterable[int], dropped: Container[int] = (), is_lean: bool = False) -> set[int]:
+        """The nodes and all that they read, without going through a dropped one, or if lean a spare."""
         pending = [top for top in tops if top not in dropped]
         found, inputs = set(pending), self.inputs
         while pending:
-            for operand in inputs[pending.pop()]:
+            node = pending.pop()
+            for operand in inputs[node][:1] if is_lean and self.has_spare(node, dropped) else inputs[node]:
                 if operand not in found and operand not in dropped:
                     found.add(operand)
                     pending.append(operand)
         return found
 
-    def needed(self, dropped: frozenset[int]) -> Flags:
+    def needed(self, dropped: frozenset[int], ties: Ties) -> Flags:
         """For each node, whether a feature still needs it."""
-        needed = np.zeros(len(self.inputs), bool)
-        is_dropped = needed.copy()
-        is_dropped[list(dropped)] = True
-        is_touched = np.logical_or.reduceat(is_dropped[self._members], self._starts[:-1])
+        needed, tied = np.zeros(len(self.inputs), bool), {value for value, _ in ties}
+        is_marked = needed.copy()
+        is_marked[[*dropped, *tied]] = True
+        is_touched = np.logical_or.reduceat(is_marked[self._members], self._starts[:-1])
         needed[self._members[np.repeat(~is_touched, np.diff(self._starts))]] = True
-        needed[list(self.beneath([self.outputs[at] for at in np.flatnonzero(is_touched)], dropped))] = True
+        touched = {self.outputs[at] for at in np.flatnonzero(is_touched).tolist()}
+        lean = touched & tied
+        needed[[*self.beneath(touched - lean, dropped), *self.beneath(lean, dropped, is_lean=True)]] = True
         return needed
+
+    def _shape(self, members: list[int]) -> bytes:
+        place, words = {node: at for at, node in enumerate(members)}, array("I")
+        for node in members:
+            kind = (
+                (node in self.fallbacks) + (node in self.choices) + 3 * (self.nodes[node - 1].op == "literal")
+            )
+            inputs = [place[it] for it in self.inputs[node]]
+            words.extend([kind, self.price_of[node], len(inputs), *inputs])
+        return words.tobytes()

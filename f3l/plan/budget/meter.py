@@ -17,6 +17,7 @@ from f3l.plan.budget.formulas import Extreme, Formula, Gauge, Kept
 from f3l.plan.budget.idle import IdleWork
 from f3l.plan.budget.ledger import Ledger
 from f3l.plan.budget.limits import Budget
+from f3l.plan.budget.running import RunningCounts
 from f3l.plan.budget.survey import ScanOps, farthest, results_of, uses_of
 from f3l.plan.budget.tariff import Tariff
 from f3l.plan.lowering import PlanLowering
@@ -32,6 +33,7 @@ class Meter:
     def __init__(
         self,
         lowering: PlanLowering,
+        tariff: Tariff,
         nodes: list[Node],
         outputs: Sequence[Node],
         names: Sequence[str],
@@ -39,9 +41,8 @@ class Meter:
     ) -> None:
         self._lowering, self._names, self._budget = lowering, names, budget
         self._assembler = lowering.builder.assembler
-        self._assembler.may_spare = True
         self._builder = Builder(self._assembler, lowering.builder)
-        self._tariff = Tariff(nodes, lowering.numbers)
+        self._tariff = tariff
         self._ledger = Ledger(nodes, self._tariff, outputs, budget)
         self._factors = self._ledger.factors
         self._needed = self._factors.beneath(
@@ -49,6 +50,7 @@ class Meter:
         )
         self._gauges: dict[Gauge, Value] = {}
         self._idle = IdleWork(self._ledger)
+        self._running = RunningCounts(lowering, self._ledger, tariff, budget.bytes)
         self._zero, self._one = (self._constant(number) for number in (0, 1))
         self._first: list[tuple[Value, Value]] = []
 
@@ -60,12 +62,11 @@ class Meter:
         each = scan.aggregates
         nodes = np.array([tariff.numbers[it.id] for it in in_turns(each)], np.intp)
         fars = np.array([tariff.reaches[it.id].far for it in in_turns(each)], np.uint64)
-        summarised = np.array(
-            [has_summaries and not tariff.growth.obstacle(it) for it in in_turns(each)], bool
-        )
+        summarised = np.array([has_summaries and not tariff.grows(it) for it in in_turns(each)], bool)
         scan.reach, scan.reach_of_others = reaches = [
             assembler.constant(types.INT, farthest(some)) for some in (fars, fars[~summarised])
         ]
+        scan.around_map = self._running.around
         start, first = len(assembler.code), len(assembler.ops)
         yield
         words, ops = slice(start, len(assembler.code)), assembler.ops[first:]
@@ -93,6 +94,10 @@ class Meter:
         if not (gauges := [it for it in factors if isinstance(it, Gauge) and it.kind == "aggregate"]):
             return None
         self._gauge_values(gauges)
+        for gauge in in_turns(gauges):  # a key that is scanned again may lose a map that was counted
+            value = self._lowering.values[self._ledger.nodes[gauge.node - 1].id]
+            if not gauge.part and (counted := self._running.largest.get(value)):
+                self._gauges[gauge] = self._fold("max", [self._gauges[gauge], counted])
         bills = self._bills()
         changed = [at for at, bill in enumerate(bills) if bill != self._first[at]]
         return self._emit_checkpoint(bills, changed, pause)
@@ -102,13 +107,19 @@ class Meter:
         ages: dict[int, set[int]] = {}
         for gauge in gauges:
             ages.setdefault(gauge.node, set()).add(gauge.age)
+        together: dict[tuple[str, tuple[int, ...]], dict[int, Node]] = {}  # columns, by source and ages
         for number, own in ages.items():
-            node, ascending = self._ledger.nodes[number - 1], sorted(own)
-            read, keys = lowering.sources[str(node.source_id)]
+            node = self._ledger.nodes[number - 1]
+            columns = together.setdefault((str(node.source_id), tuple(sorted(own))), {})
+            if node.op == "column":
+                columns[number] = node
+        for (source, ascending), columns in together.items():
+            read, keys = lowering.sources[source]
             frame = SLOTS if all(key.frame is SLOTS for key in keys) else builder.distinct(tuple(keys))
             rows = [] if frame is SLOTS else [builder.spread(key, ROWS) for key in keys]
             self._emit_pending()
-            is_column = node.op == "column"
+            pairs = [Gauge("events", lowering.numbers[source], age) for age in ascending]
+            pairs += [Gauge("column", number, age) for number in columns for age in ascending]
             self._assembler.emit(
                 "gauge_events",
                 view=read.number,
@@ -118,10 +129,8 @@ class Meter:
                 vectors=indices(rows),
                 now=lowering.now.index,
                 ages=[builder.constant(types.INT, signed(age)).index for age in ascending],
-                columns=[read.column(node.param("name"), node.param("type"), number)] if is_column else [],
-                targets=self._pairs(
-                    [Gauge("column" if is_column else "events", number, it) for it in ascending]
-                ),
+                columns=[read.column(it.param("name"), it.param("type"), at) for at, it in columns.items()],
+                targets=self._pairs(pairs),
             )
 
     def _gauge_values(self, gauges: list[Gauge]) -> None:

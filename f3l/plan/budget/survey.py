@@ -12,10 +12,9 @@ import numpy.typing as npt
 
 from f3l.base.turns import give_way, in_turns
 from f3l.plan.assembler import Assembler, Emitted, fields_of
-from f3l.plan.budget.ledger import Flags
+from f3l.plan.budget.ledger import Flags, Numbers
 from f3l.plan.values import SLOTS, Value, signed
 
-Numbers = npt.NDArray[np.intp]
 Register = tuple[str, int]  # its role, and its number
 
 _OF_A_SCAN = ("ClassesId", "BitmapId", "IdsId", "MeasureId")
@@ -94,6 +93,9 @@ def registers_of(assembler: Assembler, operands: Iterable[Value]) -> Registers:
     slots, vectors, read = ((array("I"), array("I")) for _ in range(3))
     spread = np.zeros(assembler.sizes()["VectorId"], bool)
     pinned = array("I", [it.index for it in operands if it.frame is not SLOTS])
+    for op in assembler.outlined:
+        pinned.extend(_vectors_in(fields_of(assembler.code, op)))
+        give_way()
     for op in assembler.ops:
         fields = {name: (role, items) for role, name, items in fields_of(assembler.code, op)}
         if op.op in ("map_slots", "map_vectors", "look_up", *_SPREAD):
@@ -106,10 +108,14 @@ def registers_of(assembler: Assembler, operands: Iterable[Value]) -> Registers:
             read[0].extend(taken := fields["operands"][1])
             read[1].extend([node for node in op.nodes for _ in range(len(taken) // len(op.nodes))])
         else:
-            pinned.extend([item for role, items in fields.values() if role == "VectorId" for item in items])
+            pinned.extend(_vectors_in([(role, name, items) for name, (role, items) in fields.items()]))
         give_way()
     spread[pinned] = False
     return Registers(_served(*slots), _served(*vectors), _served(*read), spread)
+
+
+def _vectors_in(fields: Iterable[tuple[str, str, Sequence[int]]]) -> list[int]:
+    return [item for role, _, items in fields if role == "VectorId" for item in items]
 
 
 def _served(registers: Sequence[int], nodes: Sequence[int]) -> Served:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 
 from f3l.plan.assembler import Scanned
 from f3l.plan.scan.fusion import Fusion, emit_fused
@@ -12,7 +13,7 @@ from f3l.plan.scan.statistics import Measure
 from f3l.plan.scan.summaries import Summaries
 from f3l.plan.scan.sweep import emit_sweeps
 from f3l.plan.schedule import assign, emit_values, indices
-from f3l.plan.values import ALWAYS_READY, FLOAT, INT, SLOTS, Value
+from f3l.plan.values import ALWAYS_READY, FLOAT, INT, ROWS, SLOTS, Frame, Value
 
 _WINDOW_BY_WINDOW = ("LAST_K", "LAST_K_DISTINCT", "TOP_K", "MODE", "QUANTILE")  # each starts afresh
 
@@ -41,20 +42,25 @@ def _emit_key(scan: Scan, registers: Registers, fusion: Fusion, summaries: Summa
     if summaries:
         listed = len(assembler.ops)
         summaries.emit(number)
-        del assembler.ops[listed:]  # they run only as part of `recall`
+        assembler.outlined += assembler.ops[listed:]
+        del assembler.ops[listed:]
 
 
-def _emit_results(scan: Scan, registers: Registers, results: list[Value]) -> range:
+def _emit_results(frame: Frame, registers: Registers, results: list[Value]) -> range:
     targets = assign(registers.assembler, results)
     kinds = [result.kind for result in results]
-    registers.assembler.emit("new_results", frame=scan.frame.number, kinds=kinds, targets=targets)
+    registers.assembler.emit("new_results", frame=frame.number, kinds=kinds, targets=targets)
     return targets
 
 
 def _emit_lanes(scan: Scan, registers: Registers, fusion: Fusion, summaries: Summaries | None) -> None:
     assembler = registers.assembler
-    results = dict(sorted(scan.results.items(), key=lambda pair: pair[0].kind == FLOAT))
-    targets = _emit_results(scan, registers, list(results.values()))
+    in_order = sorted(scan.results.items(), key=lambda pair: pair[0].kind == FLOAT)
+    results = {own: result for own, result in in_order if own.frame is SLOTS}
+    matched = {own: result for own, result in in_order if own.frame is not SLOTS}
+    targets = _emit_results(scan.frame, registers, list(results.values()))
+    if matched:
+        _emit_results(ROWS, registers, list(matched.values()))
     binds_once = not summaries and {*scan.loaded.values()}.isdisjoint([*scan.keys, scan.now])
     if binds_once:
         registers.bind(scan.now)
@@ -62,15 +68,21 @@ def _emit_lanes(scan: Scan, registers: Registers, fusion: Fusion, summaries: Sum
     begin = assembler.emit(
         "begin_lanes", frame=scan.frame.number, sources=indices(scan.loaded), loaded=loaded, end=0
     )
+    for keys, frame in scan.inner_frames.items():
+        assembler.emit("distinct_in_lane", frame=frame.number, keys=indices(keys))
     if binds_once:
         _emit_aggregates(scan, registers, fusion)
     else:
         _emit_key(scan, registers, fusion, summaries)
+    for frame in scan.inner_frames.values():
+        own = [it for it in matched if it.frame is frame]
+        rows = [matched[it].index for it in own]
+        assembler.emit("expand_in_lane", frame=frame.number, sources=indices(own), rows=rows)
     assembler.emit(
         "next_lane",
         results=indices(results),
         nullable=sum(result.kind != FLOAT for result in results),
-        may_point=any(result.kind not in (FLOAT, INT) for result in results),
+        may_point=any(result.kind not in (FLOAT, INT) for result in scan.results),
         targets=targets,
     )
     assembler.end_loop(begin, "begin_lanes")
@@ -120,20 +132,22 @@ def _emit_selection(scan: Scan, registers: Registers, aggregations: list[Aggrega
         apart = each.far if is_apart else 0
         series.setdefault((each.measure, each.match, apart), []).append(each)
     for (measure, match, _), nested in series.items():
-        assembler.emit(
-            "matched" if match else "series",
-            measure.statistic.lower(),
-            _nodes(scan, nested),
-            measure=registers.measure(measure),
-            windows=[window_of[each.far] for each in nested],
-            lanes=match and registers.match(match),
-            targets=assign(assembler, [scan.aggregations[each] for each in nested]),
-        )
+        values = [scan.aggregations[each] for each in nested]
+        fields = {
+            "measure": registers.measure(measure),
+            "windows": [window_of[each.far] for each in nested],
+            "lanes": match and registers.match(match),
+            "targets": assign(assembler, values),
+        }
+        around = scan.around_map if measure.groups else None
+        with around(values[0], scan.results.get(values[0], values[0])) if around else nullcontext():
+            op = "matched" if match else "series"
+            assembler.emit(op, measure.statistic.lower(), _nodes(scan, nested), **fields)
 
 
 def _emit_sweep(scan: Scan, registers: Registers) -> None:
     assembler = registers.assembler
-    _emit_results(scan, registers, list(scan.aggregations.values()))
+    _emit_results(scan.frame, registers, list(scan.aggregations.values()))
     scan.keys = [Value(key.kind, SLOTS, ALWAYS_READY) for key in scan.keys]  # a field may be a key twice
     earliest = Value(INT, SLOTS, ALWAYS_READY)
     loaded = assign(assembler, [*scan.keys, scan.now, earliest])

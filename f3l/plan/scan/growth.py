@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 import msgspec
 
 from f3l.base.turns import in_turns
-from f3l.graph.node import Node
+from f3l.graph.node import Node, make
 from f3l.plan.scan.chains import Equality
 from f3l.plan.scan.statistics import merges
 
@@ -25,9 +25,11 @@ class Selected(msgspec.Struct, frozen=True, gc=False):
 
 
 class Growth:
-    """It is given a graph's nodes in dependency order."""
+    """It is given a graph's nodes in dependency order, and the IDs of the aggregates that a budget finds too
+    `heavy` to pass as constant."""
 
-    def __init__(self, nodes: Iterable[Node] = ()) -> None:
+    def __init__(self, nodes: Iterable[Node] = (), heavy: Container[str] = ()) -> None:
+        self._heavy = heavy
         self.selected: dict[str, Selected] = {}  # of each source and step
         self._varying: set[str] = set()  # the values that differ from request to request
         for node in in_turns(nodes):
@@ -49,9 +51,23 @@ class Growth:
         """Why the aggregate's cost grows with its window. None where a summary can hold it."""
         if not merges(aggregate):
             return f"{aggregate.op[1:]} needs every value"
+        if aggregate.id in self._heavy:
+            return "it computes too much for each event"
         if aggregate.inputs[-1].id in self._varying:
             return "its operand depends on the request"
         return self.selected[aggregate.inputs[0].id].obstacle
+
+    def before_split(self, events: Node) -> Node:
+        """The events under their windows, and their conditions on columns and constants alone."""
+        conditions, windows = self.selected[events.id].conditions, []
+        while events.op != "source":
+            windows += [events.params] if events.op == ".window" else []
+            events = events.inputs[0]
+        for window in reversed(windows):
+            events = make(".window", (events,), window)
+        for condition in conditions:
+            events = make(".where", (events, condition))
+        return events
 
     def _after(self, step: Node, before: Selected) -> Selected:
         if step.op == ".window" or before.obstacle:

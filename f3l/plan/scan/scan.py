@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import msgspec
@@ -87,7 +88,10 @@ class Scan:
         # Under a budget, the slots of how far back it goes, and how far for what has no summary.
         self.reach: int | None = None
         self.reach_of_others: int | None = None
-        self.results: dict[Value, Value] = {}  # of a loop over lanes: each slot and its vector
+        # And what goes around the op that makes a map, given its value in the scan and outside.
+        self.around_map: Callable[[Value, Value], AbstractContextManager[None]] | None = None
+        self.inner_frames: dict[tuple[Value, ...], Frame] = {}  # of a loop, by their keys
+        self.results: dict[Value, Value] = {}  # of a loop over lanes: each value and its vector
         self.loaded: dict[Value, Value] = {}  # each vector that the loop reads, and its slot
         self.columns: dict[int, Value] = {}  # by their numbers in the read
         self.terms: dict[str, Term] = {}
@@ -111,7 +115,7 @@ class Scan:
     def add(
         self, aggregate: Node, chain: Chain, match: Match | None = None, limit: int | None = None
     ) -> Value:
-        """The aggregate's value. In a loop over lanes that is a slot, whose vector is in `results`."""
+        """The aggregate's value. In a loop over lanes that is the lane's, whose vector is in `results`."""
         self.aggregates.append(aggregate)
         operand = len(aggregate.inputs) > 1 and aggregate.inputs[1].id
         key = (aggregate.op, aggregate.params, operand, chain.group and chain.group.id)
@@ -128,8 +132,15 @@ class Scan:
             frame = match.frame if match else self.frame if self.is_sweep else SLOTS
             value = self.aggregations[aggregation] = Value(kind, frame, number, bound, self.depth)
             if self.frame is not SLOTS and not self.is_sweep:
-                self.results[value] = Value(kind, self.frame, number, bound, self.depth)
+                self.results[value] = Value(kind, ROWS if match else self.frame, number, bound, self.depth)
         return value
+
+    def distinct_in_lane(self, keys: tuple[Value, ...]) -> Frame:
+        """The frame of the distinct tuples of the keys, among the rows of each lane in turn."""
+        rows = tuple([self._outer.builder.spread(key, ROWS) for key in keys])
+        if rows not in self.inner_frames:
+            self.inner_frames[rows] = Frame(self.builder.assembler.reserve("FrameId").start)
+        return self.inner_frames[rows]
 
     def events(self, node: Node, wanted: str | None = None) -> Value:
         """The expression's value for each event, in the kind of the wanted type if one is given."""

@@ -164,7 +164,8 @@ class Summaries:
                 keys=indices(split.keys),
                 kinds=[key.kind for key in split.keys],
                 frame=split.frame.number,
-                wanted=indices(split.wanted),
+                wanted_slots=indices(split.wanted) if split.frame is SLOTS else [],
+                wanted_vectors=[] if split.frame is SLOTS else indices(split.wanted),
                 is_grouped=split.is_grouped,
                 most_variants=thresholds.variants
                 * (1 if len(split.keys) < 2 else MOST_JOINT_VARIANTS // MOST_VARIANTS),

@@ -9,9 +9,20 @@ typedef struct {
     size_t items, text;
 } Largest;
 
+/* Looks only for the texts that would be longer. Going through the events cost user-20k 12%. */
+static inline void note_longest_coded(Largest *largest, const Vector *texts, size_t first, size_t end) {
+    for (size_t code = 1; code < texts->code_count; code++) {
+        const size_t length = texts->dictionary[code].text->length;
+        if (length > largest->text && memchr(texts->codes + first, code, end - first))
+            largest->text = length;
+    }
+}
+
 static void note_largest(Largest *largest, const Vector *values, size_t first, size_t end) {
     if (values->kind != KIND_TEXT && values->kind != KIND_COLLECTION)
         return;
+    if (values->kind == KIND_TEXT && values->codes && values->code_count <= 2 * (end - first))
+        return note_longest_coded(largest, values, first, end);
     uint64_t last = 0;
     for (size_t at = first; at < end; at++) {
         if (values->words ? is_null(values, at) : !values->codes[at])
@@ -65,11 +76,21 @@ static inline const Vector *const *keys_of_lane(Run *run, const Op_gauge_events 
     return keys;
 }
 
+/* Raises each age's pair to the largest of the column's values from the first edge to that age's. */
+static inline void gauge_column(const Vector *column, const uint32_t *edges, size_t ages, Word *pairs) {
+    Largest largest = {0};
+    for (size_t age = 0; age < ages; age++, pairs += 2) {
+        note_largest(&largest, column, edges[age], edges[age + 1]);
+        pairs[0].real = larger(pairs[0].real, largest.items);
+        pairs[1].real = larger(pairs[1].real, largest.text);
+    }
+}
+
 /* A pair for each of the ascending ages, about the events before `now` that are no older. The key is in
    slots, or else in vectors of rows, of whose distinct tuples the frame has a lane for each.
 
-   Without a column, the pair is how many such events the lanes' keys have, and how many the rows' keys have.
-   With one, it is the `Largest` of that column. */
+   The first pairs are how many such events the lanes' keys have, and how many the rows' keys have. Then each
+   column has its own, which are its `Largest`. */
 static void run_gauge_events(Run *run, const Op_gauge_events *op) {
     const View *view = run->views + op->view;
     const Frame *frame = run->frames + op->frame;
@@ -80,10 +101,9 @@ static void run_gauge_events(Run *run, const Op_gauge_events *op) {
     uint32_t *found = NEW(scratch, uint32_t, ages + 1), *rows = NEW_ZEROS(scratch, uint32_t, frame->width);
     Word *totals = run->slots + op->targets.first;
     limits[0] = run->slots[op->now].integer;
-    for (size_t age = 0; age < ages; age++) {
+    for (size_t age = 0; age < ages; age++)
         limits[age + 1] = time_before(run->slots[op->now], run->slots[items_of(run, op->ages)[age]]);
-        put_pair(run, op->targets, age, 0, 0);
-    }
+    memset(totals, 0, op->targets.count * sizeof *totals);
     for (size_t row = 0; frame->lane_of_row && row < run->frames[FRAME_ROWS].width; row++)
         rows[frame->lane_of_row[row]]++;
     const Mark mark = scratch->top;
@@ -96,18 +116,14 @@ static void run_gauge_events(Run *run, const Op_gauge_events *op) {
             if (!span.count)
                 continue;
             count_since(span.part->times + span.first, span.count, limits, ages + 1, found);
-            for (size_t age = 0; !op->columns.count && age < ages; age++) {
+            for (size_t age = 0; age < ages; age++) {
                 totals[2 * age].real += found[age + 1] - found[0];
                 totals[2 * age + 1].real += (found[age + 1] - found[0]) * sharing;
             }
-            if (!op->columns.count)
-                continue;
-            const Vector column = column_of(span, items_of(run, op->columns)[0]);
-            Largest largest = {0};
-            for (size_t age = 0; (column.words || column.codes) && age < ages; age++) {
-                note_largest(&largest, &column, found[age], found[age + 1]);
-                put_pair(run, op->targets, age, fmax(totals[2 * age].real, largest.items),
-                         fmax(totals[2 * age + 1].real, largest.text));
+            for (size_t at = 0; at < op->columns.count; at++) {
+                const Vector column = column_of(span, items_of(run, op->columns)[at]);
+                if (column.words || column.codes)
+                    gauge_column(&column, found, ages, totals + 2 * ages * (at + 1));
             }
         }
     }

@@ -3,9 +3,16 @@
 
 #include "f3l/base/value.h"
 
+/* A value that has no room for a fallback's second operand, and so can't do without the first. */
+typedef struct {
+    uint32_t value, operand;
+} Tie;
+
 /* Bitmaps of the ops that are skipped, by their offsets, and of the registers that stay null. */
 typedef struct {
     const uint8_t *ops, *slots, *vectors;
+    const Tie *ties; /* ascending */
+    size_t tie_count;
 } Idle;
 
 static inline bool has_bit(const uint8_t *bits, size_t at) { return bits[at / 8] >> at % 8 & 1; }

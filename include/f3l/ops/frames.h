@@ -4,13 +4,11 @@
 #include "f3l/kernels/collections.h"
 #include "f3l/run.h"
 
-/* Gives the frame a lane for each distinct tuple of `keys`, which are vectors of rows. */
-static void run_distinct(Run *run, const Op_distinct *op) {
+static inline Frame distinct_frame(Run *run, const Vector *const *keys, size_t key_count, size_t rows) {
     const uint32_t unseen = UINT32_MAX;
-    size_t rows = run->frames[FRAME_ROWS].width, width = 0;
+    size_t width = 0;
     uint32_t *lane_of_row = NEW(run->kept, uint32_t, rows), *row_of_lane = NEW(run->kept, uint32_t, rows);
-    const Vector **keys = vectors_in(run, op->keys);
-    Index index = build_index(run->kept, run->scratch, keys, op->keys.count, rows, lane_of_row);
+    Index index = build_index(run->kept, run->scratch, keys, key_count, rows, lane_of_row);
     uint32_t *lane_of_id = memset(NEW(run->kept, uint32_t, index.count), 0xFF, index.count * sizeof unseen);
     for (size_t row = 0; row < rows; row++) {
         uint32_t id = lane_of_row[row];
@@ -22,8 +20,15 @@ static void run_distinct(Run *run, const Op_distinct *op) {
     }
     for (size_t id = 0; id < index.count; id++) /* a key's dictionary can have values that no row has */
         lane_of_id[id] = smaller(lane_of_id[id], width);
-    run->frames[op->frame] = (Frame){width, lane_of_row, row_of_lane, lane_of_id, lane_of_id[0], index};
+    const Frame frame = {width, lane_of_row, row_of_lane, lane_of_id, lane_of_id[0], index};
     lane_of_id[0] = width;
+    return frame;
+}
+
+/* Gives the frame a lane for each distinct tuple of `keys`, which are vectors of rows. */
+static void run_distinct(Run *run, const Op_distinct *op) {
+    const size_t rows = run->frames[FRAME_ROWS].width;
+    run->frames[op->frame] = distinct_frame(run, vectors_in(run, op->keys), op->keys.count, rows);
 }
 
 /* From the frame's lanes to rows. */
@@ -82,6 +87,62 @@ static inline void enter_lane(Run *run) {
 static void run_begin_lanes(Run *run, const Op_begin_lanes *op) {
     run->loop = (Loop){&op->header, run->next, 0, run->scratch->top};
     enter_lane(run);
+}
+
+/* It must be called in the first lane, whose memory lasts for the loop. */
+static inline void sort_rows_by_lane(Run *run) {
+    const Frame *frame = run->frames + ((const Op_begin_lanes *)run->loop.begin)->frame;
+    const size_t count = run->frames[FRAME_ROWS].width;
+    uint32_t *starts = NEW_ZEROS(run->kept, uint32_t, frame->width + 1);
+    uint32_t *rows = NEW(run->kept, uint32_t, count);
+    assert(!run->loop.lane);
+    for (size_t row = 0; row < count; row++)
+        starts[frame->lane_of_row[row]]++;
+    for (size_t lane = 0; lane < frame->width; lane++)
+        starts[lane + 1] += starts[lane];
+    for (size_t row = count; row--;)
+        rows[--starts[frame->lane_of_row[row]]] = row;
+    run->loop.rows = rows;
+    run->loop.row_starts = starts;
+}
+
+static inline const uint32_t *rows_of_lane(const Loop *loop, size_t *count) {
+    *count = loop->row_starts[loop->lane + 1] - loop->row_starts[loop->lane];
+    return loop->rows + loop->row_starts[loop->lane];
+}
+
+/* `distinct`, among the rows of the loop's present lane. The frame's `lane_of_row` has only those. */
+static void run_distinct_in_lane(Run *run, const Op_distinct_in_lane *op) {
+    if (!run->loop.rows)
+        sort_rows_by_lane(run);
+    size_t count;
+    const uint32_t *rows = rows_of_lane(&run->loop, &count);
+    const Vector **keys = vectors_in(run, op->keys);
+    Vector *own = NEW(run->scratch, Vector, op->keys.count);
+    for (size_t at = 0; at < op->keys.count; at++) {
+        own[at] = new_vector(run->scratch, keys[at]->kind, count);
+        gather(own + at, keys[at], rows, count);
+        keys[at] = own + at;
+    }
+    Frame frame = distinct_frame(run, keys, op->keys.count, count);
+    uint32_t *row_of_lane = NEW(run->kept, uint32_t, frame.width);
+    for (size_t lane = 0; lane < frame.width; lane++)
+        row_of_lane[lane] = rows[frame.row_of_lane[lane]];
+    frame.row_of_lane = row_of_lane;
+    run->frames[op->frame] = frame;
+}
+
+/* From the lanes of such a frame to their own places in the vectors of `rows`. */
+static void run_expand_in_lane(Run *run, const Op_expand_in_lane *op) {
+    const uint32_t *lanes = run->frames[op->frame].lane_of_row;
+    size_t count;
+    const uint32_t *rows = rows_of_lane(&run->loop, &count);
+    for (size_t at = 0; at < op->sources.count; at++) {
+        const Vector *source = run->vectors + items_of(run, op->sources)[at];
+        const Vector *target = run->vectors + items_of(run, op->rows)[at];
+        for (size_t each = 0; each < count; each++)
+            put(target, rows[each], value_at(source, lanes[each]));
+    }
 }
 
 /* Turns the held lanes' rows of results into pieces of the vectors, from the lane `first`. */

@@ -256,6 +256,8 @@ static inline void draw_outline(Outline *outline, const uint32_t *code, const Op
     }
     for (size_t split = 0; split < outline->split_count; split++)
         lay_out_row(outline, code, arena, outline->splits + split);
+    while (op->is_in_loop && end->opcode != OPCODE_next_lane)
+        end = op_after(end);
     if (op->is_in_loop)
         lay_out_held(outline, code, (const Op_next_lane *)end, arena);
     outline->by_id = new_sequence(arena, outline->summary_count);

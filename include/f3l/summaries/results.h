@@ -79,13 +79,18 @@ static inline void write_row(Run *run, const Outline *outline, const Split *spli
     }
 }
 
+static inline List wanted_by(const Op_split *op) {
+    return op->frame == FRAME_SLOTS ? op->wanted_slots : op->wanted_vectors;
+}
+
 /* The values that the split's expressions must equal in a lane. False for a null, which equals nothing. */
 static inline bool wanted_variant(const Run *run, const Split *split, size_t lane, Word *keys) {
     const Op_split *op = split->op;
     const uint32_t *rows = run->frames[op->frame].row_of_lane;
-    for (size_t at = 0; at < op->wanted.count; at++) {
+    const List wanted = wanted_by(op);
+    for (size_t at = 0; at < wanted.count; at++) {
         Vector vector =
-            vector_at(run, (Location){op->frame, items_of(run, op->wanted)[at], split->form.kinds[at]});
+            vector_at(run, (Location){op->frame, items_of(run, wanted)[at], split->form.kinds[at]});
         if (is_null(&vector, rows ? rows[lane] : 0))
             return false;
         keys[at] = vector.words[rows ? rows[lane] : 0];
@@ -97,7 +102,7 @@ static inline void write_split(Run *run, const Outline *outline, const Split *sp
                                int64_t now, bool is_held) {
     const Op_split *op = split->op;
     const Form *form = &split->form;
-    const size_t width = op->wanted.count;
+    const size_t width = wanted_by(op).count;
     if (!form->width && op->frame == FRAME_SLOTS)
         return write_row(run, outline, split, (const Word *)(rows->length ? rows->cells : split->blank), now,
                          is_held);
