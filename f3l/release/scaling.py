@@ -37,7 +37,7 @@ class Scaling(NamedTuple):
 
 def scaling_of(nodes: Sequence[Node], name: Namer | None = None) -> Scaling:
     """`nodes` are in dependency order. `name` writes an aggregate or an expression over events."""
-    growth, name = Growth(nodes), name or _plain_name
+    growth, name = Growth(nodes), name or plain_name
     obstacles, remarks, summarised = [], [], []
     for aggregate in aggregates_in(nodes):
         if (source := source_of(aggregate)).at is None:
@@ -71,7 +71,7 @@ def variants(count: int, split: Sequence[Node], name: Namer) -> str:
     return f"{count:,} {'values' if len(split) == 1 else 'tuples'} of {' and '.join(map(name, split))}"
 
 
-def _plain_name(node: Node) -> str:
+def plain_name(node: Node) -> str:
     if node.op == "column":
         return printable(node.params[0])
     return node.op if OPS[node.op].kind == "aggregate" else "an expression"

@@ -6,7 +6,7 @@ aggregates' results unknown. So the aggregates that give a text, a list or a map
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,12 +15,13 @@ from msgspec.structs import replace
 
 from f3l._engine import core
 from f3l.base.limits import MOST_COUNTED
+from f3l.graph import types
 from f3l.graph.config import Annotations, make_config
-from f3l.graph.node import Node
+from f3l.graph.node import Node, make
 from f3l.plan.budget.checkpoint import Checkpoint
 from f3l.plan.budget.formulas import Gauge, Valuation
 from f3l.plan.budget.limits import Budget, Count
-from f3l.plan.budget.tariff import Price
+from f3l.plan.budget.tariff import WORD, Price
 from f3l.plan.planner import Tuning
 from f3l.runtime.catalog import Catalog, Host
 from f3l.runtime.request import answer
@@ -39,7 +40,7 @@ class Request(NamedTuple):
 class Work(NamedTuple):
     """A feature's count, if no `fallback` drops an operand.
 
-    Unless it `is_whole`, its aggregates were too costly to run, and `bytes` takes their results to be empty.
+    Unless it `is_whole`, its aggregates were too costly to run, and `bytes` takes some results to be empty.
     """
 
     events: int
@@ -60,27 +61,84 @@ def most_work(outputs: Iterable[Node], requests: Iterable[Request]) -> dict[str,
     return found
 
 
+def greatest_values(counts: Iterable[Node], requests: Sequence[Request]) -> dict[str, int]:
+    """By ID, the most that each is for any candidate in any of the requests, or 0 where it is never ready."""
+    distinct = {node.id: node for node in counts}
+    found = dict.fromkeys(distinct, 0)
+    if distinct:
+        catalog = _catalog_of(distinct.values(), Budget(bytes=MOST_COUNTED))
+        for request in requests:
+            for id_, value in answer(catalog, *request).to_dict().items():
+                found[id_] = max([found[id_], *(value if isinstance(value, list) else [value])])
+    return found
+
+
 def _work_by_bill(checkpoint: Checkpoint, run: core.Run, request: Request) -> list[Work]:
     ledger, read = checkpoint.ledger, partial(checkpoint.reading, run)
     first = Valuation(ledger.factors, read)
     own: dict[int, Count] = {}  # of each aggregate whose result's size matters
-    wanted: set[int] = set()
-    wholes = []
+    each: list[list[int] | None] = []  # each bill's, unless they are too costly to run
     for bill in ledger.bills:
         factors = [ledger.factors.each[it] for it in ledger.factors.beneath(bill.formulas)]
         nodes = {it.node for it in factors if isinstance(it, Gauge) and it.kind == "aggregate"}
         own |= {it: _count(first, ledger.bill_of(ledger.beneath([it]))) for it in nodes if it not in own}
-        wholes.append(_may_run(_total(own[it] for it in nodes)))
-        wanted |= nodes if wholes[-1] else set()
+        in_order = sorted(nodes, key=lambda it: ledger.nodes[it - 1].id)
+        each.append(in_order if _may_run(_total(own[it] for it in nodes)) else None)
 
-    sizes: dict[Gauge, float] = {}
-    for batch in _batches({node: own[node] for node in sorted(wanted)}):
-        sizes |= _sizes({node: ledger.nodes[node - 1] for node in batch}, request)
-    second = Valuation(ledger.factors, lambda gauge: sizes[gauge] if gauge in sizes else read(gauge))
-    return [
-        Work(*_count(second if is_whole else first, bill), is_whole)
-        for bill, is_whole in zip(ledger.bills, wholes, strict=True)
-    ]
+    wanted = {it: ledger.nodes[it - 1] for some in each for it in some or ()}
+    results, works = _Results(wanted, own, request), []
+    for bill, some in zip(ledger.bills, each, strict=True):
+        sizes = results.sizes_of(some or ())
+        valuation = Valuation(ledger.factors, partial(_reading, sizes, read))
+        works.append(Work(*_count(valuation, bill), some is not None and len(sizes) == 2 * len(some)))
+    return works
+
+
+def _reading(sizes: Mapping[Gauge, float], read: Callable[[Gauge], float], gauge: Gauge) -> float:
+    return sizes[gauge] if gauge in sizes else read(gauge)
+
+
+class _Results:
+    """Runs some aggregates for their sizes, a batch at a time, as they are asked for. `counts` take their
+    results to be empty, so a batch also has room for an item for each event that a map could have."""
+
+    def __init__(self, aggregates: Mapping[int, Node], counts: Mapping[int, Count], request: Request) -> None:
+        self._aggregates, self._request = aggregates, request
+        self._sizes: dict[Gauge, float] = {}
+        events = {
+            number: make(".count", (node.inputs[0].inputs[0],))
+            for number, node in aggregates.items()
+            if node.inputs[0].type == types.GROUPS
+        }
+        found = greatest_values(events.values(), [request])
+        self._pending = {number: counts[number] for number in aggregates}
+        for number, count in events.items():
+            self._pending[number] = _total([counts[number], Count(0, 2 * WORD * found[count.id])])
+
+    def sizes_of(self, numbers: Iterable[int]) -> dict[Gauge, float]:
+        """Of each in turn, until their items come to more than may be run."""
+        sizes: dict[Gauge, float] = {}
+        items = 0.0
+        for number in numbers:
+            if not _may_run(Count(0, int(2 * WORD * items))):
+                break
+            if number in self._pending:
+                self._run_from(number)
+            sizes |= {
+                it: self._sizes[it] for it in [Gauge("aggregate", number, part=part) for part in (0, 1)]
+            }
+            items += sizes[Gauge("aggregate", number)]
+        return sizes
+
+    def _run_from(self, first: int) -> None:
+        batch, total = [first], self._pending.pop(first)
+        for number, count in self._pending.items():
+            if not _may_run(total := _total([total, count])):
+                break
+            batch.append(number)
+        for number in batch[1:]:
+            del self._pending[number]
+        self._sizes |= _sizes({number: self._aggregates[number] for number in batch}, self._request)
 
 
 def _sizes(aggregates: Mapping[int, Node], request: Request) -> dict[Gauge, float]:
@@ -90,18 +148,6 @@ def _sizes(aggregates: Mapping[int, Node], request: Request) -> dict[Gauge, floa
     here = dict(zip(catalog.features, checkpoint.ledger.outputs, strict=True))
     gauges = [Gauge("aggregate", number, part=part) for number in aggregates for part in (0, 1)]
     return {it: checkpoint.reading(run, replace(it, node=here[aggregates[it.node].id])) for it in gauges}
-
-
-def _batches(counts: Mapping[int, Count]) -> Iterator[list[int]]:
-    batch: list[int] = []
-    total = Count(0, 0)
-    for node, count in counts.items():
-        if not _may_run(total := _total([total, count])):
-            yield batch
-            batch, total = [], count
-        batch.append(node)
-    if batch:
-        yield batch
 
 
 def _catalog_of(outputs: Iterable[Node], budget: Budget) -> Catalog:

@@ -96,6 +96,56 @@ def test_candidates_that_key_a_source_are_its_busiest(registry):
     assert [counted(cost(registry, built, sample(ads=events), name))[0] for name in "fg"] == [4 + 3, 3 + 3]
 
 
+def events_of(ages_by_user):
+    """Each event is of its own ad, and its age is in seconds."""
+    users = np.repeat(list(ages_by_user), [len(it) for it in ages_by_user.values()])
+    ages, ads = np.concatenate(list(ages_by_user.values())), np.arange(len(users))
+    return {"user": users, "ts": NOW - ages * np.timedelta64(1, "s"), "ad": ads, "value": ads * 1.0}
+
+
+@pytest.mark.parametrize(
+    ("ages_by_user", "window", "events"),
+    [
+        ({1: range(1, 41), 2: range(100, 9000, 100)}, "1m", 40),
+        ({1: [1, *range(5000, 5040)]}, "1m", 40),
+        ({1: [1, 61, 61, 120, 121], 2: [5, 5]}, "1m", 3),
+        ({1: [1, 30, 61, 62], 2: [5, 5]}, "10s, offset=1m", 4),
+    ],
+)
+def test_the_key_and_the_time_are_the_busiest_within_its_reach(registry, ages_by_user, window, events):
+    built = build(f=f"ads.window({window}).median(value)")
+    assert counted(cost(registry, built, sample(ads=events_of(ages_by_user))))[0] == events
+
+
+def test_a_window_with_an_offset_is_filled(registry):
+    built = build(f="ads.window(1m, offset=1d).top_k(ad, 99)")
+    assert counted(cost(registry, built, sample(40))) == (40, 8 + 40 * 8 + 40 * 16)
+
+
+@pytest.mark.parametrize("field", ["request.ad", "candidate.ad"])
+def test_a_field_that_is_matched_takes_the_keys_most_frequent_value(registry, field):
+    text = f"request {{ ad: int }}\n{SCHEMA}feature f = ads.where(ad == {field}).top_k(value, 99)"
+    registry.set_policy(candidates=1)
+    given = sample(ads=log(50) | {"ad": [5, *[77] * 40, *range(10)]})
+    assert counted(cost(registry, f3l.compile_text(text), given)) == (50, 8 + 40 * 8 + 50 * (16 + 8))
+
+
+@pytest.mark.parametrize(
+    ("expression", "events", "says"),
+    [
+        ("ads.where(ad == candidate.ad).count()", 5000, "5,000 values of ad"),
+        ("len(ads.group_by(ad % 257).count())", 5000, "257 values of an expression"),
+        ("len(ads.group_by(ad % 256).count())", 5000, None),
+        ("ads.where(ad == candidate.ad and ad < 200).count()", 5000, None),
+        ("ads.where(ad == candidate.ad).count()", 4000, None),
+    ],
+)
+def test_it_warns_where_a_busy_key_has_too_many_values_for_summaries(registry, expression, events, says):
+    check = cost(registry, build(f=expression), sample(events))
+    assert check.result == ("warning" if says else "passed")
+    assert not says or f"but that key has {says}, so each request reads its window" in check.detail
+
+
 def test_a_field_is_the_largest_in_the_spine_under_each_of_its_types(registry):
     spine = {"ids": [[1], [1, 2, 3], None], "seen": [1_700_000_000] * 3, "when": [1_700_000_000] * 3}
     texts = [
@@ -108,6 +158,14 @@ def test_a_field_is_the_largest_in_the_spine_under_each_of_its_types(registry):
     given = sample(spine=spine | {"at": np.full(3, NOW)})
     checks = [cost(registry, f3l.Build(configs, []), given, name) for name in "fg"]
     assert [counted(it) for it in checks] == [(0, 1000 * (32 + 32)), (0, 8 + 32)]
+
+
+def test_it_stops_making_maps_once_they_hold_too_much(registry, monkeypatch):
+    monkeypatch.setattr(counts, "MOST_RUN", counts.Count(0, 100_000))
+    parts = [f"len(ads.window({day}d).group_by(ad).count())" for day in range(1, 21)]
+    check = cost(registry, build(f=" + ".join(parts)), sample(1000))
+    assert "at least" in check.detail
+    assert counted(check) == (0, 7 * (8 + 1000 * 16) + 13 * (8 + 256 * 16) + 39 * 8)
 
 
 def test_a_features_count_depends_on_no_other_change(registry, monkeypatch):

@@ -10,9 +10,11 @@ from f3l.graph.analysis import source_of
 from f3l.graph.config import FeatureConfig, output_of
 from f3l.graph.node import Node, in_dependency_order
 from f3l.plan.budget.limits import Count
+from f3l.plan.budget.tariff import Tariff
 from f3l.release.case import Case
-from f3l.release.gates.busiest import BusiestRequests
+from f3l.release.gates.busiest import BusiestRequests, Focus, focus_of
 from f3l.release.gates.replay import isolating
+from f3l.release.gates.variety import too_varied
 from f3l.release.records import FAILED, PASSED, WARNING, Check, Policy
 from f3l.release.sample import Sample
 from f3l.release.storage import database
@@ -38,31 +40,39 @@ def check(
 
 
 def _check_all(configs: Sequence[FeatureConfig], policy: Policy, sample: Sample) -> dict[str, Check]:
-    """Features share their requests if they have the same sources, and agree on their fields' types."""
-    inputs = {
-        config.name: [it for it in in_dependency_order([output_of(config)]) if it.op in ("source", "field")]
-        for config in configs
-    }
+    """Features share their requests if they have the same sources and focus, and agree on their fields'
+    types."""
+    tariff = Tariff(in_dependency_order([output_of(config) for config in configs]))
+    nodes = {config.name: in_dependency_order([output_of(config)]) for config in configs}
+    inputs = {name: [it for it in own if it.op in ("source", "field")] for name, own in nodes.items()}
+    focus = {name: focus_of(own, tariff) for name, own in nodes.items()}
     fields = {it.params for own in inputs.values() for it in own if it.op == "field"}
     declarations = Counter(params[:2] for params in fields)
-    groups: dict[frozenset[str], list[FeatureConfig]] = {}
+    groups: dict[tuple[frozenset[str], Focus], list[FeatureConfig]] = {}
     for config in configs:
         apart = [it.id for it in inputs[config.name] if it.op == "source" or declarations[it.params[:2]] > 1]
-        groups.setdefault(frozenset(apart), []).append(config)
+        groups.setdefault((frozenset(apart), focus[config.name]), []).append(config)
     requests = BusiestRequests(sample, policy.candidates)
 
     def judge(some: Sequence[FeatureConfig]) -> dict[str, Check]:
         read = {it.id: it for config in some for it in inputs[config.name]}.values()
         sources = [it for it in read if it.op == "source"]
-        heaviest = requests.of(sources, [it for it in read if it.op == "field"])
+        heaviest = list(requests.of(sources, [it for it in read if it.op == "field"], focus[some[0].name]))
         works = most_work(map(output_of, some), heaviest)
-        return {it.name: _judge(works[it.id], policy, sources, sample) for it in some}
+        aggregates = {it.id: it for config in some for it in nodes[config.name] if it.id in tariff.reaches}
+        constant = [it for it in aggregates.values() if it.inputs[0].timed and not tariff.grows(it)]
+        varied = too_varied(constant, tariff.growth, heaviest)
+        checks = {}
+        for config in some:
+            own = next((varied[it.id] for it in nodes[config.name] if it.id in varied), None)
+            checks[config.name] = _judge(works[config.id], own, policy, sources, sample)
+        return checks
 
     found = {name: it for group in groups.values() for name, it in isolating(judge, group).items()}
     return {name: _uncounted(it) if isinstance(it, str) else it for name, it in found.items()}
 
 
-def _judge(work: Work, policy: Policy, sources: Sequence[Node], sample: Sample) -> Check:
+def _judge(work: Work, varied: str | None, policy: Policy, sources: Sequence[Node], sample: Sample) -> Check:
     request = f"for {counted(policy.candidates, 'candidate')}"
     request += " on the sample's busiest key" if sources else ""
     size = counted(work.bytes, "byte") if work.is_whole else f"at least {counted(work.bytes, 'byte')}"
@@ -71,6 +81,9 @@ def _judge(work: Work, policy: Policy, sources: Sequence[Node], sample: Sample) 
         return Check("cost", FAILED, f"{found}, and {' and '.join(past)}")
     if work.events > LARGE.events or work.bytes > LARGE.bytes or not work.is_whole:
         return Check("cost", WARNING, f"{found}, which is large")
+    if varied:
+        scans = f"{found}, but that key has {varied}, so each request reads its window, which is not counted"
+        return Check("cost", WARNING, database.clean(scans))
     if absent := sorted({source_of(it).name for it in sources} - set(sample.events)):
         lacks = f"{found}, but the sample lacks {listed(list(map(printable, absent)))}"
         return Check("cost", WARNING if _limits(policy) else PASSED, database.clean(lacks))
