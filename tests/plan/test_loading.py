@@ -12,7 +12,7 @@ from tests.plain.bridge import compiled
 
 PROGRAM = """
 request { user: int, kind: str }
-candidate { ad: int }
+candidate { ad: int, kind: str }
 source ev(user = request.user) at ts { ad: int, x: float, kind: str }
 source late(user = request.user) at ts arrived seen {}
 extern twice(float) -> float version 1
@@ -28,6 +28,8 @@ feature found = fallback(twice(ev.group_by(ad).sum(x)[candidate.ad]), -fused)
 SIZED = """
 feature texts = len(ev.where(lower(kind) > request.kind and ad == candidate.ad).top_k(kind, 2))
 feature by_ad = ev.by(ad = candidate.ad).median(x)
+feature maps = len(ev.group_by(kind).count()) + len(ev.by(ad = candidate.ad).group_by(kind).count())
+feature in_lane = ev.by(kind = candidate.kind).where(ad == candidate.ad).group_by(kind).count()
 """
 # These are sizes, limits and data. Every other field is an index, or is bounded like one.
 SIZES = {("open_pass", name) for name in ("cells", "routes", "banks", "most_hits")}
