@@ -45,7 +45,7 @@ class Probe:
         self._reaches = reaches(nodes)
         self._aggregates = [node for node in nodes if node.id in self._reaches]
         self._run(self._horizons(self._aggregates))
-        if catalog.online.demands:
+        if catalog.online.lacks_events:
             # Where the store refused only a source's longer windows, the others' steps still have counts.
             shorter = self._horizons(node for node in self._aggregates if self.cause(node) is None)
             if refused := {id_: age for id_, age in shorter.items() if self.cause(self._sources[id_])}:
@@ -76,7 +76,7 @@ class Probe:
 
     def _horizons(self, aggregates: Iterable[Node]) -> dict[str, int]:
         is_metered = self._catalog.host.budget is not None
-        if not self._catalog.online.demands and not is_metered:
+        if not self._catalog.online.lacks_events and not is_metered:
             return {}
         horizons: dict[str, int] = {}
         for aggregate in aggregates:

@@ -69,7 +69,7 @@ class BoundPlan:
         ]
         self.feed = feed_of(host.store, wanted, plan)
         # The store lays out all that the plan reads now, so that no request waits for that.
-        if self.feed.fixed() is None or self.feed.drops_events:
+        if self.lacks_events:
             self.demands = demands_of(plan)
         self.fields = [field for field in plan.fields if not field.name.startswith(STAND_IN)]
         self.stand_ins = [field for field in plan.fields if field.name.startswith(STAND_IN)]
@@ -82,6 +82,11 @@ class BoundPlan:
             stand_in = unavailable.get(field.name.removeprefix(STAND_IN))
             cause = stand_in.cause if stand_in else f"no field can be named {show(field.name)}"
             self.causes[field.place.node] = cause
+
+    @property
+    def lacks_events(self) -> bool:
+        """Whether the feed must ask for some, or has dropped them."""
+        return self.feed.fixed() is None or self.feed.drops_events
 
     @cached_property
     def demands(self) -> dict[int, Demand]:
