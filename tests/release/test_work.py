@@ -67,7 +67,7 @@ def test_it_rejects_past_a_limit_and_not_at_it(registry, expression, at, setting
     registry.set_policy(**{setting: count - 1})
     outcomes = registry.release(built, sample=sample())
     assert (outcomes["f"].state, outcomes["fine"].state) == ("rejected", "live")
-    assert outcomes["f"].reason.endswith(f", and {setting} is {count - 1:,}")
+    assert outcomes["f"].reason.endswith(f"too much: {setting} is {count - 1:,}")
     assert found(outcomes["f"], "replay").result == "not checked"
     registry.set_policy(**{setting: count})
     registry.release(built, sample=sample(), wait=False)
@@ -182,7 +182,10 @@ def test_a_features_count_depends_on_no_other_change(registry, monkeypatch):
 @pytest.mark.parametrize(
     ("given", "says"),
     [
-        (None, "its events and bytes are not counted: there is no sample"),
+        (
+            None,
+            "its events and bytes are not counted: there is no sample, so the policy's limits are not enforced",
+        ),
         (f3l.Sample(SPINE, at="at"), "but the sample lacks ads"),
     ],
 )

@@ -34,7 +34,11 @@ def check(
             checks |= _check_all(own, policy, sample)
         else:
             why = "there is no sample" if sample is None else "the sample has no rows"
-            skipped = _uncounted(why) if _limits(policy) else Check("cost", PASSED)
+            skipped = (
+                _uncounted(f"{why}, so the policy's limits are not enforced")
+                if _limits(policy)
+                else Check("cost", PASSED)
+            )
             checks |= dict.fromkeys([config.name for config in own], skipped)
     return checks
 
@@ -78,7 +82,7 @@ def _judge(work: Work, varied: str | None, policy: Policy, sources: Sequence[Nod
     size = counted(work.bytes, "byte") if work.is_whole else f"at least {counted(work.bytes, 'byte')}"
     found = f"{request} it visits {counted(work.events, 'event')} and holds {size}"
     if past := [f"max_{it} is {most:,}" for it, most in _limits(policy).items() if getattr(work, it) > most]:
-        return Check("cost", FAILED, f"{found}, and {' and '.join(past)}")
+        return Check("cost", FAILED, f"{found}, which is too much: {' and '.join(past)}")
     if work.events > LARGE.events or work.bytes > LARGE.bytes or not work.is_whole:
         return Check("cost", WARNING, f"{found}, which is large")
     if varied:
