@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from f3l.base.forks import after_fork
@@ -13,7 +13,7 @@ from f3l.base.throttle import Throttled
 from f3l.base.words import show
 from f3l.graph import types
 from f3l.graph.analysis import Declared
-from f3l.stores.definition import Index, Use, by
+from f3l.stores.definition import Index, Use, by, by_name
 
 Fault = tuple[str, str, Literal["lacked", "unfit"]]  # a source, a column, and what an append had of it
 
@@ -61,14 +61,23 @@ class Remarks(NamedTuple):
         for name, (declared, cause) in {it[0]: (it[1], cause) for it, cause in self.unfit.items()}.items():
             faults.add(fault := (source, name, "unfit"))
             message = (
-                "%s; the events were appended: features that read that %s as %s are not ready, "
-                "and as a key it is null"
+                "%s; the events were appended. An aggregate that reaches such a value of %s as %s is not "
+                "ready, and an index by it has a null there"
             )
             _appends.log(fault, message, cause, show(name), declared)
 
 
 def note_unserved(source: str, index: Index, cause: object) -> None:
     log.warning("the features that read source %s %s are not ready: %s", show(source), by(index), cause)
+
+
+def note_loosened(source: str, before: Iterable[Declared], after: Iterable[Declared]) -> None:
+    """Given the types that appends had to fit, and those that they now must."""
+    known = by_name(before)
+    for name, type_ in after:
+        if name in known and type_ not in known[name]:
+            message = "source %s now also takes its column %s as %s, though features may read it as %s"
+            log.warning(message, show(source), show(name), type_, known[name][0])
 
 
 def note_unanswered(source: str, name: str) -> None:

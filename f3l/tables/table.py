@@ -242,6 +242,12 @@ def warn_of_1970(array: pa.Array, declared: str, place: str) -> None:
         warnings.warn(message, stacklevel=3)
 
 
+def rows_in_1970(times: pa.Array) -> npt.NDArray[np.bool_]:
+    """Which lie in that January."""
+    ticks = np.asarray(times.view(INT).fill_null(-1))
+    return (ticks >= 0) & (ticks < 31 * DAY)
+
+
 def is_in_1970(array: pa.Array) -> bool:
     """Whether it has times, and all lie in that January."""
     if array.type != TIME or array.null_count == len(array):

@@ -142,6 +142,15 @@ def test_a_memory_store_fails_a_column_whole_that_has_too_many_flaws(monkeypatch
     assert asked(engine)["s"] == 1.5
 
 
+def test_a_define_that_lets_another_type_in_says_so(tmp_path, logged):  # noqa: F811
+    with f3l.LocalStore(tmp_path) as store:
+        store.define(SUM)
+        store.define(SUM + TEXT)
+        assert not logged.text
+        store.define(TEXT)
+    assert 'now also takes its column "p" as str, though features may read it as float' in logged.text
+
+
 def timed(unit):
     return features("", f"in_{unit} = ads.window(1d).count()", at=f"ts: time({unit})")
 
@@ -164,6 +173,21 @@ def test_a_wrong_unit_puts_no_event_in_1970(starting, releasing, kind, right, wr
         return
     store.append("ads", batch)
     assert asked(f3l.Engine(timed(right), store=store))[f"in_{right}"] == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*January 1970")
+def test_one_cell_in_a_finer_unit_misdates_no_other(starting, releasing, kind):
+    store, engine = starting(timed("s"))
+    seconds = int(event()["ts"].timestamp())
+    store.append("ads", [{"user": 1, "ts": seconds}])
+    _theirs = releasing(store, timed("ms"))
+    batch = {"user": [1, 1, 2], "ts": [seconds, seconds, seconds * 1000]}
+    try:
+        added = store.append("ads", batch)
+    except f3l.InputError:
+        assert kind in ("memory", "defined", "wrapped")
+        added = 0
+    assert [asked(engine, user)["in_s"] for user in (1, 2)] == ([3, 1] if added else [1, 0])
 
 
 @pytest.mark.filterwarnings("ignore:.*January 1970")

@@ -28,7 +28,7 @@ from f3l.tables.convert import canonical
 from f3l.tables.convert.objects import from_objects
 from f3l.tables.intake import Table
 from f3l.tables.mismatch import Mismatch, Unfit
-from f3l.tables.table import is_in_1970, warn_of_1970
+from f3l.tables.table import is_in_1970, rows_in_1970, warn_of_1970
 from f3l.tables.text.cells import from_cells
 from f3l.tables.text.spelling import Spelling
 
@@ -203,7 +203,7 @@ def admitting(definition: Kind, table: Table, had: Collection[str]) -> tuple[Kin
 
 
 def times_in(table: Table, definition: SourceDefinition, at: str) -> npt.NDArray[np.int64]:
-    """It must fit a checked type. Numbers get the first declared unit that doesn't put them all in January
+    """It must fit a checked type. Each number gets the first declared unit that doesn't put it in January
     1970, as any that is too fine does. Raises `Mismatch`."""
     units = [it for name, it in definition.declared if name == at and it.startswith(types.TIME)]
     checked = [it for name, it in definition.in_force.checked if name == at] or units[:1]
@@ -219,7 +219,14 @@ def times_in(table: Table, definition: SourceDefinition, at: str) -> npt.NDArray
         raise Mismatch(causes[checked[-1]])
     best = min(fits, key=lambda it: is_in_1970(fits[it]))
     warn_of_1970(fits[best], best, f"{table.label}, column {show(at)}")
-    return ticks_of(fits[best], at, table.place_of)
+    times, is_early = ticks_of(fits[best], at, table.place_of).copy(), rows_in_1970(fits[best])
+    for type_ in candidates:  # one cell in a finer unit must not decide for the others
+        with contextlib.suppress(Mismatch):
+            if is_early.any():
+                other = table.where(is_early).read(at, type_)
+                later = np.flatnonzero(is_early)[is_later := ~rows_in_1970(other)]
+                times[later], is_early[later] = ticks_of(other, at, table.place_of)[is_later], False
+    return times
 
 
 def needed_in(definition: SourceDefinition) -> list[Index]:

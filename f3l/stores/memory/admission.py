@@ -21,7 +21,7 @@ from f3l.stores.memory.reads import Read
 from f3l.stores.notices import Remarks
 from f3l.stores.views import Arranged, Layout, ticks_of
 from f3l.tables.mismatch import Mismatch
-from f3l.tables.table import Table, absence
+from f3l.tables.table import Table, absence, rows_in_1970
 
 _Use = tuple[Layout, frozenset[Declared]]  # a way to read the source, and the columns that are read so
 
@@ -138,6 +138,10 @@ class Admission:
         times = {it: untimed(it.at) for it in layouts if it.at}
         if any(times.values()):  # a time column that has never served can't stand in for one that has
             times = {it: cause for it, cause in times.items() if self._has_served(it, last)}
+            failed = {it.at[0]: cause for it, cause in times.items() if it.at and cause}
+            for it, cause in times.items():  # and nor can a unit that is too fine for some events
+                if it.at and not cause and it.at[0] in failed and rows_in_1970(new.column(it.at)).any():
+                    times[it] = failed[it.at[0]]
         for causes in times, {it: lack(it.keys) for it in layouts}:
             for layout, cause in causes.items() if all(causes.values()) else ():
                 if self._has_served(layout, last):

@@ -30,7 +30,7 @@ from f3l.stores.definition import (
     wanted_by,
 )
 from f3l.stores.feed import Feed, cache_of, checked_bytes, feed_of, thresholds_for
-from f3l.stores.notices import note_defined
+from f3l.stores.notices import note_defined, note_loosened
 from f3l.stores.protocol import Query, StoreError
 from f3l.stores.retention import Retention, checked
 from f3l.stores.shared import indexes, removals
@@ -80,12 +80,13 @@ class SharedStore:
         outputs = outputs_of(configs)
         uses, spans = uses_in(outputs), checked(retention)
         sources = sorted(uses.keys() | spans.keys())
-        planned, had = {}, {}
+        planned, had, rules = {}, {}, {}
         for source in sources:  # a mistake in one must not cost another its events
             found = self._open(source)
             stored, had[source] = (
                 (_in_any_format(found), self._columns_of(found)) if found.text else (None, ())
             )
+            rules[source] = stored.in_force.checked if stored else ()
             planned[source] = wanted_by(uses.get(source, []), stored, had[source])
             self._check_define(found, planned[source][0], spans, prune)
         if planned and not spans and not any(wanted for wanted, _ in planned.values()):
@@ -102,6 +103,7 @@ class SharedStore:
                     break
                 unserved = still
             note_defined(source, left, still)
+            note_loosened(source, rules[source], stored.in_force.checked)
 
     def append(self, source: str, table: Any, *, batch: str | None = None) -> int:
         """Adds events, and gives how many. Raises `InputError`, and adds nothing, for a bad one.
