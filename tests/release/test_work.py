@@ -184,7 +184,7 @@ def test_a_features_count_depends_on_no_other_change(registry, monkeypatch):
     [
         (
             None,
-            "its events and bytes are not counted: there is no sample, so the policy's limits are not enforced",
+            "not counted: there is no sample, so the policy's limits are not enforced",
         ),
         (f3l.Sample(SPINE, at="at"), "but the sample lacks ads"),
     ],

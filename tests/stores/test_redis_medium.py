@@ -9,13 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from f3l.stores.deadline import Deadline
 from f3l.stores.protocol import StoreError
 from f3l.stores.redis import cluster, connection, scripts
 from f3l.stores.redis.connection import Link
 from f3l.stores.redis.keys import RedisKeys
 from f3l.stores.redis.medium import RedisMedium
 from f3l.stores.redis.shard import only_shard, shards_of
+from f3l.stores.shared.deadline import Deadline
 from f3l.stores.shared.medium import (
     DEFINITION,
     TAIL,

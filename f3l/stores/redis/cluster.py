@@ -10,10 +10,10 @@ import time
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from f3l.stores.deadline import Deadline
 from f3l.stores.protocol import StoreError
 from f3l.stores.redis.connection import DEPOSED, Link, Packed, Refusal, Silence, packed
 from f3l.stores.redis.fanout import ask, ask_all
+from f3l.stores.shared.deadline import Deadline
 
 SLOTS = 16384
 _ASKING, _PING = packed(b"ASKING"), packed(b"PING")

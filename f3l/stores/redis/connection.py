@@ -16,8 +16,8 @@ from typing import Any, Self
 
 from f3l.base.errors import Error, InputError
 from f3l.base.words import printable
-from f3l.stores.deadline import Deadline
 from f3l.stores.protocol import StoreError
+from f3l.stores.shared.deadline import Deadline
 
 with contextlib.suppress(ImportError):  # `from f3l import *` must work without it
     import redis

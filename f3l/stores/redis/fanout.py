@@ -9,8 +9,8 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from f3l.stores.deadline import Deadline
 from f3l.stores.redis.connection import Link, Packed, Session
+from f3l.stores.shared.deadline import Deadline
 
 _FITS_BYTES = 16 << 10  # in a socket's buffer, so that sending can't wait for a server that hangs
 _GRACE_SECONDS = 0.02  # to read an answer that has arrived, after another server has used up the time

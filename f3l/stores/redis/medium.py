@@ -9,7 +9,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from f3l.stores.deadline import Deadline
 from f3l.stores.protocol import Damaged, StoreError
 from f3l.stores.redis import scripts
 from f3l.stores.redis.cluster import Cluster, Job, Server, replies_of, servers_at
@@ -17,6 +16,7 @@ from f3l.stores.redis.connection import WRITE_SECONDS, Link, Refusal, packed
 from f3l.stores.redis.outbox import Outbox, parcel_of, tickets_in
 from f3l.stores.redis.scripts import Copy, Share
 from f3l.stores.redis.shard import CLUSTER_SHARDS, Shard, last_second, shards_of
+from f3l.stores.shared.deadline import Deadline
 from f3l.stores.shared.medium import DEFINITION, MOST_LOGGED, Cause, Look, Piece, Rewrite, Seen, shard_of
 
 with contextlib.suppress(ImportError):  # `from f3l import *` must work without it

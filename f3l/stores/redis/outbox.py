@@ -13,13 +13,13 @@ from typing import Any
 
 import msgspec
 
-from f3l.stores.deadline import Deadline
 from f3l.stores.protocol import StoreError
 from f3l.stores.redis import scripts
 from f3l.stores.redis.cluster import Cluster, Job, Outcome, Server, replies_of
 from f3l.stores.redis.connection import WRITE_SECONDS, packed
 from f3l.stores.redis.scripts import Copy, Share
 from f3l.stores.redis.shard import Shard
+from f3l.stores.shared.deadline import Deadline
 
 _PATIENCE_SECONDS = 0.2  # for a parcel's own writer to deliver it
 _FAVOUR_SECONDS = 0.5  # for a round trip to a shard that this writer does not need

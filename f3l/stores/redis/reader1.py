@@ -12,13 +12,13 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from f3l.stores.deadline import Deadline
 from f3l.stores.definition import OtherFormat, SourceDefinition, folded, undefined
 from f3l.stores.protocol import Query, StoreError
 from f3l.stores.redis import format1
 from f3l.stores.redis.connection import Command, Link, Refusal, Session, Silence
 from f3l.stores.redis.keys import RedisKeys
 from f3l.stores.redis.oldkeys import pairs
+from f3l.stores.shared.deadline import Deadline
 
 _ROUND_EVENTS = 4096  # for each read, in its first round
 _GROWTH = (

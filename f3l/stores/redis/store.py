@@ -16,7 +16,6 @@ from f3l.graph.analysis import Declared
 from f3l.graph.config import FeatureConfig
 from f3l.graph.node import Node
 from f3l.plan.planner import Plan
-from f3l.stores.deadline import Deadline
 from f3l.stores.definition import OtherFormat, SourceDefinition, format_of
 from f3l.stores.feed import Feed, Need, bind_answers, queries_of, unread
 from f3l.stores.protocol import Query
@@ -30,6 +29,7 @@ from f3l.stores.redis.reader1 import OldReader, Read
 from f3l.stores.redis.sources1 import HeirAppender, OldSources
 from f3l.stores.redis.upkeep import Upkeep
 from f3l.stores.retention import Retention
+from f3l.stores.shared.deadline import Deadline
 from f3l.stores.shared.reader.feed import Access, SharedFeed
 from f3l.stores.shared.reader.replica import DEFAULT_BYTES
 from f3l.stores.shared.source import Source

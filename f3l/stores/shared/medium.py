@@ -18,8 +18,8 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 from f3l._engine import core
-from f3l.stores.deadline import Deadline
 from f3l.stores.protocol import StoreError
+from f3l.stores.shared.deadline import Deadline
 
 NAME_BYTES, shard_of = core.NAME_BYTES, core.shard_of
 HEAD, TAIL = core.HEAD, core.TAIL  # before a key's name, they name its items

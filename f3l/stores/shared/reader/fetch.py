@@ -10,8 +10,8 @@ import time
 from collections.abc import Sequence
 
 from f3l._engine import core
-from f3l.stores.deadline import Deadline
 from f3l.stores.protocol import StoreError
+from f3l.stores.shared.deadline import Deadline
 from f3l.stores.shared.medium import DEFINITION, Look, Medium, NoStoreError, Seen
 from f3l.stores.shared.reader.readings import Reading
 from f3l.stores.shared.reader.replica import FIRST_ITEMS, Cache, Replica

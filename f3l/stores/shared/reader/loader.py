@@ -7,7 +7,7 @@ import threading
 import weakref
 
 from f3l.base.forks import after_fork
-from f3l.stores.deadline import Deadline
+from f3l.stores.shared.deadline import Deadline
 from f3l.stores.shared.medium import Medium
 from f3l.stores.shared.reader.fetch import Fetch, Task
 from f3l.stores.shared.reader.replica import Cache
