@@ -91,7 +91,7 @@ def data():
         country=["fr", "FR", "nz", None],
         item=items,
         place=["top"],
-        Label=[{"clicked": True}, None],
+        Outcome=[{"clicked": True}, None],
         **{"candidate.place": ["top", "side"]},
     )
     spine = numbered(spine, "n")

@@ -142,6 +142,7 @@ def test_what_is_kept_while_a_column_fails_is_not_taken_for_its_values():
     store = f3l.MemoryStore({"log": table})
     engine = eager(configs(["log.count()", "log.count(x)"]), store)
     store.append("log", {name: it[:1] for name, it in table.items() if name != "x"} | {"ad": [2]})
+    store.append("log", log(10_001, 0, SECOND) | {"ad": [2] * 10_001, "x": ["too many to be flaws"] * 10_001})
     call = {"request": {"ad": 1}, "at": "1970-01-01T01:00:00Z"}
     assert engine.extract(**call).to_dict() == {"f0": 300}
     store.erase("log", {"ad": 2})
