@@ -101,7 +101,7 @@ def test_swaps(race, served, small, tmp_path):
     others = Served(replace(case.case, schema=VARIANTS["seed-2"])).features
     first, second = as_floats(case.features), as_floats(others)
     tables = {source: traffic.to_arrow(events) for source, events in case.requests[0].history.items()}
-    location, singly = tmp_path / "registry.db", 1 if small else 10
+    location, singly = tmp_path / "registry.db", 1 if small else 20
     stack = contextlib.ExitStack()
 
     def release(configs):
@@ -118,10 +118,13 @@ def test_swaps(race, served, small, tmp_path):
     def measure():
         release(first)
         stores = {"MemoryStore": tables} | {kind: loaded(kind) for kind in KINDS}
+        stores[frozen := f"{KINDS[-1]}, gc.freeze()"] = stores[KINDS[-1]]
         servers = {kind: stack.enter_context(machine.new_process()) for kind in stores}
         waits = {}
         for kind, server in servers.items():
             server.submit(start_serving, location, stores[kind]).result()
+            if kind == frozen:
+                server.submit(gc.freeze).result()
             waits[kind] = [server.submit(requests_during, time.sleep, 0.01 if small else 5).result()]
         for configs in [[config] for config in second[:singly]] + [second]:
             release(configs)
@@ -138,7 +141,7 @@ def test_swaps(race, served, small, tmp_path):
         report(race, f"{kind}, no swap", "requests", [idle])
         report(race, f"{kind}, {singly} swaps of one new feature", "requests meanwhile", of_one, most=MOST_MS)
         report(race, f"{kind}, a swap of all", "requests meanwhile", [of_all], most=MOST_MS)
-    race.report("user-20k", "a full collection, which the host may set off", amount=full, unit="ms")
+    race.report("user-20k", "a full collection", amount=full, unit="ms")
 
 
 def append(events, form):

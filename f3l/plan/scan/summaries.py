@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import struct
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -134,10 +135,7 @@ class Summaries:
         sieves = [list(sieves.values()) for sieves in self.splits.values()]
         summaries = [summary for of_split in sieves for sieve in of_split for summary in sieve.values()]
         ages = sorted({age for it in in_turns(summaries) for window in _ages(it) for age in window})
-        layout = [
-            [tuple([(it.id, *_ages(it)) for it in sieve.values()]) for sieve in in_turns(of_split)]
-            for of_split in sieves
-        ]
+        layout = [[_encoded(sieve.values()) for sieve in in_turns(of_split)] for of_split in sieves]
         events.read.outlines.append(number)
         registers = Registers(events)
         events.assign_columns()
@@ -199,6 +197,11 @@ class Summaries:
 
 def _ages(summary: Summary) -> list[tuple[int, int]]:
     return [(chain.near, chain.far) for chain in summary.windows.values()]
+
+
+def _encoded(summaries: Iterable[Summary]) -> msgspec.Raw:
+    """For a digest. Nested tuples would stay tracked for long enough to bring a full collection nearer."""
+    return msgspec.Raw(msgspec.msgpack.encode([(it.id, *_ages(it)) for it in summaries]))
 
 
 def _item_kinds(type_: str) -> list[int]:
