@@ -53,8 +53,8 @@ def test_an_absent_registry_is_created_only_where_that_is_wanted(location):
 
 
 def test_a_newer_schema_is_refused(unchecked_registry, location):
-    sql(unchecked_registry, "UPDATE f3l_registry SET schema_version = 2")
-    assert "has schema 2, and this f3l reads 1: upgrade f3l" in refused(location, f3l.RegistryError)
+    sql(unchecked_registry, "UPDATE f3l_registry SET schema_version = 3")
+    assert "has schema 3, and this f3l reads 1 and 2: upgrade f3l" in refused(location, f3l.RegistryError)
 
 
 def test_a_reader_sees_one_snapshot(registry):

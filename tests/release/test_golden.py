@@ -36,7 +36,10 @@ def golden(location, tmp_path):
         with f3l.Registry(load(tmp_path / "golden.db"))._db.read() as source, copy._db.write() as target:
             target.execute(schema.registry.delete())
             for table in schema.metadata.tables.values():
-                database.insert(target, table, source.execute(table.select()).mappings().all())
+                if table in schema.ADDED:
+                    table.drop(target)
+                else:
+                    database.insert(target, table, source.execute(table.select()).mappings().all())
             for table, key in (("f3l_history", "number"), ("f3l_releases", "id")):
                 target.execute(sa.text(f"SELECT setval('{table}_{key}_seq', max({key})) FROM {table}"))
         yield copy
@@ -71,11 +74,13 @@ def test_work_on_it_goes_on(golden):
     check_consistent(golden)
 
 
-def test_a_new_registry_has_the_same_tables(tmp_path):
+def test_a_new_registry_has_the_tables_of_a_migrated_one(tmp_path):
     def definitions(path):
         with contextlib.closing(sqlite3.connect(path)) as connection:
             rows = connection.execute("SELECT sql FROM sqlite_master WHERE sql IS NOT NULL")
             return sorted("".join(text.replace('"', "").split()) for (text,) in rows)
 
     f3l.Registry(tmp_path / "new.db")
-    assert definitions(tmp_path / "new.db") == definitions(load(tmp_path / "golden.db"))
+    with f3l.Registry(load(tmp_path / "golden.db"))._db.write() as connection:
+        database.migrate(connection)
+    assert definitions(tmp_path / "new.db") == definitions(tmp_path / "golden.db")

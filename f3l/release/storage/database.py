@@ -93,10 +93,32 @@ def read_stamp(connection: sa.Connection) -> str:
     found = connection.execute(sa.select(schema.registry.c.schema_version, schema.registry.c.stamp)).first()
     if found is None:
         raise RegistryError(f"the registry is damaged: {schema.registry.name} is empty")
-    if found.schema_version != schema.VERSION:
-        reads = f"this f3l reads {schema.VERSION}: upgrade f3l"
+    if not 1 <= found.schema_version <= schema.VERSION:
+        reads = f"this f3l reads 1 and {schema.VERSION}: upgrade f3l"
         raise RegistryError(f"the registry has schema {found.schema_version}, and {reads}")
     return str(found.stamp)
+
+
+def is_migrated(connection: sa.Connection) -> bool:
+    """Whether it has the tables of `schema.ADDED`. Another process may migrate it between transactions."""
+    return connection.scalar(sa.select(schema.registry.c.schema_version)) != 1
+
+
+def check_migrated(connection: sa.Connection, operation: str) -> None:
+    if not is_migrated(connection):
+        raise RegistryError(
+            f"{operation} needs a registry of schema 2, and this one has schema 1: upgrade every server and "
+            "worker, and then run f3l migrate --registry"
+        )
+
+
+def migrate(connection: sa.Connection) -> bool:
+    """Whether there was anything to do. Both databases undo a new table with its transaction."""
+    if is_migrated(connection):
+        return False
+    schema.metadata.create_all(connection, schema.ADDED, checkfirst=False)
+    connection.execute(schema.registry.update().values(schema_version=schema.VERSION))
+    return True
 
 
 def restamp(connection: sa.Connection) -> None:

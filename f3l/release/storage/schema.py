@@ -1,4 +1,7 @@
-"""The registry's tables. Any change to them, or to the JSON in them, needs a new `VERSION`."""
+"""The registry's tables. Any change to them, or to the JSON in them, needs a new `VERSION`.
+
+Schema 2 only adds tables, those of `ADDED`. A registry of schema 1 lacks them until it is migrated.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import BigInteger, Boolean, Double, Integer, LargeBinary, Text
 
-VERSION = 1
+VERSION = 2
 
 metadata = sa.MetaData()
 
@@ -142,3 +145,35 @@ model_inputs = sa.Table(
     sa.Column("pin", Integer),
     sa.Index("f3l_model_inputs_by_feature", "feature"),
 )
+
+# Of a model's inputs, those with more to say. `name` is the column's, such as "ctr@2", and `trained` is the
+# version that the model learnt from.
+model_columns = sa.Table(
+    "f3l_model_columns",
+    metadata,
+    _key("model", Text),
+    _key("position", Integer),
+    _required("name", Text),
+    sa.Column("trained", Integer),
+)
+
+# The releases that go together, or whose changes become trials at a `share`.
+release_terms = sa.Table(
+    "f3l_release_terms",
+    metadata,
+    _key("release", BigInteger),
+    _required("together", Boolean),
+    sa.Column("share", Double),
+)
+
+# A version that is served, in place of the live one, to a share of the units.
+trials = sa.Table(
+    "f3l_trials",
+    metadata,
+    _key("feature", Text),
+    _required("version", Integer),
+    _required("release", BigInteger),
+    _required("share", Double),
+)
+
+ADDED = (model_columns, release_terms, trials)
