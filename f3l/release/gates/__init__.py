@@ -57,7 +57,7 @@ def judge(
         own = checks[case.feature]
         own.append(plan.cost_of(case, configs[case.feature], works[case.feature]))
         if own[-1].result != FAILED:
-            own += model_tests.check(db, case, configs[case.feature], sample, stop)
+            own += model_tests.check(db, [case], configs, sample, stop)[case.feature]
         if state_after(tuple(own)) == LIVE:
             plan.add(case)
     return {name: tuple(own) for name, own in checks.items()}

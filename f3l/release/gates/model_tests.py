@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import tempfile
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -26,36 +27,52 @@ from f3l.tables.convert.canonical import arrow_type
 
 GATE = "model test"
 
+_LONGEST_VARIABLE = 100_000  # bytes: Linux starts no program with one of over 128 KiB
+
 
 class _NoInputs(Exception):
     """The model's inputs can't be computed."""
 
 
 def check(
-    db: Database, case: Case, config: FeatureConfig, sample: Sample | None, stop: threading.Event
-) -> list[Check]:
-    if not case.readers:
-        return [Check(GATE, NOT_NEEDED, "no model follows it")]
-    if not case.moves_values:
-        return [Check(GATE, NOT_NEEDED, "its values are the same")]
-    checks = []
-    for model in case.readers:
+    db: Database,
+    cases: Sequence[Case],
+    configs: Mapping[str, FeatureConfig],
+    sample: Sample | None,
+    stop: threading.Event,
+) -> dict[str, list[Check]]:
+    """Each feature's checks, where the changes ship as one: a model's test runs once, on all that it reads.
+
+    No test runs after one has failed.
+    """
+    checks: dict[str, list[Check]] = {case.feature: [] for case in cases}
+    reached: dict[Reader, list[Case]] = {}
+    for case in cases:
+        if not case.readers:
+            checks[case.feature].append(Check(GATE, NOT_NEEDED, "no model follows it"))
+        elif not case.moves_values:
+            checks[case.feature].append(Check(GATE, NOT_NEEDED, "its values are the same"))
+        else:
+            for model in case.readers:
+                reached.setdefault(model, []).append(case)
+    for model in sorted(reached, key=lambda model: model.name):
         if model.test is None:
-            checks.append(
-                Check(GATE, NEEDS_APPROVAL, f"the model {show(model.name)} reads it, and has no test")
-            )
-            continue
-        checks.append(_run(db, model, case, config, sample, stop))
-        if checks[-1].result == FAILED:
+            found = Check(GATE, NEEDS_APPROVAL, f"the model {show(model.name)} reads it, and has no test")
+        else:
+            found = _run(db, model, reached[model], configs, sample, stop)
+        for case in reached[model]:
+            checks[case.feature].append(found)
+        if found.result == FAILED:
             break
-    return checks
+    untested = Check(GATE, NOT_CHECKED, "another model's test failed first")
+    return {name: own or [untested] for name, own in checks.items()}
 
 
 def _run(
     db: Database,
     model: Reader,
-    case: Case,
-    config: FeatureConfig,
+    cases: Sequence[Case],
+    configs: Mapping[str, FeatureConfig],
     sample: Sample | None,
     stop: threading.Event,
 ) -> Check:
@@ -64,12 +81,12 @@ def _run(
         served = models.served(connection, model.name)
         found = versions.numbered(connection, served)
     try:
-        before, after = _inputs([found[name] for name, _ in served], case, config, sample)
+        before, after = _inputs([found[name] for name, _ in served], cases, configs, sample)
     except _NoInputs as error:
         return Check(GATE, FAILED, database.clean(f"{subject} can't run: {error}"))
 
     with tempfile.TemporaryDirectory(prefix="f3l-test-", ignore_cleanup_errors=True) as folder:
-        variables = {"F3L_MODEL": model.name, "F3L_FEATURE": case.feature}
+        variables = {"F3L_MODEL": model.name, "F3L_FEATURE": _joined([case.feature for case in cases])}
         for name, table in (("before", before), ("after", after)):
             variables[f"F3L_{name.upper()}"] = path = os.path.join(folder, f"{name}.parquet")
             pq.write_table(table, path)
@@ -85,18 +102,25 @@ def _run(
     return Check(GATE, PASSED, f"{subject} exited 0{last_line}", output)
 
 
+def _joined(names: Sequence[str]) -> str:
+    """As many of the names as a variable holds, with commas between."""
+    ends = itertools.accumulate(len(name.encode()) + 1 for name in names)
+    return ",".join([name for name, end in zip(names, ends, strict=True) if end <= _LONGEST_VARIABLE])
+
+
 def _inputs(
-    served: list[Version], case: Case, config: FeatureConfig, sample: Sample | None
+    served: list[Version], cases: Sequence[Case], changed: Mapping[str, FeatureConfig], sample: Sample | None
 ) -> tuple[pa.Table, pa.Table]:
     """The model's columns in its order, as it gets them now and as it would."""
     values: Mapping[str, replay.Values] = {}
-    rows = 0
+    changes, rows = {case.feature: case.change for case in cases}, 0
     if sample is not None and sample.spine.num_rows:
-        others = [version for version in served if version.feature != case.feature]
+        others = [version for version in served if version.feature not in changes]
         try:
-            configs = [config, *filter(None, [replay.live_config(case)]), *[other.load() for other in others]]
+            configs = [other.load() for other in others]
         except ConfigError as error:
             raise _NoInputs(f"another of its features can't be loaded: {error}") from None
+        configs += [*[changed[name] for name in changes], *filter(None, map(replay.live_config, cases))]
         values, rows = replay.compute(configs, sample), sample.spine.num_rows
         for other in others:
             if isinstance(cause := values[other.id], str):
@@ -108,4 +132,4 @@ def _inputs(
         return pa.nulls(rows, arrow_type(version.type) if types.is_declarable(version.type) else None)
 
     before = {version.feature: column(version) for version in served}
-    return pa.table(before), pa.table(before | {case.feature: column(case.change)})
+    return pa.table(before), pa.table(before | {name: column(it) for name, it in changes.items()})
