@@ -11,9 +11,10 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from f3l.release.case import gather
-from f3l.release.records import QUEUED, WAITING, Outcome, reason_from
-from f3l.release.storage import database, history, schema, versions
+from f3l.base.words import show
+from f3l.release.case import Case, gather
+from f3l.release.records import QUEUED, WAITING, Check, Outcome, reason_from
+from f3l.release.storage import database, history, schema, terms, versions
 from f3l.release.storage.history import Journal
 
 columns = schema.jobs.c
@@ -23,6 +24,25 @@ def get(connection: sa.Connection, names: Iterable[str] | None) -> dict[str, Any
     """The rows by feature. None is all."""
     rows = database.rows_for(connection, sa.select(schema.jobs), columns.feature, names)
     return {row.feature: row for row in rows}
+
+
+def with_companions(connection: sa.Connection, names: Iterable[str]) -> dict[str, Any]:
+    """The features' jobs, and those that go together with them. Such jobs share one state and one lease."""
+    return terms.with_companions(connection, schema.jobs, get(connection, names))
+
+
+def row(case: Case, release: int, since: float, approved: str) -> dict[str, Any]:
+    """A queued job, to be inserted."""
+    own = {"feature": case.feature, "version": case.change.number, "release": release, "state": QUEUED}
+    unjudged = {"lease_ends": 0.0, "checks": "[]", "basis": ""}
+    return own | unjudged | {"tested": bool(case.tests), "since": since, "approved": approved}
+
+
+def keep_waiting(connection: sa.Connection, judged: Sequence[tuple[Case, tuple[Check, ...]]]) -> None:
+    rows = [{"name": it.feature, "checks": database.to_json(own), "basis": it.basis} for it, own in judged]
+    if rows:
+        chosen = schema.jobs.update().where(columns.feature == sa.bindparam("name"))
+        connection.execute(chosen.values(state=WAITING), rows)
 
 
 def update(connection: sa.Connection, names: Iterable[str], **values: object) -> None:
@@ -36,17 +56,23 @@ def remove(connection: sa.Connection, names: Sequence[str]) -> None:
 
 
 def drop(connection: sa.Connection, journal: Journal, names: Iterable[str], why: str) -> list[str]:
-    """End the features' jobs unfinished. A worker that holds one finds its lease gone."""
-    found = get(connection, names)
-    for job in found.values():
-        journal.add(job.feature, job.version, history.DROPPED, why, job.release)
+    """End the features' jobs unfinished, and their companions. A worker that has one finds its lease gone."""
+    named = get(connection, names)
+    causes = {job.release: name for name, job in named.items()}
+    found = terms.with_companions(connection, schema.jobs, named)
+    for name, job in found.items():
+        own = why if name in named else f"it goes together with {show(causes[job.release])}, and {why}"
+        journal.add(name, job.version, history.DROPPED, own, job.release)
     remove(connection, list(found))
     return list(found)
 
 
 def discard_samples(connection: sa.Connection) -> None:
-    needed = sa.exists().where(columns.release == schema.samples.c.release)
-    connection.execute(schema.samples.delete().where(~needed))
+    """A trial keeps its sample, since a ramp may need the gates again."""
+    unneeded = schema.samples.delete()
+    for table in (schema.jobs, schema.trials) if database.is_migrated(connection) else (schema.jobs,):
+        unneeded = unneeded.where(~sa.exists().where(table.c.release == schema.samples.c.release))
+    connection.execute(unneeded)
 
 
 def mark_tested(connection: sa.Connection, names: Iterable[str]) -> None:

@@ -55,9 +55,8 @@ def status(queue: Queue) -> Status:
         queued = sorted(
             jobs.get(connection, None).values(), key=lambda job: (job.tested, job.since, job.feature)
         )
-        marked = sa.select(schema.shipped.c.feature, schema.shipped.c.version).where(schema.shipped.c.held)
         held: dict[str, list[int]] = {}
-        for name, number in sorted(map(tuple, connection.execute(marked))):
+        for name, number, *_ in versions.holds(connection, None):
             held.setdefault(name, []).append(number)
         model_names = models.names(connection)
 

@@ -14,42 +14,30 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from f3l.base.words import show
-from f3l.release import jobs
+from f3l.release import jobs, trials
 from f3l.release.case import Case, gather, read_policy
-from f3l.release.records import (
-    APPROVED,
-    LIVE,
-    NEEDS_APPROVAL,
-    QUEUED,
-    REJECTED,
-    WAITING,
-    Check,
-    Entry,
-    Outcome,
-    RegistryError,
-    reason_from,
-    state_after,
-)
-from f3l.release.storage import database, history, models, schema, versions
+from f3l.release.records import LIVE, QUEUED, REJECTED, TRIAL, WAITING, Entry, Outcome, reason_from
+from f3l.release.storage import database, history, models, schema, terms, versions
 from f3l.release.storage.database import Database
 from f3l.release.storage.history import Journal
+from f3l.release.storage.terms import Terms
+from f3l.release.verdicts import Verdicts, conclude, with_approvals
 
 LEASE_SECONDS = 15.0
 MOST_JOBS = 500  # in a lease, where they share a transaction and a replay
 
-Verdicts = Mapping[str, tuple[Check, ...]]
-
+_LAST_EVENTS = (LIVE, TRIAL, REJECTED, history.DROPPED)  # of a job
 _job = jobs.columns
 
 
 class Lease(msgspec.Struct, frozen=True):
-    """Jobs of one release: one that needs a model's test, or many that need none."""
+    """Jobs of one release: one that needs a model's test, many that need none, or all that go together."""
 
     token: str
     release: int
     cases: list[Case]
     tested: bool
+    terms: Terms
 
 
 class Queue:
@@ -65,14 +53,24 @@ class Queue:
             yield connection, journal
             journal.write(connection)
 
-    def claim(self, *, may_test: bool = True, functions: Collection[str] = ()) -> Lease | None:
-        """The next work for a worker: jobs without a test go first, unless one with a test has aged."""
+    def claim(
+        self, *, may_test: bool = True, together: bool = True, functions: Collection[str] = ()
+    ) -> Lease | None:
+        """The next work for a worker: jobs without a test go first, unless one with a test has aged.
+
+        With `together`, a release that goes together comes before both: the worker runs it beside them.
+        """
         with self.db.write() as connection:
             now = self.clock()
             _free_lapsed(connection, now)
             free = _free_jobs(connection, functions)
+            bound = terms.going_together(connection, connection.scalars(sa.select(_job.release).distinct()))
+            first_bound = free.where(_job.release.in_(bound)).limit(1)
+            if together and bound and (found := connection.execute(first_bound).all()):
+                return _lease(connection, found, now)
+            free = free.where(_job.release.not_in(bound))
             aged = now - read_policy(connection).ageing
-            tested = _next_tested(connection, free, aged) if may_test else None
+            tested = _next_tested(connection, free, aged, bound) if may_test else None
             quick = connection.execute(free.where(_job.tested == sa.false()).limit(MOST_JOBS)).all()
             if tested is not None and (tested.since <= aged or not quick):
                 return _lease(connection, [tested], now)
@@ -107,35 +105,17 @@ class Queue:
             judged = [case for case in lease.cases if case.feature in mine and case.feature in verdicts]
             current = gather(connection, [case.change for case in judged])
             standing = [now for then, now in zip(judged, current, strict=True) if then.basis == now.basis]
+            if lease.terms.together and len(standing) < len(lease.cases):
+                standing = []
             checks = {
-                case.feature: _with_approvals(verdicts[case.feature], mine[case.feature].approved)
+                case.feature: with_approvals(
+                    verdicts[case.feature], jobs.decode_names(mine[case.feature].approved)
+                )
                 for case in standing
             }
-            outcomes = _conclude(connection, journal, lease.release, standing, checks)
+            outcomes = conclude(connection, journal, lease.release, standing, checks)
             _free(connection, lease.token)
             return outcomes
-
-    def approve(self, name: str, version: int | None, reason: str | None) -> Outcome:
-        """Ship a waiting change, or queue it again where the gates' verdict is out of date."""
-        with self.writing() as (connection, journal):
-            job = jobs.get(connection, [name]).get(name)
-            if job is None or job.state != WAITING:
-                still = ": it is still queued for the gates" if job else ""
-                raise RegistryError(f"{show(name)} does not wait for approval{still}")
-            if version not in (None, job.version):
-                raise RegistryError(
-                    f"version {job.version} of {show(name)} waits for approval, not {version}"
-                )
-            checks = history.decode_checks(job.checks)
-            asked = {check.detail for check in checks if check.result == NEEDS_APPROVAL}
-            approved = database.to_json(sorted(asked | jobs.decode_names(job.approved)))
-            journal.add(name, job.version, history.APPROVED, reason, job.release)
-            [case] = gather(connection, [versions.pointed_at(connection, schema.jobs, [name])[name]])
-            if case.basis == job.basis:
-                verdicts = {name: _with_approvals(checks, approved)}
-                return _conclude(connection, journal, job.release, [case], verdicts)[name]
-            jobs.update(connection, [name], state=QUEUED, approved=approved)
-            return Outcome(QUEUED, job.version, None, job.release, models=case.models)
 
     def outcomes(self, own: Mapping[str, Outcome], functions: Collection[str]) -> dict[str, Outcome]:
         """Of some queued outcomes, those that others have settled, or that this process never could."""
@@ -150,10 +130,11 @@ class Queue:
                 elif job.release in beyond and not jobs.is_held(job.lease, job.lease_ends, self.clock()):
                     reason = f"it needs a worker that has the functions {', '.join(beyond[job.release])}"
                     outcomes[name] = msgspec.structs.replace(own[name], reason=reason)
+            on_trial = trials.get(connection, own.keys() - pending.keys())
             for entry in history.of_features(connection, own.keys() - pending.keys()):
                 mine = own[name := str(entry.feature)]
-                if entry.version == mine.version and entry.event in (LIVE, REJECTED, history.DROPPED):
-                    outcomes[name] = _as_told(entry, mine)
+                if entry.version == mine.version and entry.event in _LAST_EVENTS:
+                    outcomes[name] = _as_told(entry, mine, on_trial.get(name))
             return outcomes
 
     def is_drained(self, functions: Collection[str]) -> bool:
@@ -164,9 +145,11 @@ class Queue:
             return connection.execute(query.limit(1)).first() is None
 
 
-def _as_told(entry: Entry, queued: Outcome) -> Outcome:
-    state, reason = (LIVE, reason_from(entry.checks)) if entry.event == LIVE else (REJECTED, entry.why)
-    return Outcome(state, queued.version, reason, entry.release, entry.checks, queued.models)
+def _as_told(entry: Entry, queued: Outcome, trial: Any) -> Outcome:
+    has_passed = entry.event in (LIVE, TRIAL)
+    state, reason = (entry.event, reason_from(entry.checks)) if has_passed else (REJECTED, entry.why)
+    share = trial.share if state == TRIAL and trial and trial.version == entry.version else None
+    return Outcome(state, queued.version, reason, entry.release, entry.checks, queued.models, share=share)
 
 
 def _free(connection: sa.Connection, token: str) -> None:
@@ -195,15 +178,19 @@ def _free_jobs(connection: sa.Connection, functions: Collection[str]) -> Any:
     return query.order_by(_job.since, _job.feature)
 
 
-def _next_tested(connection: sa.Connection, free: Any, aged: float) -> Any:
+def _next_tested(connection: sa.Connection, free: Any, aged: float, bound: Collection[int]) -> Any:
     """The oldest job none of whose models is under test: of two such tests, one would have to run again.
 
     An aged job that must wait reserves its models, so that jobs for each of them can't starve it.
+    No job waits for the test of a release that goes together, one of `bound`.
     """
     waiting = connection.execute(free.where(_job.tested == sa.true()).limit(MOST_JOBS)).all()
     if not waiting:
         return None
-    running = list(connection.scalars(sa.select(_job.feature).where(_job.tested, _job.lease.is_not(None))))
+    under_test = sa.select(_job.feature).where(
+        _job.tested, _job.lease.is_not(None), _job.release.not_in(bound)
+    )
+    running = list(connection.scalars(under_test))
     readers = models.readers(connection, running + [job.feature for job in waiting])
 
     def tested_by(feature: str) -> set[str]:
@@ -219,57 +206,11 @@ def _next_tested(connection: sa.Connection, free: Any, aged: float) -> Any:
 
 
 def _lease(connection: sa.Connection, found: Sequence[Any], now: float) -> Lease:
-    first, token = found[0], jobs.new_lease()
-    names = [job.feature for job in found if job.release == first.release]
-    jobs.update(connection, names, lease=token, lease_ends=now + LEASE_SECONDS)
-    changes = versions.pointed_at(connection, schema.jobs, names)
-    return Lease(token, first.release, gather(connection, [changes[name] for name in names]), first.tested)
-
-
-def _with_approvals(checks: tuple[Check, ...], approved: str) -> tuple[Check, ...]:
-    granted = jobs.decode_names(approved)
-    return tuple(
-        Check(check.gate, APPROVED, check.detail)
-        if check.result == NEEDS_APPROVAL and check.detail in granted
-        else check
-        for check in checks
-    )
-
-
-def _conclude(
-    connection: sa.Connection, journal: Journal, release: int, judged: Sequence[Case], verdicts: Verdicts
-) -> dict[str, Outcome]:
-    query = sa.select(schema.releases.c.who, schema.releases.c.reason).where(schema.releases.c.id == release)
-    who, purpose = connection.execute(query).one()
-    outcomes = {}
-    for case in judged:
-        name, checks = case.feature, verdicts[case.feature]
-        state, reason = state_after(checks), reason_from(checks)
-        outcomes[name] = Outcome(state, case.change.number, reason, release, checks, case.models)
-        journal.add(
-            name, case.change.number, state, purpose if state == LIVE else reason, release, checks, who
-        )
-        if state == WAITING:
-            jobs.update(connection, [name], state=WAITING, checks=database.to_json(checks), basis=case.basis)
-    _ship(connection, release, [case for case in judged if outcomes[case.feature].state == LIVE])
-    jobs.remove(connection, [name for name, outcome in outcomes.items() if outcome.state != WAITING])
-    return outcomes
-
-
-def _ship(connection: sa.Connection, release: int, passed: Sequence[Case]) -> None:
-    versions.make_live(
-        connection, [case.live for case in passed if case.live], [case.change for case in passed]
-    )
-    versions.lift_holds(connection, [case.change for case in passed if case.change.number > 1])
-    versions.forget_tags(connection, [pair for case in passed for pair in case.lost_tags])
-    rows = [
-        {
-            "feature": case.feature,
-            "version": case.change.number,
-            "release": release,
-            "previous": case.live and case.live.number,
-            "held": False,
-        }
-        for case in passed
-    ]
-    database.insert(connection, schema.shipped, rows)
+    release, token = found[0].release, jobs.new_lease()
+    taken = {job.feature: job for job in found if job.release == release}
+    taken = terms.with_companions(connection, schema.jobs, taken)
+    jobs.update(connection, taken, lease=token, lease_ends=now + LEASE_SECONDS)
+    changes = versions.pointed_at(connection, schema.jobs, taken)
+    cases = gather(connection, [changes[name] for name in taken])
+    tested = any(job.tested for job in taken.values())
+    return Lease(token, release, cases, tested, terms.of_release(connection, release))

@@ -10,8 +10,9 @@ import msgspec
 from f3l.base.errors import Error
 from f3l.base.limits import MOST_COUNTED
 
-# An outcome's states. The first four are also events in the history.
+# An outcome's states. The first five are also events in the history.
 LIVE = "live"
+TRIAL = "trial"
 REJECTED = "rejected"
 WAITING = "waiting"
 QUEUED = "queued"
@@ -19,7 +20,7 @@ UNCHANGED = "unchanged"
 HELD = "held"
 WITHDRAWN = "withdrawn"
 
-# A check's results.
+# A check's results, and WAITING for a change that waits for the approval of another.
 PASSED = "passed"
 WARNING = "warning"
 FAILED = "failed"
@@ -53,7 +54,8 @@ class Outcome(msgspec.Struct, frozen=True, gc=False):
     """What became of one feature.
 
     `models` are those that the change reaches, so not the pinned ones. `copies`, after a rollback,
-    are the live features that hold a copy of the withdrawn definition.
+    are the live features that hold a copy of the withdrawn definition. `share` is a trial's. `together`,
+    after an approval, a ramp or a rollback of one feature, are the others that went with it.
     """
 
     state: str
@@ -63,6 +65,8 @@ class Outcome(msgspec.Struct, frozen=True, gc=False):
     checks: tuple[Check, ...] = ()
     models: tuple[str, ...] = ()
     copies: tuple[str, ...] = ()
+    share: float | None = None
+    together: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         version = "" if self.version is None else f" v{self.version}"
@@ -80,6 +84,7 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
     why: str | None
     release: int | None
     checks: tuple[Check, ...]
+    together: bool = False  # whether its release goes together
 
 
 class Model(msgspec.Struct, frozen=True):
@@ -119,12 +124,12 @@ def as_stored(policy: Policy) -> dict[str, object]:
 
 def state_after(checks: tuple[Check, ...]) -> str:
     results = {check.result for check in checks}
-    return REJECTED if FAILED in results else WAITING if NEEDS_APPROVAL in results else LIVE
+    return REJECTED if FAILED in results else WAITING if results & {NEEDS_APPROVAL, WAITING} else LIVE
 
 
 def reason_from(checks: tuple[Check, ...]) -> str | None:
     """What stopped a change, or else what a reader should know about one that shipped."""
-    for results in ((FAILED,), (NEEDS_APPROVAL,), (WARNING, NOT_CHECKED)):
+    for results in ((FAILED,), (NEEDS_APPROVAL, WAITING), (WARNING, NOT_CHECKED)):
         if found := [str(check) for check in checks if check.result in results]:
             return "; ".join(found)
     return None

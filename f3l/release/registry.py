@@ -14,13 +14,14 @@ from f3l.base.errors import ConfigError, InputError
 from f3l.base.words import show
 from f3l.graph.build import Build
 from f3l.graph.config import FeatureConfig
-from f3l.release import jobs, listing, release_call, rollback
+from f3l.release import jobs, listing, release_call, rollback, trials, verdicts
 from f3l.release.case import read_policy
 from f3l.release.queue import Queue
 from f3l.release.records import QUEUED, Entry, Model, Outcome, Policy, as_stored
 from f3l.release.sample import Functions, Sample, as_sample
 from f3l.release.storage import address, database, history, models, schema, versions
 from f3l.release.storage.database import Database
+from f3l.release.storage.terms import Terms
 from f3l.release.submission import Release
 from f3l.release.worker import Worker
 from f3l.runtime.follower import Listed, Listing, load_stored
@@ -55,7 +56,7 @@ class Registry:
 
     def release(
         self,
-        build: Build,
+        build: Build | Mapping[str, FeatureConfig],
         *,
         only: Iterable[str] | None = None,
         sample: Sample | Mapping[str, Any] | None = None,
@@ -63,14 +64,19 @@ class Registry:
         reason: str | None = None,
         dry_run: bool = False,
         wait: bool = True,
+        together: bool = False,
+        share: float | None = None,
     ) -> dict[str, Outcome]:
         """Submit each feature that changed, validate it and ship it, each on its own.
 
         `sample` is the traffic that the gates replay. `force` names held features to ship again.
         `dry_run` runs the gates and writes nothing. `wait=False` leaves the queue to `work`.
+        With `together`, all ship or none does. With `share`, each becomes a trial for that share of units.
         """
         chosen = None if only is None else _names(only, "only")
-        release = Release(_reason(reason), set(_names(force, "force")), dry_run, wait)
+        release = Release(
+            _reason(reason), set(_names(force, "force")), dry_run, wait, _terms(together, share)
+        )
         return release_call.run(self._queue, build, chosen, as_sample(sample), release, self._progress)
 
     def work(self, *, functions: Functions | None = None) -> dict[str, Outcome]:
@@ -82,18 +88,27 @@ class Registry:
 
     def approve(self, name: str, version: int | None = None, *, reason: str | None = None) -> Outcome:
         """Ship a waiting change. Give `version` to be sure that it is the one that was reviewed."""
-        with self._db.read() as connection:
+        with self._queue.writing() as (connection, journal):
             versions.check_known(connection, name)
-        outcome = self._queue.approve(name, _number(version, "version"), _reason(reason))
-        if outcome.state == QUEUED:  # the policy or a model has changed since the gates ran
-            for settled in Worker(self._queue, {}).finish({name: outcome}):
-                outcome = settled.get(name, outcome)
-        return outcome
+            outcomes = verdicts.approve(
+                connection, journal, name, _number(version, "version"), _reason(reason)
+            )
+        return self._finish(name, outcomes)
+
+    def ramp(self, name: str, share: float, *, reason: str | None = None) -> Outcome:
+        """Serve a trial to another share of the units. At 1 it becomes the live version."""
+        with self._queue.writing() as (connection, journal):
+            outcomes = verdicts.ramp(connection, journal, name, trials.as_share(share), _reason(reason))
+        return self._finish(name, outcomes)
 
     def rollback(self, name: str, to: int | None = None, *, reason: str | None = None) -> Outcome:
-        """Make the version before, or version `to`, live at once. From the first, withdraw the feature."""
+        """Make the version before, or version `to`, live at once. From the first, withdraw the feature.
+
+        Without `to`, a feature on trial only ends its trial, and what was released together goes back as one.
+        """
         with self._queue.writing() as (connection, journal):
-            return rollback.of_feature(connection, journal, name, _number(to, "to"), _reason(reason))
+            outcomes = rollback.of_feature(connection, journal, name, _number(to, "to"), _reason(reason))
+        return verdicts.as_one(name, outcomes)
 
     def rollback_release(self, release: int, *, reason: str | None = None) -> dict[str, Outcome]:
         """Roll back, together, the features that still have the version that a release shipped."""
@@ -194,6 +209,12 @@ class Registry:
                 journal.add(None, None, history.POLICY, stored)
         return policy
 
+    def _finish(self, name: str, outcomes: dict[str, Outcome]) -> Outcome:
+        if outcomes[name].state == QUEUED:  # the policy or a model has changed since the gates ran
+            for settled in Worker(self._queue, {}).finish(outcomes):
+                outcomes |= settled
+        return verdicts.as_one(name, outcomes)
+
     def _stamp(self) -> str:
         return self._db.stamp()
 
@@ -225,6 +246,12 @@ def _number(given: int | None, role: str) -> int | None:
     if given is not None and type(given) is not int:
         raise InputError(f"{role} must be a whole number, not {show(given)}")
     return given
+
+
+def _terms(together: bool, share: float | None) -> Terms:
+    if not isinstance(together, bool):
+        raise InputError(f"together is True or False, not {show(together)}: only= chooses the features")
+    return Terms(together, None if share is None or trials.as_share(share) == 1 else trials.as_share(share))
 
 
 def _reason(given: str | None) -> str | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from f3l.base.errors import InputError
 from f3l.base.words import show, suggest
@@ -11,20 +11,23 @@ from f3l.graph.build import Build
 from f3l.graph.config import FeatureConfig
 from f3l.release import gates, sample, submission
 from f3l.release.case import gather
+from f3l.release.gates import together
 from f3l.release.queue import MOST_JOBS, Queue
-from f3l.release.records import QUEUED, Outcome, reason_from, state_after
+from f3l.release.records import FAILED, QUEUED, REJECTED, Check
 from f3l.release.sample import Sample
 from f3l.release.storage import database, usage, versions
+from f3l.release.storage.terms import PLAIN
 from f3l.release.storage.versions import Version
 from f3l.release.submission import Release
-from f3l.release.worker import Outcomes, Worker
+from f3l.release.verdicts import Outcomes, outcome_of
+from f3l.release.worker import Worker
 
 Progress = Callable[[str, int, int], None]  # a title, and how many of how many features are done
 
 
 def run(
     queue: Queue,
-    build: Build,
+    build: Build | Mapping[str, FeatureConfig],
     only: Collection[str] | None,
     traffic: Sample | None,
     release: Release,
@@ -32,6 +35,10 @@ def run(
 ) -> Outcomes:
     configs, refusals = _choose(build, only, release.force)
     with queue.db.read() as connection:
+        if release.terms != PLAIN:
+            wanted = "a release that goes together" if release.terms.together else "a trial"
+            database.check_migrated(connection, wanted)
+        release.superseded = submission.find_superseded(connection, configs, release.force)
         outcomes = submission.find_unchanged(connection, configs, release.force)
         live_inputs = usage.live_inputs(connection)
 
@@ -49,23 +56,29 @@ def run(
         release.sample = sample.freeze(traffic, inputs)
         release.functions = list(traffic.functions)
 
+    obstacle = _obstacle(build, only, refusals) if release.terms.together else None
     functions = traffic.functions if traffic else {}
     if release.dry_run:
         thawed = sample.thaw(release.sample, functions) if release.sample else None
-        outcomes |= refusals | _rehearse(queue, drafts, release.force, thawed, progress)
+        outcomes |= refusals | _rehearse(queue, drafts, release, obstacle, thawed, progress)
         return dict(sorted(outcomes.items()))
 
     if refusals:
         with queue.writing() as (connection, journal):
             outcomes |= submission.record_refusals(connection, journal, release, refusals)
-    for some in _tracked(drafts, "Submitting", progress):
+    for some in _tracked(drafts, "Submitting", progress, release.terms.together):
         with queue.writing() as (connection, journal):
-            outcomes |= submission.submit(connection, journal, release, some)
+            found = submission.triage(connection, some, release)
+            if release.terms.together and (stopped := submission.refuse_together(found, obstacle)):
+                rejected = {name: outcome for name, outcome in stopped.items() if outcome.state == REJECTED}
+                outcomes |= stopped | submission.record_refusals(connection, journal, release, rejected)
+            else:
+                outcomes |= submission.submit(connection, journal, release, found)
     queued = {name: outcome for name, outcome in outcomes.items() if outcome.state == QUEUED}
     if release.wait and queued:
         done = 0
         progress("Validating", done, len(queued))
-        worker = Worker(queue, functions, lambda name: progress(f"Testing {show(name)}", done, len(queued)))
+        worker = Worker(queue, functions, lambda names: progress(f"Testing {names}", done, len(queued)))
         for settled in worker.finish(queued):
             outcomes |= settled
             progress("Validating", done := done + len(settled), len(queued))
@@ -73,50 +86,80 @@ def run(
 
 
 def _choose(
-    build: Build, only: Collection[str] | None, force: Collection[str]
+    build: Build | Mapping[str, FeatureConfig], only: Collection[str] | None, force: Collection[str]
 ) -> tuple[dict[str, FeatureConfig], Outcomes]:
     """The configs to release, and the outcomes of the features that did not compile."""
-    if not isinstance(build, Build):
-        raise InputError(f"release takes the Build that f3l.compile gives, not {type(build).__name__}")
+    configs = _configs_of(build)
     refusals: Outcomes = {}
-    for error in build.errors:
+    for error in build.errors if isinstance(build, Build) else ():
         if error.feature is not None and error.feature not in refusals:
             place = f"{error.file}:{error.line}:{error.column}"
             refusals[error.feature] = submission.refusal("compile", f"{place}: {error.message}")
     for option, names in (("only", only or ()), ("force", force)):
         for name in names:
-            if name not in build.configs and name not in refusals:
-                hint = suggest(name, [*build.configs, *refusals])
+            if name not in configs and name not in refusals:
+                hint = suggest(name, [*configs, *refusals])
                 raise InputError(f"{option} names {show(name)}, which is not in the build: {hint}")
-    configs = {config.name: config for config in build.configs.values()}
     if only is None:
         return configs, refusals
     chosen = {name: configs[name] for name in only if name in configs}
     return chosen, {name: refusals[name] for name in only if name in refusals}
 
 
+def _configs_of(build: object) -> dict[str, FeatureConfig]:
+    if isinstance(build, Build):
+        return {config.name: config for config in build.configs.values()}
+    if not isinstance(build, Mapping):
+        wanted = "the Build that f3l.compile gives, or a dict of configs by name"
+        raise InputError(f"release takes {wanted}, not {type(build).__name__}")
+    for name, config in build.items():
+        if not isinstance(config, FeatureConfig):
+            raise InputError(f"release takes a config for {show(name)}, not {type(config).__name__}")
+        if config.name != name:
+            raise InputError(
+                f"the config under {show(name)} is that of {show(config.name)}: use its own name"
+            )
+    return dict(build)
+
+
+def _obstacle(build: object, only: Collection[str] | None, refusals: Outcomes) -> Check | None:
+    """What keeps changes that go together from the gates."""
+    if refusals:
+        return together.stopped_by(refusals, REJECTED)
+    if isinstance(build, Build) and build.errors and only is None:
+        error = build.errors[0]  # of no feature, so it may have hidden some
+        cause = f"{error.file}:{error.line}:{error.column} does not compile, so none ships"
+        return Check(together.GATE, FAILED, database.clean(cause))
+    return None
+
+
 def _rehearse(
-    queue: Queue, drafts: list[Version], force: Collection[str], traffic: Sample | None, progress: Progress
+    queue: Queue,
+    drafts: list[Version],
+    release: Release,
+    obstacle: Check | None,
+    traffic: Sample | None,
+    progress: Progress,
 ) -> Outcomes:
     """The outcomes that the gates would give, with nothing written."""
     outcomes: Outcomes = {}
-    plan = gates.LivePlan()
-    for chunk in _tracked(drafts, "Validating", progress):
+    plan, terms = gates.LivePlan(), release.terms
+    for chunk in _tracked(drafts, "Validating", progress, terms.together):
         with queue.db.read() as connection:
-            found = submission.triage(connection, chunk, force)
+            found = submission.triage(connection, chunk, release)
             gathered = gather(connection, found.changes)
+        if terms.together and (stopped := submission.refuse_together(found, obstacle)):
+            return stopped
+        verdicts = gates.judge(queue.db, gathered, traffic, threading.Event(), plan, terms)
+        verdicts = together.bind(verdicts) if terms.together else verdicts
         outcomes |= found.settled
-        verdicts = gates.judge(queue.db, gathered, traffic, threading.Event(), plan)
-        for case in gathered:
-            checks = verdicts[case.feature]
-            outcome = Outcome(
-                state_after(checks), case.change.number, reason_from(checks), None, checks, case.models
-            )
-            outcomes[case.feature] = outcome
+        outcomes |= {it.feature: outcome_of(it, verdicts[it.feature], None, terms.share) for it in gathered}
     return outcomes
 
 
-def _tracked(items: list[database.T], title: str, progress: Progress) -> Iterable[list[database.T]]:
-    for number, chunk in enumerate(database.chunks(items, MOST_JOBS)):
+def _tracked(
+    items: list[database.T], title: str, progress: Progress, at_once: bool = False
+) -> Iterable[list[database.T]]:
+    for number, chunk in enumerate(database.chunks(items, len(items) if at_once else MOST_JOBS)):
         progress(title, number * MOST_JOBS, len(items))
         yield chunk

@@ -10,10 +10,10 @@ import sqlalchemy as sa
 
 from f3l.base.errors import InputError
 from f3l.base.words import show
-from f3l.release import jobs
+from f3l.release import jobs, trials
 from f3l.release.case import read_policy
-from f3l.release.records import LIVE, REJECTED, UNCHANGED, WITHDRAWN, Outcome, RegistryError
-from f3l.release.storage import history, models, schema, usage, versions
+from f3l.release.records import LIVE, REJECTED, TRIAL, UNCHANGED, WITHDRAWN, Outcome, RegistryError
+from f3l.release.storage import history, models, schema, terms, usage, versions
 from f3l.release.storage.history import Journal
 from f3l.release.storage.models import Reader
 from f3l.release.storage.versions import Version
@@ -23,19 +23,36 @@ _shipped = schema.shipped.c
 
 def of_feature(
     connection: sa.Connection, journal: Journal, name: str, to: int | None, reason: str | None
-) -> Outcome:
+) -> dict[str, Outcome]:
+    """The outcomes of the feature, and of those that go together with it."""
     versions.check_known(connection, name)
-    query = sa.select(_shipped.version, _shipped.previous).where(_shipped.feature == name)
-    previous: dict[int, int | None] = dict(map(tuple, connection.execute(query)))
+    rows = connection.execute(sa.select(schema.shipped).where(_shipped.feature == name)).all()
+    previous: dict[int, int | None] = {row.version: row.previous for row in rows}
     current = versions.live_numbers(connection, [name]).get(name)
+    trial = trials.get(connection, [name]).get(name)
+    if trial and to == trial.version:
+        raise RegistryError(f"version {to} of {show(name)} is on trial: a ramp to 1 makes it live")
     if to is not None and to not in previous:
         have = ", ".join(map(str, sorted(previous))) or "none"
-        raise RegistryError(f"version {to} of {show(name)} never passed the gates; those that did: {have}")
+        tried = any(it.version == to and it.event == TRIAL for it in history.of_features(connection, [name]))
+        never = (
+            "was only on trial; those that were live" if tried else "never passed the gates; those that did"
+        )
+        raise RegistryError(f"version {to} of {show(name)} {never}: {have}")
     if to is None and current is None:
         raise RegistryError(f"{show(name)} is not live: name a version to restore")
-    if to is not None and to == current:
+    ended = _end_trials(connection, journal, [name], reason)
+    if to == current or (ended and to is None):
         jobs.drop(connection, journal, [name], "the feature was rolled back")
-        return Outcome(UNCHANGED, current)
+        return ended or {name: Outcome(UNCHANGED, current)}
+
+    releases = {row.version: row.release for row in rows}
+    if to is None and terms.of_release(connection, releases[current]).together:
+        outcomes = of_release(connection, journal, releases[current], reason)
+        if outcomes[name].state == REJECTED:
+            raise RegistryError(f"{show(name)} can't be rolled back: {outcomes[name].reason}")
+        return {it: own for it, own in outcomes.items() if own.state != UNCHANGED}
+    bound = terms.going_together(connection, [releases[it] for it in (current, to) if it is not None])
 
     target = previous[current] if to is None and current is not None else to
     # Going back several versions holds each of them, as going back one at a time would.
@@ -46,13 +63,19 @@ def of_feature(
     outcome = _move(connection, journal, {name: target}, passed_over, reason)[name]
     if outcome.state == REJECTED:
         raise RegistryError(f"{show(name)} can't be rolled back: {outcome.reason}")
-    return outcome
+    if bound:
+        remark = f"only this feature moved, though release {max(bound)} went together"
+        outcome = msgspec.structs.replace(outcome, reason=remark)
+    return ended | {name: outcome}
 
 
 def of_release(
     connection: sa.Connection, journal: Journal, release: int, reason: str | None
 ) -> dict[str, Outcome]:
-    """Each feature that still has the release's version goes back. What it left in the queue is dropped."""
+    """Each feature that still has the release's version goes back: all or none, if they went together.
+
+    Its trials end, and what it left in the queue is dropped.
+    """
     newest = connection.scalar(sa.select(sa.func.max(schema.releases.c.id))) or 0
     exists = sa.select(schema.releases.c.id).where(schema.releases.c.id == release)
     if not 0 < release <= newest or connection.scalar(exists) is None:
@@ -65,6 +88,8 @@ def of_release(
 
     jobs.drop(connection, journal, pending, f"release {release} was rolled back")
     outcomes = {name: Outcome(UNCHANGED, live.get(name), "its pending change is dropped") for name in pending}
+    tried = [name for name, trial in trials.get(connection, None).items() if trial.release == release]
+    outcomes |= _end_trials(connection, journal, tried, reason)
     still_live = []
     for row in shipped:
         if (number := live.get(row.feature)) == row.version:
@@ -72,8 +97,9 @@ def of_release(
         else:
             outcomes[row.feature] = Outcome(UNCHANGED, number, f"version {row.version} is no longer live")
     targets = {row.feature: row.previous for row in still_live}
+    to_hold = [(row.feature, row.version) for row in still_live]
     outcomes |= _move(
-        connection, journal, targets, [(row.feature, row.version) for row in still_live], reason
+        connection, journal, targets, to_hold, reason, terms.of_release(connection, release).together
     )
     return dict(sorted(outcomes.items()))
 
@@ -86,9 +112,26 @@ def retire(connection: sa.Connection, journal: Journal, name: str, reason: str |
     if not jobs.drop(connection, journal, [name], "the feature was retired") and current is None:
         raise RegistryError(f"{show(name)} is not live")
     if current is not None:
+        trials.end(connection, journal, [name], f"{show(name)} was retired")
         versions.make_live(connection, [current], [])
         journal.add(name, current.number, history.RETIRED, reason)
     return Outcome(WITHDRAWN, None)
+
+
+def _end_trials(
+    connection: sa.Connection, journal: Journal, names: Sequence[str], reason: str | None
+) -> dict[str, Outcome]:
+    ended = trials.end(connection, journal, names, reason or "it was rolled back", hold=True)
+    live, readers = versions.live_numbers(connection, ended), models.readers(connection, ended)
+    return {
+        name: Outcome(
+            LIVE,
+            live[name],
+            f"the trial of version {trial.version} is ended",
+            models=models.following(readers.get(name, ())),
+        )
+        for name, trial in ended.items()
+    }
 
 
 def _move(
@@ -97,8 +140,9 @@ def _move(
     targets: Mapping[str, int | None],
     to_hold: Sequence[tuple[str, int]],
     reason: str | None,
+    all_or_none: bool = False,
 ) -> dict[str, Outcome]:
-    """Make each target live. None withdraws the feature. One that is refused leaves the others to go on."""
+    """Make each target live, in place of any trial too. None withdraws the feature."""
     old = versions.pointed_at(connection, schema.live, targets)
     new = versions.numbered(connection, [(name, number) for name, number in targets.items() if number])
     readers = models.readers(connection, targets)
@@ -116,10 +160,16 @@ def _move(
             outcomes[name] = Outcome(REJECTED, old[name].number if name in old else None, cause)
         else:
             moving.append(name)
+    if all_or_none and outcomes:
+        first = min(outcomes)
+        cause = f"it went together with {show(first)}, which can't go back: {outcomes[first].reason}"
+        cause += "; name a version to move one feature alone"
+        return outcomes | {name: Outcome(REJECTED, old[name].number, cause) for name in moving}
 
     leaving = [old[name] for name in moving if name in old]
     coming = [new[name] for name in moving if name in new]
     jobs.drop(connection, journal, moving, "the feature was rolled back")
+    ended = trials.end(connection, journal, moving, "the live version was rolled back")
     versions.make_live(connection, leaving, coming)
     versions.set_held(connection, [(name, number) for name, number in to_hold if name not in outcomes], True)
     versions.lift_holds(connection, coming)
@@ -132,8 +182,9 @@ def _move(
     copies = _copies(connection, [v for v in leaving if v.feature not in new or new[v.feature].id != v.id])
     for name in moving:
         reached, holders = models.following(readers.get(name, ())), tuple(copies.get(name, ()))
+        remark = f"the trial of version {ended[name].version} is ended" if name in ended else None
         outcomes[name] = Outcome(
-            LIVE if name in new else WITHDRAWN, targets[name], models=reached, copies=holders
+            LIVE if name in new else WITHDRAWN, targets[name], remark, models=reached, copies=holders
         )
     return outcomes
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -10,22 +10,24 @@ import sqlalchemy as sa
 
 from f3l.base.words import show
 from f3l.graph.config import FeatureConfig
-from f3l.release import jobs
+from f3l.release import jobs, trials
 from f3l.release.case import Case, gather
+from f3l.release.gates import together
 from f3l.release.records import (
     FAILED,
     HELD,
     QUEUED,
     REJECTED,
+    TRIAL,
     UNCHANGED,
     WAITING,
     Check,
     Outcome,
-    reason_from,
 )
 from f3l.release.sample import Part
-from f3l.release.storage import database, history, schema, versions
+from f3l.release.storage import database, history, schema, terms, versions
 from f3l.release.storage.history import Journal
+from f3l.release.storage.terms import PLAIN, Terms
 from f3l.release.storage.versions import Version
 
 
@@ -36,17 +38,23 @@ class Release(msgspec.Struct):
     force: Collection[str] = ()
     dry_run: bool = False
     wait: bool = True
+    terms: Terms = PLAIN
+    superseded: Collection[int] = ()  # see `find_superseded`
     sample: Sequence[Part] = ()
     functions: Collection[str] = ()
     id: int | None = None
 
 
 class Triage(msgspec.Struct):
-    """`settled` needs no gates. `changes` does, and of those, `new` are not stored yet."""
+    """`settled` needs no gates. `changes` does, and of those, `new` are not stored yet.
+
+    `reverted` are the features on trial whose drafts are the live versions again.
+    """
 
     settled: dict[str, Outcome] = {}
     changes: list[Version] = []
     new: list[Version] = []
+    reverted: list[str] = []
 
 
 def find_unchanged(
@@ -58,6 +66,8 @@ def find_unchanged(
         versions.joined_to(schema.live)
     )
     query = query.where(~sa.exists().where(jobs.columns.feature == own.feature))
+    if database.is_migrated(connection):
+        query = query.where(~sa.exists().where(schema.trials.c.feature == own.feature))
     few = list(filter(database.is_storable, configs)) if len(configs) <= database.MOST_PARAMETERS else None
     unchanged = {}
     for name, number, id_, notes in database.rows_for(connection, query, schema.live.c.feature, few):
@@ -72,10 +82,46 @@ def find_unchanged(
     return unchanged
 
 
+def find_superseded(
+    connection: sa.Connection, configs: Mapping[str, FeatureConfig], force: Collection[str]
+) -> set[int]:
+    """The releases that go together, pending or on trial, of which the configs replace a part.
+
+    None of such a release is left, so even what the configs repeat of it is submitted anew.
+    """
+    found = set()
+    own, stated = schema.versions.c, schema.release_terms.c
+    for table in (schema.jobs, schema.trials) if database.is_migrated(connection) else ():
+        query = sa.select(own.feature, own.id, own.notes, table.c.release).select_from(
+            versions.joined_to(table)
+        )
+        query = query.where(table.c.release.in_(sa.select(stated.release).where(stated.together)))
+        for name, id_, notes, release in connection.execute(query).all():
+            config = configs.get(name)
+            if config is not None and (
+                name in force or (config.id, versions.notes_of(config)) != (id_, notes)
+            ):
+                found.add(release)
+    return found
+
+
 def refusal(gate: str, cause: str) -> Outcome:
     """The outcome of a feature that gets no version, since there is nothing that could be stored."""
-    checks = (Check(gate, FAILED, database.clean(cause)),)
-    return Outcome(REJECTED, None, reason_from(checks), checks=checks)
+    return _refused(Check(gate, FAILED, database.clean(cause)))
+
+
+def _refused(check: Check) -> Outcome:
+    return Outcome(REJECTED, None, str(check), checks=(check,))
+
+
+def refuse_together(found: Triage, obstacle: Check | None) -> dict[str, Outcome] | None:
+    """The outcomes of drafts that go together, where an obstacle or a held one keeps all from the gates."""
+    held = [name for name, outcome in found.settled.items() if outcome.state == HELD]
+    if obstacle is None and not held:
+        return None
+    refused = _refused(obstacle or together.stopped_by(held, HELD))
+    stopped = [*found.reverted, *[change.feature for change in found.changes]]
+    return found.settled | dict.fromkeys(stopped, refused)
 
 
 def unstorable(draft: Version) -> Outcome | None:
@@ -87,29 +133,37 @@ def unstorable(draft: Version) -> Outcome | None:
     return None
 
 
-def triage(connection: sa.Connection, drafts: Sequence[Version], force: Collection[str]) -> Triage:
+def triage(connection: sa.Connection, drafts: Sequence[Version], release: Release) -> Triage:
+    force = release.force
     names = [draft.feature for draft in drafts]
     newest_numbers = versions.newest_numbers(connection, names)
     newest = versions.numbered(connection, newest_numbers.items())
     live = versions.pointed_at(connection, schema.live, newest)
     queued = jobs.get(connection, newest)
-    own = schema.versions.c
-    query = sa.select(own.feature, own.version, own.id, own.notes, schema.shipped.c.held)
-    query = query.select_from(versions.joined_to(schema.shipped)).order_by(own.version)
-    shipped = database.rows_for(connection, query, schema.shipped.c.feature, newest)
-    has_shipped = {(row.feature, row.version) for row in shipped}
+    on_trial = trials.get(connection, newest)
+    tried = versions.numbered(connection, [(name, trial.version) for name, trial in on_trial.items()])
+    query = sa.select(schema.shipped.c.feature, schema.shipped.c.version)
+    has_shipped = set(map(tuple, database.rows_for(connection, query, schema.shipped.c.feature, newest)))
     held: dict[str, list[tuple[int, str, str]]] = {}
-    for row in shipped:
-        if row.held:
-            held.setdefault(row.feature, []).append((row.version, row.id, row.notes))
+    for row in versions.holds(connection, newest):
+        held.setdefault(row.feature, []).append((row.version, row.id, row.notes))
 
     result = Triage()
     for draft in drafts:
         name = draft.feature
-        current, last = live.get(name), newest.get(name)
+        current, last, trial, job = live.get(name), newest.get(name), on_trial.get(name), queued.get(name)
         if current and _is_same(draft, current) and (name not in force or not current.damage()):
-            result.settled[name] = Outcome(UNCHANGED, current.number)
-        elif last and name in queued and _is_same(draft, last) and not last.damage():
+            result.settled[name] = Outcome(UNCHANGED, current.number, trial and "its trial is ended")
+            result.reverted += [name] if trial else []
+        elif (
+            trial
+            and _is_same(draft, tried[name])
+            and name not in force
+            and trial.release not in release.superseded
+        ):
+            reason = "it was on trial already: only a ramp changes its share"
+            result.settled[name] = Outcome(TRIAL, trial.version, reason, share=trial.share)
+        elif last and job and job.version == last.number and _is_same(draft, last) and not last.damage():
             result.changes.append(last)
         elif name not in force and (number := _held_as(draft, current, held.get(name, []))):
             reason = f"version {number} was rolled back: name the feature in force to ship it again"
@@ -136,57 +190,84 @@ def _held_as(draft: Version, live: Version | None, held: list[tuple[int, str, st
 
 
 def submit(
-    connection: sa.Connection, journal: Journal, release: Release, drafts: Sequence[Version]
+    connection: sa.Connection, journal: Journal, release: Release, found: Triage
 ) -> dict[str, Outcome]:
     """Queue what changed. Whatever the build now says of a feature replaces its job."""
-    found = triage(connection, drafts, release.force)
     outcomes = dict(found.settled)
-    replaced = [*found.settled, *[version.feature for version in found.new]]
+    trials.end(connection, journal, found.reverted, "the live definition was released again")
+    versions.add(connection, found.new)
+    versions.remember_tags(connection, found.changes)
+    cases = gather(connection, found.changes)
+    existing = jobs.get(connection, [*found.settled, *[case.feature for case in cases]])
+    ramps = {
+        name for name, it in trials.get(connection, existing).items() if it.release == existing[name].release
+    }
+    stated = terms.of_releases(connection, [job.release for job in existing.values()])
+
+    same = {
+        case.feature: (case, job)
+        for case in cases
+        if (job := existing.get(case.feature)) and job.version == case.change.number
+    }
+    left = {
+        name
+        for name, (case, job) in same.items()
+        if name not in ramps and _is_in_hand(connection, job, stated[job.release], case, release, journal.now)
+    }
+    if release.terms.together and (len(left) < len(cases) or len({existing[it].release for it in left}) > 1):
+        left = set()
+    left |= ramps & found.settled.keys()
+    # A job for the same version is taken over, unless that would part it from its companions.
+    replaced = [
+        name
+        for name, job in existing.items()
+        if name not in left and (name not in same or stated[job.release].together)
+    ]
     for name in jobs.drop(connection, journal, replaced, "a newer submission replaced it"):
-        if name in outcomes and outcomes[name].state == UNCHANGED:
+        left.discard(name)
+        if name in outcomes and outcomes[name].state == UNCHANGED and not outcomes[name].reason:
             outcomes[name] = Outcome(
                 UNCHANGED, outcomes[name].version, "the change that was pending is dropped"
             )
-    versions.add(connection, found.new)
-    versions.remember_tags(connection, found.changes)
-
-    existing = jobs.get(connection, [change.feature for change in found.changes])
-    to_queue = []
-    for case in gather(connection, found.changes):
-        job = existing.get(case.feature)
-        if job is not None and _is_in_hand(connection, job, case, release, journal.now):
-            outcomes[case.feature] = jobs.outcome(job, case.models)
-        else:
-            to_queue.append(case)
-    if not to_queue:
-        return outcomes
-
-    id_ = _open(connection, journal, release)
-    rows = []
-    for case in to_queue:
-        name, number, job = case.feature, case.change.number, existing.get(case.feature)
-        row = {
-            "feature": name,
-            "version": number,
-            "release": id_,
-            "state": QUEUED,
-            "tested": bool(case.tests),
-        }
-        row |= {"lease_ends": 0.0, "checks": "[]", "basis": ""}
-        # A job that is taken over keeps its age and its approvals.
-        rows.append(
-            row | {"since": job.since if job else journal.now, "approved": job.approved if job else "[]"}
+    outcomes |= {
+        it.feature: jobs.outcome(existing[it.feature], it.models) for it in cases if it.feature in left
+    }
+    if to_queue := [case for case in cases if case.feature not in left]:
+        outcomes |= _enqueue(
+            connection, journal, release, to_queue, {name: it[1] for name, it in same.items()}
         )
+    return outcomes
+
+
+def _enqueue(
+    connection: sa.Connection,
+    journal: Journal,
+    release: Release,
+    cases: Iterable[Case],
+    taken_over: Mapping[str, Any],
+) -> dict[str, Outcome]:
+    id_ = _open(connection, journal, release)
+    rows, outcomes = [], {}
+    for case in cases:
+        name, number, job = case.feature, case.change.number, taken_over.get(case.feature)
+        # A job that is taken over keeps its age and its approvals.
+        rows.append(jobs.row(case, id_, job.since if job else journal.now, job.approved if job else "[]"))
         journal.add(name, number, history.SUBMITTED, release.reason, id_)
         outcomes[name] = Outcome(QUEUED, number, None, id_, models=case.models)
-    jobs.remove(connection, [case.feature for case in to_queue if case.feature in existing])
+    jobs.remove(connection, [name for name in outcomes if name in taken_over])
     database.insert(connection, schema.jobs, rows)
     _keep_sample(connection, id_, release.sample)
     return outcomes
 
 
-def _is_in_hand(connection: sa.Connection, job: Any, case: Case, release: Release, now: float) -> bool:
-    """Whether a job for this very version is best left as it is."""
+def _is_in_hand(
+    connection: sa.Connection, job: Any, stated: Terms, case: Case, release: Release, now: float
+) -> bool:
+    """Whether a job for this very version, on the stated terms, is best left as it is."""
+    if job.release in release.superseded:
+        return False
+    if stated != release.terms:
+        return stated.cover(release.terms)
     if job.state != WAITING:
         return jobs.is_held(job.lease, job.lease_ends, now)
     had_sample = sa.select(schema.releases.c.has_sample).where(schema.releases.c.id == job.release)
@@ -214,6 +295,7 @@ def _open(connection: sa.Connection, journal: Journal, release: Release) -> int:
         )
         connection.execute(statement)
         release.id = int(connection.execute(sa.select(sa.func.max(schema.releases.c.id))).scalar_one())
+        terms.put(connection, release.id, release.terms)
     return release.id
 
 

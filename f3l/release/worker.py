@@ -13,23 +13,24 @@ import sqlalchemy as sa
 
 from f3l.base.errors import InputError
 from f3l.release import gates, sample
+from f3l.release.gates import together
 from f3l.release.gates.command import Stopped
 from f3l.release.queue import LEASE_SECONDS, MOST_JOBS, Lease, Queue
 from f3l.release.records import FAILED, Check, Outcome, RegistryError
 from f3l.release.sample import Functions, Sample
 from f3l.release.storage import database, schema
-
-Outcomes = dict[str, Outcome]
+from f3l.release.verdicts import Outcomes
 
 _RENEW_SECONDS = LEASE_SECONDS / 5
 _IDLE_SECONDS = 0.1
 _RETRY_SECONDS = 1.0
+_TEST, _TOGETHER = "test", "together"
 
 _log = logging.getLogger("f3l.registry")
 
 
 class Worker:
-    """`on_test` is told each feature whose models' tests are about to run."""
+    """`on_test` is told, as text, the features whose models' tests are about to run."""
 
     def __init__(
         self, queue: Queue, functions: Functions, on_test: Callable[[str], None] | None = None
@@ -59,29 +60,33 @@ class Worker:
     def serve(self, drain: bool) -> Generator[Outcomes, None, None]:
         """Work the queue: for ever, or until it is empty.
 
-        A model's test runs in a thread, so that no job without one waits behind it.
+        A model's test runs in a thread, so that no job without one waits behind it. A release that goes
+        together runs in another, so that no job at all does.
         """
-        test: Future[Outcomes] | None = None
-        stop = threading.Event()
+        aside: dict[str, tuple[Future[Outcomes], threading.Event]] = {}  # each with what stops it
         last_failure = None
-        with ThreadPoolExecutor(1, "f3l-test") as tests:
+        with ThreadPoolExecutor(2, "f3l-test") as threads:
             try:
                 while True:
                     try:
-                        if test is not None and test.done():
-                            done, test = test, None
-                            yield done.result()
-                        lease = None
+                        for lane in [lane for lane, (running, _) in aside.items() if running.done()]:
+                            yield aside.pop(lane)[0].result()
+                        lease, stop = None, threading.Event()
                         if not self._queue.is_drained(self._functions):  # which takes no lock
-                            lease = self._queue.claim(may_test=test is None, functions=self._functions)
-                        elif drain and test is None:
+                            lease = self._queue.claim(
+                                may_test=_TEST not in aside,
+                                together=_TOGETHER not in aside,
+                                functions=self._functions,
+                            )
+                        elif drain and not aside:
                             return
                         if lease is None:
                             time.sleep(_IDLE_SECONDS)
-                        elif lease.tested:
-                            test = tests.submit(self._run, lease, stop := threading.Event())
+                        elif lease.tested or lease.terms.together:
+                            lane = _TOGETHER if lease.terms.together else _TEST
+                            aside[lane] = threads.submit(self._run, lease, stop), stop
                         else:
-                            yield self._run(lease, threading.Event())
+                            yield self._run(lease, stop)
                         last_failure = None
                     except RegistryError as error:
                         if drain:
@@ -90,12 +95,15 @@ class Worker:
                             _log.warning("%s; trying again", last_failure := str(error))
                         time.sleep(_RETRY_SECONDS)
             finally:
-                stop.set()
+                for _, stop in aside.values():
+                    stop.set()
 
     def _run(self, lease: Lease, stop: threading.Event) -> Outcomes:
         try:
             if lease.tested and self._on_test:
-                self._on_test(lease.cases[0].feature)
+                self._on_test(
+                    together.named([it.feature for it in lease.cases if it.tests or len(lease.cases) == 1])
+                )
             with _renewed(lambda: self._queue.renew(lease), stop):
                 verdicts = self._judge(lease, stop)
             return self._queue.settle(lease, verdicts)
@@ -111,7 +119,7 @@ class Worker:
             traffic = self._sample(lease.release)
         except InputError as error:
             return {case.feature: (Check("replay", FAILED, str(error)),) for case in lease.cases}
-        return gates.judge(self._queue.db, lease.cases, traffic, stop)
+        return gates.judge(self._queue.db, lease.cases, traffic, stop, terms=lease.terms)
 
     def _sample(self, release: int) -> Sample | None:
         last = self._last_sample
@@ -126,9 +134,8 @@ class Worker:
 
 
 def _take_out(pending: Outcomes, settled: Outcomes) -> Outcomes:
-    for name in settled:
-        del pending[name]
-    return settled
+    """A release that goes together may have settled others too."""
+    return {name: outcome for name, outcome in settled.items() if pending.pop(name, None)}
 
 
 @contextlib.contextmanager

@@ -165,7 +165,7 @@ def test_force_mends_a_damaged_config(registry, caplog):
 
 
 WRONG_CALLS = [
-    (lambda r: r.release("features/"), "takes the Build that f3l.compile gives, not str"),
+    (lambda r: r.release("features/"), "takes the Build that f3l.compile gives, or a dict of .*, not str"),
     (lambda r: r.release(build(a=1), only=3), "only must be a list"),
     (lambda r: r.release(build(a=1), force=True), "force must be a list"),
     (lambda r: r.release(build(a=1), reason=3), "reason must be text"),

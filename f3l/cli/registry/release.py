@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import f3l
-from f3l.base.words import show
 from f3l.cli import options, terminal
 from f3l.cli.progress import shown_progress
 from f3l.cli.registry import shared
@@ -116,7 +115,7 @@ def work(
     with shared.opened(registry) as opened, terminal.warning_of("f3l.registry"), interrupted_by_sigterm():
         if not drain:
             terminal.note(f"Working the queue of {queue_of(opened).db.address.label}. Ctrl-C stops.")
-        worker = Worker(queue_of(opened), externs, lambda name: terminal.note(f"Testing {show(name)}"))
+        worker = Worker(queue_of(opened), externs, lambda names: terminal.note(f"Testing {names}"))
         with contextlib.closing(worker.serve(drain)) as settled:
             for outcomes in settled:
                 rejected |= any(outcome.state == "rejected" for outcome in outcomes.values())

@@ -17,6 +17,7 @@ from f3l.release.sample import Sample
 from f3l.release.scaling import scaling_of
 from f3l.release.storage import database, usage
 from f3l.release.storage.database import Database
+from f3l.release.storage.terms import PLAIN, Terms
 from f3l.release.storage.usage import NODE, PASS
 from f3l.runtime.engine import Engine
 
@@ -29,6 +30,7 @@ def judge(
     sample: Sample | None,
     stop: threading.Event,
     plan: LivePlan | None = None,
+    terms: Terms = PLAIN,
 ) -> dict[str, tuple[Check, ...]]:
     """Each change's checks. Setting `stop` ends a model's test with `command.Stopped`."""
     plan = plan or LivePlan()
@@ -38,7 +40,7 @@ def judge(
     for case in cases:
         try:
             configs[case.feature] = case.change.load()
-            checks[case.feature] = [_input_types(case, plan.inputs), *_policy(case)]
+            checks[case.feature] = [_input_types(case, plan.inputs), *_as_trial(case, terms), *_policy(case)]
         except ConfigError as error:
             checks[case.feature] = [Check("soundness", FAILED, str(error))]
 
@@ -56,10 +58,13 @@ def judge(
     for case in still_in():
         own = checks[case.feature]
         own.append(plan.cost_of(case, configs[case.feature], works[case.feature]))
-        if own[-1].result != FAILED:
+        if own[-1].result != FAILED and not terms.together:
             own += model_tests.check(db, [case], configs, sample, stop)[case.feature]
         if state_after(tuple(own)) == LIVE:
             plan.add(case)
+    if terms.together and len(still_in()) == len(cases):
+        for name, tested in model_tests.check(db, cases, configs, sample, stop).items():
+            checks[name] += tested
     return {name: tuple(own) for name, own in checks.items()}
 
 
@@ -123,6 +128,20 @@ def _input_types(case: Case, live: dict[tuple[bool, str], dict[StoredInput, int]
         if other.type != read.type
     ]
     return Check("soundness", WARNING if conflicts else PASSED, "; ".join(conflicts))
+
+
+def _as_trial(case: Case, terms: Terms) -> list[Check]:
+    """A trial's value stands in the live version's column, so it must fit there."""
+    if terms.share is None or case.live is None:
+        return []
+    old, new = (
+        f"{it.type} for each {'candidate' if it.per_candidate else 'request'}"
+        for it in (case.live, case.change)
+    )
+    if old == new:
+        return []
+    cause = f"it gives {new}, and the live version {old}: release it without a share, or under a new name"
+    return [Check("trial", FAILED, cause)]
 
 
 def _policy(case: Case) -> list[Check]:

@@ -101,7 +101,7 @@ def read_stamp(connection: sa.Connection) -> str:
 
 def is_migrated(connection: sa.Connection) -> bool:
     """Whether it has the tables of `schema.ADDED`. Another process may migrate it between transactions."""
-    return connection.scalar(sa.select(schema.registry.c.schema_version)) != 1
+    return bool(connection.scalar(sa.select(schema.registry.c.schema_version)) != 1)
 
 
 def check_migrated(connection: sa.Connection, operation: str) -> None:

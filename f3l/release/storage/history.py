@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import getpass
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,13 +12,14 @@ import msgspec
 import sqlalchemy as sa
 
 from f3l.release.records import Check, Entry
-from f3l.release.storage import database, schema
+from f3l.release.storage import database, schema, terms
 
-# Events, besides the states live, rejected and waiting.
+# Events, besides the states live, trial, rejected and waiting.
 SUBMITTED = "submitted"
 APPROVED = "approved"
 DROPPED = "dropped"  # from the queue, for a newer submission, a rollback or a retirement
 ROLLED_BACK = "rolled back"
+ENDED = "ended"  # a trial, without going live
 RESTORED = "restored"
 RETIRED = "retired"
 MODEL = "model"
@@ -70,7 +71,7 @@ class Journal:
 def of_features(connection: sa.Connection, names: Iterable[str]) -> list[Entry]:
     """Each feature's entries, oldest first."""
     query = sa.select(schema.history).order_by(schema.history.c.number)
-    return [_entry(row) for row in database.rows_for(connection, query, schema.history.c.feature, names)]
+    return _entries(connection, database.rows_for(connection, query, schema.history.c.feature, names))
 
 
 def newest(connection: sa.Connection, count: int | None, release: int | None = None) -> list[Entry]:
@@ -78,14 +79,19 @@ def newest(connection: sa.Connection, count: int | None, release: int | None = N
     query = sa.select(schema.history).order_by(schema.history.c.number.desc()).limit(count)
     if release is not None:
         query = query.where(schema.history.c.release == release)
-    return [_entry(row) for row in reversed(connection.execute(query).all())]
+    return _entries(connection, connection.execute(query).all()[::-1])
 
 
 def decode_checks(text: str) -> tuple[Check, ...]:
     return msgspec.json.decode(text, type=tuple[Check, ...])
 
 
-def _entry(row: Any) -> Entry:
+def _entries(connection: sa.Connection, rows: Sequence[Any]) -> list[Entry]:
+    together = terms.going_together(connection, [row.release for row in rows if row.release])
+    return [_entry(row, row.release in together) for row in rows]
+
+
+def _entry(row: Any, together: bool) -> Entry:
     when = datetime.fromtimestamp(row.at, UTC)
     checks = decode_checks(row.checks)
-    return Entry(row.feature, row.version, row.event, row.who, when, row.why, row.release, checks)
+    return Entry(row.feature, row.version, row.event, row.who, when, row.why, row.release, checks, together)

@@ -97,7 +97,7 @@ releases = sa.Table(
     _required("functions", Text),
 )
 
-# A release's sample, until its last job ends: an Arrow IPC stream for each column and declared type.
+# A release's sample, until its last job and trial end: an Arrow IPC stream for each column and declared type.
 samples = sa.Table(
     "f3l_samples",
     metadata,
@@ -176,4 +176,18 @@ trials = sa.Table(
     _required("share", Double),
 )
 
-ADDED = (model_columns, release_terms, trials)
+# The gates' verdict on each trial, which a ramp relies on while `basis` is the same. Once it is not, the
+# ramp is a job of the trial's release, and `goal` is the share that it asks for.
+trial_verdicts = sa.Table(
+    "f3l_trial_verdicts",
+    metadata,
+    _key("feature", Text),
+    _required("basis", Text),
+    _required("checks", Text),
+    _required("goal", Double),
+)
+
+# The versions whose trials were rolled back. They were never live, so `shipped` has no row to mark.
+trial_holds = sa.Table("f3l_trial_holds", metadata, _key("feature", Text), _key("version", Integer))
+
+ADDED = (model_columns, release_terms, trials, trial_verdicts, trial_holds)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import msgspec
@@ -95,7 +95,7 @@ def joined_to(pointers: sa.Table) -> sa.Join:
 def pointed_at(
     connection: sa.Connection, pointers: sa.Table, names: Iterable[str] | None
 ) -> dict[str, Version]:
-    """The named features' versions in `schema.live` or `schema.jobs`. None is all."""
+    """The named features' versions in `schema.live`, `schema.jobs` or `schema.trials`. None is all."""
     query = _select(connection).select_from(joined_to(pointers))
     return {row[0]: _version(row) for row in database.rows_for(connection, query, pointers.c.feature, names)}
 
@@ -145,15 +145,28 @@ def set_held(connection: sa.Connection, marked: Iterable[tuple[str, int]], held:
         connection.execute(schema.shipped.update().where(chosen).values(held=held), rows)
 
 
-def lift_holds(connection: sa.Connection, now_live: Sequence[Version]) -> None:
-    """What is live again is no longer held."""
-    content = {version.feature: (version.id, version.notes) for version in now_live}
+def holds(connection: sa.Connection, names: Collection[str] | None) -> list[Any]:
+    """The feature, version, id and notes of each version or trial that was rolled back. None is all."""
     own = schema.versions.c
-    query = sa.select(own.feature, own.version, own.id, own.notes).select_from(joined_to(schema.shipped))
-    held = database.rows_for(
-        connection, query.where(schema.shipped.c.held), schema.shipped.c.feature, content
-    )
-    set_held(connection, [(row[0], row[1]) for row in held if (row.id, row.notes) == content[row[0]]], False)
+    query = sa.select(own.feature, own.version, own.id, own.notes)
+    once_live = query.select_from(joined_to(schema.shipped)).where(schema.shipped.c.held)
+    rows = database.rows_for(connection, once_live, schema.shipped.c.feature, names)
+    if database.is_migrated(connection):
+        tried = query.select_from(joined_to(schema.trial_holds))
+        rows += database.rows_for(connection, tried, schema.trial_holds.c.feature, names)
+    return sorted(rows, key=tuple)
+
+
+def lift_holds(connection: sa.Connection, in_service: Sequence[Version]) -> None:
+    """What is live or on trial again is no longer held."""
+    content = {version.feature: (version.id, version.notes) for version in in_service}
+    lifted = [(it[0], it[1]) for it in holds(connection, content) if (it.id, it.notes) == content[it[0]]]
+    set_held(connection, lifted, False)
+    if lifted and database.is_migrated(connection):
+        own = schema.trial_holds.c
+        chosen = (own.feature == sa.bindparam("name")) & (own.version == sa.bindparam("number"))
+        rows = [{"name": name, "number": number} for name, number in lifted]
+        connection.execute(schema.trial_holds.delete().where(chosen), rows)
 
 
 def known_tags(connection: sa.Connection, among: Iterable[str]) -> dict[str, set[str]]:
