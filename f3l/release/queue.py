@@ -168,7 +168,10 @@ def _beyond(connection: sa.Connection, functions: Collection[str]) -> dict[int, 
     release = schema.releases.c
     query = sa.select(release.id, release.functions).where(release.functions != "[]")
     rows = connection.execute(query.where(sa.exists().where(_job.release == release.id)))
-    lacking = {id_: sorted(jobs.decode_names(needed).difference(functions)) for id_, needed in rows}
+    lacking = {
+        id_: sorted(jobs.decode_names(needed).difference(functions, [terms.UNDERSTOOD]))
+        for id_, needed in rows
+    }
     return {id_: names for id_, names in lacking.items() if names}
 
 

@@ -16,6 +16,7 @@ from f3l.graph.build import Build
 from f3l.graph.config import FeatureConfig
 from f3l.release import jobs, listing, release_call, rollback, trials, verdicts
 from f3l.release.case import read_policy
+from f3l.release.gates.together import with_mixes
 from f3l.release.queue import Queue
 from f3l.release.records import QUEUED, Entry, Model, Outcome, Policy, as_stored
 from f3l.release.sample import Functions, Sample, as_sample
@@ -84,7 +85,7 @@ class Registry:
         outcomes = {}
         for settled in Worker(self._queue, functions or {}).serve(drain=True):
             outcomes.update(settled)
-        return outcomes
+        return with_mixes(self._db, outcomes)
 
     def approve(self, name: str, version: int | None = None, *, reason: str | None = None) -> Outcome:
         """Ship a waiting change. Give `version` to be sure that it is the one that was reviewed."""

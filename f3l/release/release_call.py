@@ -82,7 +82,7 @@ def run(
         for settled in worker.finish(queued):
             outcomes |= settled
             progress("Validating", done := done + len(settled), len(queued))
-    return dict(sorted(outcomes.items()))
+    return dict(sorted(together.with_mixes(queue.db, outcomes).items()))
 
 
 def _choose(

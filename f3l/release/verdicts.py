@@ -68,8 +68,8 @@ def conclude(
     jobs.keep_waiting(
         connection, [(it, verdicts[it.feature]) for it in judged if _waits(outcomes[it.feature])]
     )
-    _record(journal, outcomes, purpose, who)
     _ship(connection, journal, release, judged, outcomes)
+    _record(journal, outcomes, purpose, who)
     jobs.remove(connection, [name for name, outcome in outcomes.items() if not _waits(outcome)])
     return outcomes
 
@@ -126,8 +126,8 @@ def ramp(
     verdicts = {feature: history.decode_checks(it.checks) for feature, it in stored.items()}
     if all(case.basis == stored[case.feature].basis for case in cases):
         outcomes = {it.feature: outcome_of(it, verdicts[it.feature], trial.release, share) for it in cases}
-        _record(journal, outcomes, reason, journal.who)
         _ship(connection, journal, trial.release, cases, outcomes)
+        _record(journal, outcomes, reason, journal.who)
         jobs.discard_samples(connection)
         return outcomes
 

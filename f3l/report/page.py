@@ -13,6 +13,8 @@ from importlib import resources
 from string import Template
 from typing import Any
 
+import msgspec
+
 from f3l.base.errors import Diagnostic
 from f3l.base.words import printable
 from f3l.graph.config import FeatureConfig, annotations_of, output_of
@@ -128,6 +130,12 @@ def _data(engine: Engine, title: str, errors: Sequence[Diagnostic]) -> dict[str,
             {"name": printable(name), "features": numbered(model.features), "pinned": model.pinned}
             for name, model in consumers.items()
         ],
+        "trials": [
+            msgspec.structs.asdict(trial)
+            | {"feature": feature_numbers[name], "lines": list(map(printable, lines))}
+            for name, (trial, lines) in released.trials_of(engine).items()
+            if name in feature_numbers
+        ],
         "texts": list(texts),
     }
 
@@ -147,7 +155,7 @@ def _tags(catalog: Catalog) -> Mapping[str, set[str]]:
 
 def _entry(entry: Entry, texts: Mapping[str, int]) -> list[int | None]:
     said = (_minute(entry.when), entry.event, printable(entry.who), entry.why or "")
-    return [entry.version, entry.release, *(texts[text] for text in said)]
+    return [entry.version, entry.release, *(texts[text] for text in said), int(entry.together)]
 
 
 def _minute(when: datetime) -> str:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from f3l.base.errors import ConfigError
 from f3l.graph.config import FeatureConfig
-from f3l.release.registry import Registry
+from f3l.release import overview
+from f3l.release.registry import Registry, queue_of
 from f3l.runtime.engine import Engine, follower_of
 from f3l.runtime.follower import listing_of, load_stored
 
@@ -48,3 +49,12 @@ def consumers_of(engine: Engine) -> dict[str, Consumer]:
             configs = [known[entry] for entry in listing.listed if entry in known]
             consumers[name] = Consumer(model.features, configs, model.pins is not None)
     return consumers
+
+
+def trials_of(engine: Engine) -> dict[str, tuple[overview.Trial, list[str]]]:
+    """The registry's trials, each with how it differs from the live version."""
+    if (registry := registry_of(engine)) is None:
+        return {}
+    with queue_of(registry).db.read() as connection:
+        found = overview.trials_of(connection, None)
+        return {name: (found[name], lines) for name, lines in overview.trial_lines(connection, found).items()}

@@ -9,12 +9,33 @@ import pytest
 
 import f3l
 from tests.cli.conftest import run, write  # noqa: F401
-from tests.release.support import check_consistent
+from tests.release.support import as_schema_1, check_consistent, check_schema_1
 
 POSTGRES = os.environ.get("F3L_TEST_POSTGRES")
 needs_postgres = pytest.mark.skipif(
     not POSTGRES, reason="F3L_TEST_POSTGRES holds no URL of a PostgreSQL server (.ci/postgres starts one)"
 )
+
+
+# Their tests that take a registry also run on one of schema 1, unless they take `schema_2` too.
+ON_BOTH_SCHEMAS = ("gates", "model_tests", "queue", "release", "replay", "rollback", "serving")
+
+
+def pytest_generate_tests(metafunc):
+    module, fixtures = metafunc.module.__name__.rpartition(".test_")[2], metafunc.fixturenames
+    if module in ON_BOTH_SCHEMAS and "schema_version" in fixtures and "schema_2" not in fixtures:
+        older = pytest.param(1, marks=pytest.mark.slow)
+        metafunc.parametrize("schema_version", [2, older], ids="schema{}".format)
+
+
+@pytest.fixture
+def schema_version():
+    return 2
+
+
+@pytest.fixture
+def schema_2():
+    """For a test of what schema 1 can't do."""
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=[needs_postgres, pytest.mark.slow])])
@@ -49,13 +70,17 @@ def location(new_location):
 
 
 @pytest.fixture
-def unchecked_registry(location):
+def unchecked_registry(location, schema_version):
     """For a test that damages it."""
     with f3l.Registry(location) as registry:
+        if schema_version == 1:
+            as_schema_1(registry)
         yield registry
 
 
 @pytest.fixture
-def registry(unchecked_registry):
+def registry(unchecked_registry, schema_version):
     yield unchecked_registry
     check_consistent(unchecked_registry)
+    if schema_version == 1:
+        check_schema_1(unchecked_registry)

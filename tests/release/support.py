@@ -10,7 +10,7 @@ import sqlalchemy as sa
 import f3l
 from f3l.graph.node import in_dependency_order
 from f3l.release import footprint
-from f3l.release.storage import usage
+from f3l.release.storage import schema, usage
 
 SCHEMA = """
 request { user_id: int }
@@ -122,32 +122,87 @@ def statements(registry):
         sa.event.remove(registry._db._driver.engine, "before_cursor_execute", note)
 
 
+def as_schema_1(registry):
+    """Makes a new registry what the first release would have created."""
+    with registry._db.write() as connection:
+        schema.metadata.drop_all(connection, schema.ADDED)
+        connection.execute(schema.registry.update().values(schema_version=1))
+    return registry
+
+
+def schema_of(registry):
+    [(version,)] = sql(registry, "SELECT schema_version FROM f3l_registry")
+    return version
+
+
+def check_schema_1(registry):
+    """It holds only what the first release knows."""
+    assert schema_of(registry) == 1
+    with registry._db.read() as connection:
+        assert not {table.name for table in schema.ADDED} & set(sa.inspect(connection).get_table_names())
+    assert not {"trial", "ended", "migrated"} & {entry.event for entry in registry.history()}
+    assert not sql(registry, "SELECT 1 FROM f3l_releases WHERE functions LIKE '%<%'")
+
+
+def trials_in(registry):
+    """Each trial's version and share."""
+    rows = sql(registry, "SELECT feature, version, share FROM f3l_trials") if schema_of(registry) > 1 else []
+    return {name: (version, share) for name, version, share in rows}
+
+
+def live_versions(registry):
+    return dict(sql(registry, "SELECT feature, version FROM f3l_live"))
+
+
 def check_consistent(registry):
     """The tables agree with each other, and with the history."""
-    pointers = dict(sql(registry, "SELECT feature, version FROM f3l_live"))
+    pointers = live_versions(registry)
     configs = registry.live()
     assert configs.keys() == pointers.keys()
 
-    told, pending, went_live = {}, {}, []
+    told, pending, submitted, tried, went_live = {}, {}, {}, {}, []
     for entry in registry.history():
         if entry.event in ("live", "restored"):
             told[entry.feature] = entry.version
         elif entry.event in ("rolled back", "retired"):
             assert told.pop(entry.feature) == entry.version
         if entry.event == "submitted":
-            pending[entry.feature] = entry.version
-        elif entry.event in ("live", "rejected", "dropped") and entry.version:
+            pending[entry.feature], submitted[entry.feature] = entry.version, entry.release
+        elif entry.event in ("live", "trial") and tried.get(entry.feature) == (entry.version, entry.release):
+            if submitted[entry.feature] == entry.release:  # a ramp has a job only if it needs the gates
+                pending.pop(entry.feature, None)
+        elif entry.event in ("live", "trial", "rejected", "dropped") and entry.version:
             assert pending.pop(entry.feature) == entry.version
+        if entry.event in ("live", "trial") and tried.get(entry.feature) == (entry.version, entry.release):
+            del tried[entry.feature]
+        elif entry.event == "ended":
+            assert tried.pop(entry.feature) == (entry.version, entry.release)
+        if entry.event in ("live", "trial"):
+            assert entry.feature not in tried
+        if entry.event == "trial":
+            tried[entry.feature] = (entry.version, entry.release)
         if entry.event == "live":
             went_live.append((entry.feature, entry.version))
     assert told == pointers
+    assert {name: it[0] for name, it in tried.items()} == {n: it[0] for n, it in trials_in(registry).items()}
+    assert tried.keys() <= pointers.keys()
     assert pending == dict(sql(registry, "SELECT feature, version FROM f3l_jobs"))
     assert sorted(went_live) == sorted(sql(registry, "SELECT feature, version FROM f3l_shipped"))
 
     measured = [footprint.measure(in_dependency_order([config._output])) for config in configs.values()]
     uses = {(kind, key): uses for kind, key, uses in sql(registry, "SELECT kind, key, uses FROM f3l_usage")}
     assert uses == Counter(row for own in measured for row in usage.rows_of(own))
-    assert not sql(registry, "SELECT 1 FROM f3l_samples WHERE release NOT IN (SELECT release FROM f3l_jobs)")
+    unfinished = {
+        *sql(registry, "SELECT release FROM f3l_jobs"),
+        *[(release,) for _, release in tried.values()],
+    }
+    assert set(sql(registry, "SELECT release FROM f3l_samples")) <= unfinished
+    if schema_of(registry) > 1:
+        assert set(sql(registry, "SELECT feature FROM f3l_trial_verdicts")) == {(name,) for name in tried}
+        for table, shared in (("f3l_jobs", "state, lease"), ("f3l_trials", "share")):
+            together = "release IN (SELECT release FROM f3l_release_terms WHERE together)"
+            rows = sql(registry, f"SELECT DISTINCT release, {shared} FROM {table} WHERE {together}")
+            assert len(rows) == len({row[0] for row in rows})
     assert not sql(
         registry, "SELECT 1 FROM f3l_model_inputs WHERE feature NOT IN (SELECT feature FROM f3l_live)"
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
+import f3l
 from f3l.cli import progress, terminal
 from tests.release.support import SCHEMA, blocking_test, build, count, damage, sql, until
 
@@ -245,3 +246,64 @@ def test_long_work_shows_progress(run, define, monkeypatch):
     monkeypatch.setattr(progress, "_LINE_SECONDS", 0.01)
     monkeypatch.setattr(terminal, "note", lambda line: line == 'Testing "a": 0 of 1' and Path("go").touch())
     assert run("release", "features").status == 0
+
+
+def test_a_trial_is_started_shown_ramped_and_ended(run, define):
+    define(f"feature a = {count(7)}", f"feature b = {count(7)}")
+    run("release", "features")
+    define(f"feature a = {count(2)}", f"feature b = {count(3)}")
+    run("release", "features", "--together", "--share", "0", "--no-wait")
+    assert "queued a v2 to be served at 0% of units, in release 2 (together)" in lines(run("status").out)
+    assert lines(run("work", "--drain").out)[0].startswith("trial a v2 at 0% of units")
+    ramped = lines(run("ramp", "a", "7%").out)
+    assert (ramped[0], ramped[1]) == ("trial a v2 at 7% of units", "Together with a: b")
+    *_, trial, tally = lines(run("status").out)
+    assert (trial, ", 2 on trial, " in tally) == ("trial b v2 at 7% of units, in release 2 (together)", True)
+    expected = {"version": 2, "share": 0.07, "release": 2, "together": True}
+    assert run("status", "--json").json["trials"] == {"a": expected, "b": expected}
+    assert lines(run("history", "b").out)[-1].endswith(
+        "release 2 (together) b v2 trial tester at 7% of units"
+    )
+    assert lines(run("diff", "a").out)[:3] == [
+        "a: from v1 to v2",
+        "v2 is on trial at 7% of units, in release 2 (together)",
+        "v2 goes together with b",
+    ]
+    assert run("diff", "features", "--json").json["b"]["trial"] == expected
+    assert lines(run("rollback", "b").out)[:2] == [
+        "live b v1 the trial of version 2 is ended",
+        "Together with b: a",
+    ]
+    assert run("status", "--json").json["held"] == {"a": [2], "b": [2]}
+    assert run("release", "features", "--share", "0.5", "--force", "a,b", "--json").json["a"]["share"] == 0.5
+    assert run("ramp", "a", "100%", "--json").json["a"]["state"] == "live"
+    for wrong in ("5", "nan", "half", "", "101%", "1e999999999"):
+        assert (ran := run("ramp", "b", wrong)).status == 2
+        assert "a share is from 0 to 1" in ran.err
+
+
+def test_a_mix_is_said_once_and_approvals_ship_what_goes_together(run, define):
+    define(f"feature a = {count(7)}", f"feature b = {count(7)}")
+    run("release", "features")
+    run("model", "add", "ranker", "a", "b", "--test", "true")
+    define(f"feature a = {count(2)}", "feature b = ?")
+    assert run("release", "features").out.count('the model "ranker" now mixes') == 1
+    run("model", "add", "ranker", "a", "b")
+    define(f"feature a = {count(3)}", f"feature b = {count(3)}")
+    assert lines(run("release", "features", "--together").out)[-1] == "Release 3: 2 waiting"
+    assert [it["state"] for it in run("approve", "a", "b", "--json").json.values()] == ["live", "live"]
+
+
+def test_another_registry_is_released_in_place_of_a_path(run, define):
+    define("feature a = 1", "feature b = 2", "feature c = 3")
+    run("release", "features", "--registry", "staging.db")
+    with f3l.Registry("staging.db") as staging:
+        damage(staging, "c")
+    ran = run("release", "--from-registry", "staging.db")
+    assert (ran.status, '"c" is damaged in --from-registry' in ran.err) == (1, True)
+    assert list(run("release", "--from-registry", "staging.db", "--only", "a", "b", "--json").json) == [
+        "a",
+        "b",
+    ]
+    assert run("release", "--from-registry", "absent.db").status == 1
+    assert run("release").status == run("release", "features", "--from-registry", "staging.db").status == 2

@@ -146,6 +146,23 @@ def test_blast_radius_models_and_history(show, registry):
     assert page.locator("section:has-text('in its order') a").all_text_contents() == ["views", "spent"]
 
 
+def test_trials_show_their_share_their_change_and_their_companions(show, registry):
+    registry.release(f3l.compile_text("feature a = 1\nfeature b = 1\nfeature c = 1"))
+    registry.release(f3l.compile_text("feature a = 2\nfeature b = 3"), together=True, share=0.07)
+    page = show(f3l.Engine.from_registry(registry))
+    rows = page.locator("section:has(h3:text-is('Trials')) tbody tr").all()
+    assert [row.locator("td").all_text_contents() for row in rows] == [
+        [name, "2", "7%", "2 (together)"] for name in "ab"
+    ]
+    follow(page, "section:has(h3:text-is('Trials')) a:text-is('a')")
+    assert "version 2 on trial at 7%" in page.locator(".chips .chip").all_text_contents()
+    trial = page.locator("section:has(h3:text-is('Trial'))")
+    assert trial.locator("pre").text_content() == "- feature a = 1\n+ feature a = 2"
+    assert trial.locator("a").all_text_contents() == ["b"]
+    newest = page.locator("section:has-text('Release history') tbody tr").first
+    assert newest.locator("td").all_text_contents()[1:4] == ["2", "trial", "2 (together)"]
+
+
 def test_hostile_text_stays_text(show, registry, monkeypatch):
     name, text = f"`{HOSTILE}`", json.dumps(HOSTILE)
     source = (

@@ -1,4 +1,4 @@
-"""`f3l rollback`, `approve`, `retire` and `policy`."""
+"""`f3l ramp`, `rollback`, `approve`, `retire` and `policy`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,26 @@ from f3l.base.errors import InputError
 from f3l.base.words import show
 from f3l.cli import options, terminal
 from f3l.cli.registry import shared
-from f3l.cli.status import WrongCall
+from f3l.cli.status import WrongCall, interrupted_by_sigterm
+
+
+def ramp(
+    name: shared.Name,
+    share: Annotated[str, typer.Argument(metavar="SHARE", help="The share of the units, as 0.05 or 5%.")],
+    registry: shared.Location = None,
+    reason: shared.Reason = None,
+    as_json: options.Json = False,
+) -> None:
+    """Serve a feature's trial to another share of the units. At 1, or 100%, it becomes the live version.
+
+    \b
+    Examples:
+      f3l ramp ctr_7d 5%
+      f3l ramp ctr_7d 1 --reason "The canary held"
+    """
+    wanted = shared.share(share)
+    with shared.opened(registry) as opened, interrupted_by_sigterm():
+        shared.report({name: opened.ramp(name, wanted, reason=reason)}, as_json)
 
 
 def rollback(
@@ -24,6 +43,8 @@ def rollback(
     as_json: options.Json = False,
 ) -> None:
     """Make the version before live at once, for a feature or a whole release.
+
+    For a feature on trial it ends the trial. What was released together goes back together, but for --to.
 
     \b
     Examples:
@@ -62,7 +83,7 @@ def approve(
 
     if version is not None and len(names) > 1:
         raise WrongCall("--version goes with one NAME")
-    outcomes = {}
+    outcomes: dict[str, Outcome] = {}
     with shared.opened(registry) as opened:
         for name in dict.fromkeys(names):
             try:
@@ -71,6 +92,11 @@ def approve(
                 if len(names) == 1:
                     raise
                 outcomes[name] = Outcome(REJECTED, None, str(error))
+            for earlier in outcomes.keys() & outcomes[name].together:  # which waited for this one
+                last, own = outcomes[name], outcomes[earlier]
+                outcomes[earlier] = Outcome(
+                    last.state, own.version, last.reason, own.release, share=last.share
+                )
     shared.report(outcomes, as_json)
 
 

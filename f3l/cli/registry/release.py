@@ -12,20 +12,38 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import f3l
+from f3l.base.errors import ConfigError
+from f3l.base.words import show
 from f3l.cli import options, terminal
 from f3l.cli.progress import shown_progress
 from f3l.cli.registry import shared
 from f3l.cli.status import FAILED, WrongCall, interrupted_by_sigterm
 
 if TYPE_CHECKING:
+    from f3l.graph.config import FeatureConfig
     from f3l.release.registry import Registry
     from f3l.release.sample import Sample
 
 
 def release(
     context: typer.Context,
-    path: options.Path,
+    path: Annotated[
+        str | None, typer.Argument(metavar="[PATH]", help="A .f3 file, or a folder of them.")
+    ] = None,
     registry: shared.Location = None,
+    origin: Annotated[
+        str | None,
+        typer.Option(
+            "--from-registry", metavar="URL", help="In place of PATH: another registry's live features."
+        ),
+    ] = None,
+    together: Annotated[bool, typer.Option("--together", help="Ship all the changes or none.")] = False,
+    share: Annotated[
+        str | None,
+        typer.Option(
+            "--share", metavar="SHARE", help="Start trials for this share of the units, as 0.05 or 5%."
+        ),
+    ] = None,
     only: Annotated[
         list[str] | None, typer.Option(metavar="NAME...", help="Release only these features.")
     ] = None,
@@ -48,42 +66,51 @@ def release(
     encoding: options.Encoding = None,
     as_json: options.Json = False,
 ) -> None:
-    """Validate and ship each feature that changed, on its own.
+    """Validate and ship each feature that changed: on its own, or with --together all as one.
 
     \b
     Examples:
       f3l release features/ --dry-run
       f3l release features/ --spine requests.parquet --at ts --events ads=ads.parquet
       f3l release features/ --only ctr_7d clicks_7d --reason "Count mobile clicks"
+      f3l release features/ --together --share 5%
+      f3l release --from-registry staging.db --registry production.db
     """
     from f3l.release.registry import watch_progress
 
-    if context.args and not only:  # the names after the first of --only arrive as arguments
+    more = context.args  # the names after the first of --only arrive as arguments
+    if origin is not None and only and path is not None:
+        more, path = [path, *more], None
+    if (path is None) == (origin is None):
+        raise WrongCall("release takes either PATH or --from-registry URL")
+    if more and not only:
         raise WrongCall("release takes one PATH: give the folder that holds the files")
-    path = options.existing(path)
+    path = path if path is None else options.existing(path)
+    chosen, tried = options.names([*(only or ()), *more]), None if share is None else shared.share(share)
     sample = _sample(spine, at, events, functions, options.Files(dates, decimal, separator, encoding))
     with contextlib.ExitStack() as stack:
         progress = stack.enter_context(shown_progress())
         stack.enter_context(interrupted_by_sigterm())
         progress("Compiling", 0, 0)
-        build = f3l.compile(path)
+        build = _live_in(origin, chosen) if path is None else f3l.compile(path)
         opened = stack.enter_context(
             _for_dry_run(registry) if dry_run else shared.opened(registry, create=True)
         )
         watch_progress(opened, progress)
         outcomes = opened.release(
             build,
-            only=options.names([*(only or ()), *context.args]),
+            only=chosen,
             sample=sample,
             force=options.names(force) or (),
             reason=reason,
             dry_run=dry_run,
             wait=not no_wait,
+            together=together,
+            share=tried,
         )
 
-    errors = [
-        error for error in build.errors if error.feature in outcomes or (not error.feature and not only)
-    ]
+    errors = [] if isinstance(build, dict) else build.errors
+    errors = [error for error in errors if error.feature in outcomes or (not error.feature and not only)]
     terminal.report_errors(errors)
     number = max((outcome.release or 0 for outcome in outcomes.values()), default=0)
     shared.report(
@@ -127,6 +154,24 @@ def work(
                 sys.stdout.flush()
     if rejected:
         raise typer.Exit(FAILED)
+
+
+def _live_in(location: str | None, only: list[str] | None) -> dict[str, FeatureConfig]:
+    """Where `Registry.live` would leave a damaged config out, this ships nothing."""
+    from f3l.release.records import RegistryError
+    from f3l.release.registry import queue_of
+    from f3l.release.storage import schema, versions
+
+    with shared.opened(location) as origin, queue_of(origin).db.read() as connection:
+        live = versions.pointed_at(connection, schema.live, None)
+    configs = {}
+    for name, version in live.items():
+        try:
+            configs[name] = version.load()
+        except ConfigError as error:
+            if only is None or name in only:
+                raise RegistryError(f"{show(name)} is damaged in --from-registry: {error}") from None
+    return configs
 
 
 def _sample(

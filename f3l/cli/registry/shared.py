@@ -5,18 +5,19 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from decimal import Decimal
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import f3l
-from f3l.base.words import counted, listed
+from f3l.base.words import counted, listed, show
 from f3l.cli import terminal
-from f3l.cli.status import FAILED, blaming_the_call
+from f3l.cli.status import FAILED, WrongCall, blaming_the_call
 
 if TYPE_CHECKING:
-    from f3l.release.records import Outcome
+    from f3l.release.records import Check, Outcome
     from f3l.release.registry import Registry
 
 Location = Annotated[
@@ -41,6 +42,15 @@ def opened(given: str | None, *, create: bool = False) -> Iterator[Registry]:
         yield registry
 
 
+def share(text: str) -> float:
+    """Read as a decimal, so that 7% is the very number that 0.07 is."""
+    with suppress(ArithmeticError):
+        number = Decimal(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        if 0 <= number <= 1:
+            return float(number)
+    raise WrongCall(f"a share is from 0 to 1, as 0.05, or from 0% to 100%, not {show(text)}")
+
+
 def version(number: int | None) -> str:
     return "" if number is None else f"v{number}"
 
@@ -57,10 +67,20 @@ def report(outcomes: Mapping[str, Outcome], as_json: bool, title: str = "") -> N
 
 def row(name: str, outcome: Outcome, without: Sequence[str] = ()) -> list[str]:
     """A shipped feature shows how far its values moved and what its models' tests said."""
-    remarks = [outcome.reason or ""]
-    if outcome.state == "live" and outcome.checks:
+    from f3l.release.trials import reach
+
+    remarks = [outcome.reason] if outcome.reason else []
+    if outcome.state in ("live", "trial") and outcome.checks:
         remarks = [str(check) for check in outcome.checks if _is_notable(check) and str(check) not in without]
+    elif outcome.checks:
+        remarks = [remark.removesuffix("; ".join(["", *_mixes(outcome)])) for remark in remarks]
+    remarks = remarks if outcome.share is None else [reach(outcome.share), *remarks]
     return [outcome.state, name, version(outcome.version), "; ".join(remarks)]
+
+
+def _mixes(outcome: Outcome) -> list[str]:
+    """The warnings that its reason ends with, which several features share."""
+    return [str(check) for check in outcome.checks if (check.gate, check.result) == ("together", "warning")]
 
 
 def _is_notable(check: Any) -> bool:
@@ -79,27 +99,36 @@ def _print(outcomes: Mapping[str, Outcome], title: str) -> None:
         for check in outcome.checks
         if check.gate == "replay" and check.result == "not checked" and outcome.state != "rejected"
     )
+    mixes = dict.fromkeys(mix for outcome in outcomes.values() for mix in _mixes(outcome))
     rows, routine = [], 0
     for name, outcome in outcomes.items():
-        is_routine = outcome.state in ("live", "queued", "withdrawn") and not outcome.models
+        is_routine = outcome.state in ("live", "trial", "queued", "withdrawn") and not outcome.models
         is_routine &= all(check.result != "warning" for check in outcome.checks)
         routine += is_routine
         if (outcome.state != "unchanged" or outcome.reason) and not (is_routine and routine > MOST_LISTED):
-            rows.append(row(name, outcome, list(unchecked)))
+            rows.append(row(name, outcome, [*unchecked, *mixes]))
     terminal.out_table(rows)
     if routine > MOST_LISTED:
         terminal.out(f"… and {routine - MOST_LISTED:,} more, which --json lists")
 
+    failures: dict[Check, list[str]] = {}  # one test may have judged many changes
     for name, outcome in outcomes.items():
         for check in outcome.checks:
             if check.result == "failed" and check.output.strip():
-                terminal.note(f"\nOutput of the test that rejected {name}:\n{check.output.rstrip()}\n")
+                failures.setdefault(check, []).append(name)
+    for check, names in failures.items():
+        terminal.note(f"\nOutput of the test that rejected {listed(names)}:\n{check.output.rstrip()}\n")
+    for name, outcome in outcomes.items():
+        if outcome.together:
+            terminal.out(f"Together with {name}: {listed(outcome.together, MOST_LISTED)}")
         if outcome.copies:
             terminal.out(
                 f"Still live with a copy of the withdrawn {name}: {listed(outcome.copies, MOST_LISTED)}"
             )
     for remark, count in unchecked.items():
         terminal.out(f"{remark} ({counted(count, 'feature')})")
+    for mix in mixes:
+        terminal.out(mix)
     reached = (outcome for outcome in outcomes.values() if outcome.state not in ("rejected", "unchanged"))
     if models := sorted({model for outcome in reached for model in outcome.models}):
         terminal.out(f"Models affected: {listed(models, MOST_LISTED)}")

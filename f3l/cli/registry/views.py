@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import os
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import f3l
-from f3l.base.words import counted, printable
+from f3l.base.words import counted, listed, printable
 from f3l.cli import options, terminal
 from f3l.cli.registry import shared
 from f3l.cli.status import FAILED
 
+if TYPE_CHECKING:
+    from f3l.release.overview import Pending
+
 
 def status(registry: shared.Location = None, as_json: options.Json = False) -> None:
-    """Show what is live, queued, waiting for approval, held or damaged.
+    """Show what is live, on trial, queued, waiting for approval, held or damaged.
 
     \b
     Example:
@@ -31,9 +34,8 @@ def status(registry: shared.Location = None, as_json: options.Json = False) -> N
     else:
         rows = [["live", name, shared.version(number), ""] for name, number in found.live.items()]
         rows = rows if len(rows) <= shared.MOST_LISTED else []
-        rows += [
-            [job.state, job.feature, shared.version(job.version), job.reason or ""] for job in found.pending
-        ]
+        rows += [["trial", name, shared.version(it.version), str(it)] for name, it in found.trials.items()]
+        rows += [[job.state, job.feature, shared.version(job.version), _remark(job)] for job in found.pending]
         rows += [["held", name, ", ".join(map(shared.version, own)), ""] for name, own in found.held.items()]
         rows += [
             ["damaged", name, shared.version(found.live[name]), why] for name, why in found.damaged.items()
@@ -41,9 +43,18 @@ def status(registry: shared.Location = None, as_json: options.Json = False) -> N
         terminal.out_table(rows)
         size = f"nodes: {found.nodes:,}, passes over events: {found.passes:,}"
         live, models = counted(len(found.live), "feature"), counted(len(found.models), "model")
-        terminal.out(f"{live} live ({size}), {len(found.pending):,} pending, {models}")
+        tried = f", {len(found.trials):,} on trial" if found.trials else ""
+        terminal.out(f"{live} live ({size}){tried}, {len(found.pending):,} pending, {models}")
     if found.damaged:
         raise typer.Exit(FAILED)
+
+
+def _remark(job: Pending) -> str:
+    from f3l.release import overview, trials
+
+    stated = [] if job.share is None else [f"to be served {trials.reach(job.share)}"]
+    stated += [f"in {overview.release_label(job.release, job.together)}"] if job.together else []
+    return "; ".join(filter(None, [", ".join(stated), job.reason]))
 
 
 def history(
@@ -69,6 +80,7 @@ def history(
       f3l history ctr_7d --checks
       f3l history --release 41
     """
+    from f3l.release.overview import release_label
     from f3l.release.registry import queue_of
     from f3l.release.storage import history, versions
 
@@ -85,7 +97,7 @@ def history(
     rows = [
         [
             f"{entry.when:%Y-%m-%dT%H:%M:%SZ}",
-            f"release {entry.release}" if entry.release else "",
+            release_label(entry.release, entry.together) if entry.release else "",
             entry.feature or "",
             shared.version(entry.version),
             entry.event,
@@ -135,6 +147,12 @@ def diff(
         for name, difference in found.items():
             ends = shared.version(difference.old) or "nothing", shared.version(difference.new) or target
             terminal.out(printable(f"{name}: from {ends[0]} to {ends[1]}"))
+            if trial := difference.trial:
+                terminal.out(f"{shared.version(trial.version)} is on trial {trial}")
+            if difference.together:
+                terminal.out(
+                    f"{ends[1]} goes together with {listed(difference.together, shared.MOST_LISTED)}"
+                )
             terminal.out("\n".join(map(printable, difference.lines or ["  (the same)"])) + "\n")
         if not found:
             terminal.out("Nothing differs from what is live.")

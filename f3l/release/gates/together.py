@@ -4,8 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
+import msgspec
+
 from f3l.base.words import listed, show
-from f3l.release.records import FAILED, NEEDS_APPROVAL, WAITING, Check
+from f3l.release.records import (
+    FAILED,
+    LIVE,
+    NEEDS_APPROVAL,
+    REJECTED,
+    TRIAL,
+    WAITING,
+    WARNING,
+    Check,
+    Outcome,
+)
+from f3l.release.storage import database, models, terms
+from f3l.release.storage.database import Database
 
 GATE = "together"
 
@@ -23,6 +37,42 @@ def bind(verdicts: Mapping[str, tuple[Check, ...]]) -> dict[str, tuple[Check, ..
                 shared = Check(GATE, WAITING, f"it ships with the approval of {named(causes)}")
             return {name: checks if name in causes else (*checks, shared) for name, checks in own.items()}
     return own
+
+
+def with_mixes(db: Database, outcomes: Mapping[str, Outcome]) -> dict[str, Outcome]:
+    """The outcomes of changes that shipped one by one, with a warning where a model gets a mix of them."""
+    if not any(outcome.models and outcome.state in (LIVE, TRIAL) for outcome in outcomes.values()):
+        return dict(outcomes)
+    judged = [name for name, it in outcomes.items() if it.release and it.state in (LIVE, TRIAL, REJECTED)]
+    with db.read() as connection:  # since one that does not compile has no `models`
+        readers = models.readers(connection, filter(database.is_storable, judged))
+        bound = terms.going_together(connection, [outcomes[name].release or 0 for name in readers])
+    reaching: dict[tuple[str, int], list[str]] = {}  # by model and release
+    for name in readers:
+        if (release := outcomes[name].release or 0) not in bound:
+            for model in models.following(readers[name]):
+                reaching.setdefault((model, release), []).append(name)
+
+    warned = dict(outcomes)
+    for (model, _), names in sorted(reaching.items()):
+        if mix := _mix(model, {name: outcomes[name].state for name in names}):
+            warning = Check(GATE, WARNING, mix)
+            for name in names:
+                own = warned[name]
+                reason = "; ".join(filter(None, [own.reason, str(warning)]))
+                warned[name] = msgspec.structs.replace(own, reason=reason, checks=(*own.checks, warning))
+    return warned
+
+
+def _mix(model: str, states: Mapping[str, str]) -> str | None:
+    rejected, tried = ([name for name in states if states[name] == it] for it in (REJECTED, TRIAL))
+    if rejected and (passed := states.keys() - rejected):
+        mix = f"the model {show(model)} now mixes the new {named(passed)} with the old {named(rejected)}"
+        return f"{mix}: a release with together ships all or none"
+    if len(tried) > 1:
+        mix = f"the model {show(model)} mixes the trials of {named(tried)}, which were tested one by one"
+        return f"{mix}: a release with together tests them as one"
+    return None
 
 
 def stopped_by(names: Collection[str], state: str) -> Check:

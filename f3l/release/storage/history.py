@@ -24,6 +24,7 @@ RESTORED = "restored"
 RETIRED = "retired"
 MODEL = "model"
 POLICY = "policy"
+MIGRATED = "migrated"
 
 
 def user() -> str:

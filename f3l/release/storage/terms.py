@@ -26,6 +26,10 @@ class Terms(msgspec.Struct, frozen=True, gc=False):
 
 PLAIN = Terms()  # which no row records, so that a registry of schema 1 has them too
 
+# A worker of schema 1 that was left running through a migration would ship such jobs as plain ones. It takes
+# none whose release needs a function that it lacks, so a release with terms lists this among its functions.
+UNDERSTOOD = "<terms>"
+
 
 def put(connection: sa.Connection, release: int, terms: Terms) -> None:
     if terms != PLAIN:

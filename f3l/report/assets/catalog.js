@@ -21,6 +21,7 @@ const features = data.features.map((row) => {
 
 const featuresAt = (numbers) => numbers.map((index) => features[index]);
 const models = data.models.map((model) => ({ ...model, features: featuresAt(model.features) }));
+const trials = data.trials.map((trial) => ({ ...trial, feature: features[trial.feature] }));
 const inputs = data.inputs.map((input) => ({
   ...input,
   features: featuresAt(input.features),

@@ -6,6 +6,8 @@ const modelLink = (model) => link({ view: "models", item: model.name }, model.na
 const filterLink = (filter, value, ...children) => link({ q: filterFor(filter, value) }, children);
 const tagLinks = (tags) => tags.map((tag) => [filterLink("tag", tag, chip(tag, "tag")), " "]);
 const heading = (name, ...chips) => [html("h2", {}, name), html("p", { class: "chips" }, chips)];
+const percent = (share) => `${Number((share * 100).toPrecision(10))}%`;
+const releaseLabel = (release, together) => `${release ?? ""}${together ? " (together)" : ""}`;
 const top10 = (items, size) => items.filter(size).sort((a, b) => size(b) - size(a)).slice(0, 10);
 
 function linkList(items, toLink) {
@@ -28,6 +30,9 @@ function overview() {
       ["Ops, fused", data.plan.ops], ["Passes over events", data.plan.passes]),
     data.leftOut.length > 0 && section(`Left out: ${counted(data.leftOut.length, "error")}`,
       table(["Error"], data.leftOut, (text) => [html("pre", {}, text)])),
+    trials.length > 0 && section("Trials", table(["Feature", "Version", "Share of units", "Release"], trials,
+      (trial) => [featureLink(trial.feature), String(trial.version), percent(trial.share),
+        releaseLabel(trial.release, trial.together)])),
     section("Widest blast radius", table(["Input", "Kind", "Its failure takes down"], inputs.slice(0, 10),
       (input) => [inputLink(input), input.kind, takesDown(input)])),
     section("Features that add the most", table(["Feature", "Passes added", "Nodes added"], costliest,
@@ -43,11 +48,13 @@ function overview() {
 
 function featureDetail(feature) {
   const readers = models.filter((model) => model.features.includes(feature));
+  const trial = trials.find((each) => each.feature === feature);
   const read = inputs.filter((input) => input.features.includes(feature) || input.shielded.includes(feature));
   return [
     heading(feature.name,
       chip(feature.output.type), chip(feature.perCandidate ? "per candidate" : "per request"),
       feature.version && chip(`version ${feature.version}`, "good"),
+      trial && chip(`version ${trial.version} on trial at ${percent(trial.share)}`, "tag"),
       feature.range && chip(`from ${feature.range[0]} to ${feature.range[1]}`),
       feature.maxNull !== null && chip(`max_null ${feature.maxNull}`),
       feature.owner && filterLink("owner", feature.owner, chip(`owner ${feature.owner}`, "own")),
@@ -55,6 +62,7 @@ function featureDetail(feature) {
     feature.description && html("p", { class: "prose" }, feature.description),
     figures(["Nodes", feature.size], ["Nodes it adds", feature.addedNodes],
       ["Passes over events", feature.passes], ["Passes it adds", feature.addedPasses]),
+    trial && section("Trial", trialDetail(trial)),
     section("Cost", html("p", {}, `${feature.growth}.`),
       feature.growthReasons.map((reason) => html("p", {}, muted(reason)))),
     section("Graph", drawGraph(feature.output), html("details", {},
@@ -75,15 +83,27 @@ function featureDetail(feature) {
   ];
 }
 
-const EVENT_TONES = new Map([["live", "good"], ["restored", "good"], ["rejected", "bad"], ["rolled back", "bad"]]);
+function trialDetail(trial) {
+  const others = trials.filter((each) => trial.together && each.release === trial.release && each !== trial);
+  return [
+    html("p", {}, `Release ${trial.release} serves version ${trial.version} to ${percent(trial.share)} of the units.`),
+    html("pre", {}, trial.lines.join("\n")),
+    others.length > 0 && [html("p", {}, "It ramps and ends together with:"),
+      linkList(others, (each) => featureLink(each.feature))],
+  ];
+}
+
+const EVENT_TONES = new Map([
+  ["live", "good"], ["restored", "good"], ["trial", "tag"], ["rejected", "bad"], ["rolled back", "bad"],
+]);
 
 function historyOf(feature) {
   const earlier = feature.entries - feature.history.length;
   return [
     table(["When (UTC)", "Version", "Event", "Release", "Who", "Why"], [...feature.history].reverse(),
-      ([version, release, when, event, who, why]) => [
+      ([version, release, when, event, who, why, together]) => [
         html("time", {}, texts[when]), String(version ?? ""), chip(texts[event], EVENT_TONES.get(texts[event])),
-        String(release ?? ""), texts[who], html("span", { class: "prose" }, texts[why]),
+        releaseLabel(release, together), texts[who], html("span", { class: "prose" }, texts[why]),
       ]),
     earlier > 0 && html("p", { class: "muted" },
       code("f3l history"), ` has ${counted(earlier, "earlier entry", "earlier entries")}.`),
