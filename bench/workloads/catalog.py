@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 import random
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from bench.workloads.schema import PLAIN, Label, Schema, nanoseconds
+from bench.workloads.schema import HOUR, PLAIN, Label, Schema, nanoseconds
 
 T = TypeVar("T")
 Condition = tuple[str, str, Any]  # column, operator, constant
@@ -57,6 +57,29 @@ def draw(size: int, per_candidate: int = 0, schema: Schema = PLAIN) -> list[Feat
     while len(drawn) < size:
         drawn[_draw_feature(rng, schema, len(drawn) >= size - per_candidate)] = None
     return [Feature(f"f{number:05d}", form, parts) for number, (form, parts) in enumerate(drawn)]
+
+
+def retuned(features: Sequence[Feature], count: int, schema: Schema = PLAIN) -> list[Feature]:
+    """New versions of `count` of the features, drawn at random.
+
+    Every other one gets another window, half as long again, which no feature had. The rest get another
+    constant in the last test of their filter: another label, or a bound that no feature had.
+    """
+    rng = random.Random(schema.seed)
+
+    def with_window(parts: tuple[Aggregate, ...]) -> list[Aggregate]:
+        return [replace(it, window=f"{-(-3 * nanoseconds(it.window) // (2 * HOUR))}h") for it in parts]
+
+    def with_constant(parts: tuple[Aggregate, ...]) -> list[Aggregate]:
+        column, operator, old = test = parts[0].where[-1]
+        labels = [it for it in schema.labels.get(column, ()) if it != old]
+        other = column, operator, rng.choice(labels) if labels else old * 2
+        return [replace(it, where=tuple([other if own == test else own for own in it.where])) for it in parts]
+
+    return [
+        replace(feature, parts=tuple((with_constant if number % 2 else with_window)(feature.parts)))
+        for number, feature in enumerate(rng.sample(features, count))
+    ]
 
 
 def weighted(rng: random.Random, weights: Mapping[T, int]) -> T:

@@ -165,6 +165,23 @@ class Program:
     def nbytes(self) -> int: ...
     def start(self, now: int, rows: int) -> Run: ...
 
+_Swaps = tuple[int, npt.NDArray[np.intp]]
+
+@final
+class Choice:
+    """A program's first outputs, with later ones in the places of some.
+
+    Of all outputs, and of the numeric ones that there are `once` and for `each` row, it takes how many are
+    seen, and in order a row for each swap: the number of the output that gives way, and of the other.
+    """
+
+    def __init__(self, program: Program, outputs: _Swaps, once: _Swaps, each: _Swaps) -> None: ...
+    def start(self, now: int, rows: int) -> Run:
+        """A run whose `dense` and `unready` keep to the choice."""
+
+def admitting(unit: bytes, cohorts: _Ints) -> tuple[int, ...]:
+    """The numbers of the rows `(release, greatest)` for which `hash(unit, release) <= greatest`."""
+
 @final
 class Stop:
     def set(self) -> None:

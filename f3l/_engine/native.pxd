@@ -63,6 +63,10 @@ cdef extern from "f3l/base/value.h" nogil:
     const Text *write_text(void *memory, const char *bytes, size_t length)
 
 
+cdef extern from "f3l/base/xxh64.h" nogil:
+    uint64_t xxh64(const char *bytes, size_t length, uint64_t seed)
+
+
 cdef extern from "f3l/base/interner.h" nogil:
     ctypedef struct Interner:
         pass

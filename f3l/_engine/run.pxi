@@ -44,33 +44,62 @@ cdef struct Dense:
     size_t each_count
     void *matrix
     const int64_t *destinations
+    const Swaps *once_swaps  # both NULL without a `Choice`
+    const Swaps *each_swaps
 
 
-cdef inline void write_null(void *array, size_t at, bint is_wide) noexcept nogil:
+cdef inline void write_real(void *array, size_t at, bint is_wide, double real) noexcept nogil:
     if is_wide:
-        (<double *>array)[at] = NAN
+        (<double *>array)[at] = real
     else:
-        (<float *>array)[at] = NAN
+        (<float *>array)[at] = <float>real
 
 
 cdef void write_dense(void *argument) noexcept nogil:
     cdef Dense *dense = <Dense *>argument
     cdef const c.Run *run = dense.run
-    cdef size_t column, row, destination
     dense.kernels.write_vector(run, dense.once_slots, dense.once_count, dense.vector, dense.is_wide)
     dense.kernels.write_matrix(
         run, dense.each, dense.each_count, dense.matrix, dense.is_wide, dense.destinations
     )
-    if run.readiness.unready == NULL:
-        return
+    if run.readiness.unready != NULL:
+        write_unready(dense)
+    if dense.once_swaps != NULL:
+        write_swapped(dense, dense.once_swaps, dense.once, dense.vector, 1)
+        rows = run.frames[<size_t>c.FRAME_ROWS].width
+        write_swapped(dense, dense.each_swaps, dense.each, dense.matrix, rows)
+
+
+cdef void write_swapped(
+    const Dense *dense, const Swaps *swaps, const c.Location *outputs, void *array, size_t rows
+) noexcept nogil:
+    cdef const c.Run *run = dense.run
+    cdef const c.Word *words
+    cdef c.Location where
+    cdef size_t at, row
+    cdef bint is_ready
+    cdef double real
+    for at in range(swaps.count):
+        where = outputs[swaps.pairs[2 * at + 1]]
+        is_ready = c.is_ready(&run.readiness, where.node)
+        words = c.vector_at(run, where).words
+        for row in range(rows):
+            real = words[c.lane_of(run, where.frame, row)].real if is_ready else NAN
+            real = real + 0.0 if real == real else NAN  # one zero and one NaN, as the kernels write
+            write_real(array, row * swaps.shown + swaps.pairs[2 * at], dense.is_wide, real)
+
+
+cdef void write_unready(const Dense *dense) noexcept nogil:
+    cdef const c.Run *run = dense.run
+    cdef size_t column, row, destination
     for column in range(dense.once_count):
         if not c.is_ready(&run.readiness, dense.once[column].node):
-            write_null(dense.vector, column, dense.is_wide)
+            write_real(dense.vector, column, dense.is_wide, NAN)
     for column in range(dense.each_count):
         if not c.is_ready(&run.readiness, dense.each[column].node):
             for row in range(run.frames[<size_t>c.FRAME_ROWS].width):
                 destination = row if dense.destinations == NULL else <size_t>dense.destinations[row]
-                write_null(dense.matrix, destination * dense.each_count + column, dense.is_wide)
+                write_real(dense.matrix, destination * dense.each_count + column, dense.is_wide, NAN)
 
 
 @cython.final
@@ -91,6 +120,7 @@ cdef class Run:
     cdef readonly Memory memory
     cdef list views
     cdef Stop stop
+    cdef Choice choice  # None where all outputs are seen, each in its own place
     cdef readonly Idle idle
 
     def __dealloc__(self):
@@ -200,12 +230,20 @@ cdef class Run:
     def unready(self):
         cdef const c.Readiness *readiness = &self.state.readiness
         cdef const c.Location *outputs = self.program.outputs
-        cdef size_t at, count = 0 if readiness.unready == NULL else self.program.output_count
-        return [
-            (at, readiness.causes[outputs[at].node])
-            for at in range(count)
-            if not c.is_ready(readiness, outputs[at].node)
-        ]
+        cdef Swaps swaps = Swaps(self.program.output_count, 0, NULL)
+        cdef size_t at, swapped = 0
+        cdef uint32_t node
+        cdef list found = []
+        if self.choice is not None:
+            swaps = self.choice.outputs
+        for at in range(0 if readiness.unready == NULL else swaps.shown):
+            node = outputs[at].node
+            if swapped < swaps.count and swaps.pairs[2 * swapped] == at:
+                node = outputs[swaps.pairs[2 * swapped + 1]].node
+                swapped += 1
+            if not c.is_ready(readiness, node):
+                found.append((at, readiness.causes[node]))
+        return found
 
     def value(self, Place place not None):
         cdef c.Vector vector = c.vector_at(&self.state, place.where)
@@ -230,14 +268,14 @@ cdef class Run:
 
     def dense(self, bint is_wide):
         dtype = FLOAT64 if is_wide else FLOAT32
-        vector = empty_array(self.program.once_count, dtype)
-        matrix = empty_array((self.width(), self.program.each_count), dtype)
+        vector = empty_array(self.once_count(), dtype)
+        matrix = empty_array((self.width(), self.each_count()), dtype)
         self.write(is_wide, data_of(vector), data_of(matrix), NULL)
         return vector, matrix
 
     def write_rows(self, double[:, ::1] matrix not None, const int64_t[::1] destinations not None):
         cdef Py_ssize_t row
-        if self.program.once_count or <size_t>matrix.shape[1] != self.program.each_count:
+        if self.choice is not None or self.once_count() or <size_t>matrix.shape[1] != self.each_count():
             raise ValueError("the matrix must have a column for each numeric feature")
         if destinations.shape[0] != self.rows:
             raise ValueError("each row needs a destination")
@@ -266,6 +304,12 @@ cdef class Run:
     cdef size_t width(self) noexcept:
         return self.state.frames[<size_t>c.FRAME_ROWS].width
 
+    cdef inline size_t once_count(self) noexcept:
+        return self.program.once_count if self.choice is None else self.choice.once.shown
+
+    cdef inline size_t each_count(self) noexcept:
+        return self.program.each_count if self.choice is None else self.choice.each.shown
+
     cdef bint has_rows(self, c.Location where, size_t rows) noexcept:
         return where.frame == c.FRAME_SLOTS or rows <= self.width()
 
@@ -275,9 +319,11 @@ cdef class Run:
         cdef c.Run reader = self.state
         reader.kept = reader.scratch = &scratch.arena
         cdef Dense dense = Dense(
-            &reader, program.kernels, is_wide, program.once, program.once_slots, program.once_count, vector,
-            program.each, program.each_count, matrix, destinations,
+            &reader, program.kernels, is_wide, program.once, program.once_slots, self.once_count(), vector,
+            program.each, self.each_count(), matrix, destinations, NULL, NULL,
         )
+        if self.choice is not None:
+            dense.once_swaps, dense.each_swaps = &self.choice.once, &self.choice.each
         cdef size_t values = program.once_count + program.each_count * self.width()
         cdef PyThreadState *state = release_gil(values)
         status = c.guarded(&reader, write_dense, &dense)

@@ -23,9 +23,11 @@ def arguments(
     at: str | None,
     candidates: str | None,
     events: list[str] | None,
+    unit: str | None,
 ) -> dict[str, Any]:
     """The arguments of `Engine.extract`. What is given in vain, or left out, gets a warning."""
     from f3l.runtime.engine import catalog_of
+    from f3l.runtime.trials import catalog_for, widest
     from f3l.tables.values import Text
 
     catalog = catalog_of(engine)
@@ -35,10 +37,12 @@ def arguments(
         "at": None if at is None else _time(at, files),
         "candidates": None if candidates is None else files.open(candidates, "--candidates"),
     }
-    _warn_of_unread(fields, catalog)
-    call["events"] = files.events(events, catalog.sources)
+    _warn_of_unread([name for name in fields if name != unit], widest(catalog))
+    if unit is not None and not fields.get(unit):
+        terminal.warn(f"--unit: the request has no {show(unit)}, and so is in no trial")
+    call["events"] = files.events(events, widest(catalog).sources)
     if catalog.host.store is None:
-        for name in sorted(set(catalog.sources) - set(call["events"])):
+        for name in sorted(set(catalog_for(catalog, call["request"]).sources) - set(call["events"])):
             terminal.warn(f"features read the source {show(name)}: add --events {name}=FILE")
     return call
 
@@ -59,7 +63,7 @@ def _time(text: str, files: options.Files) -> np.datetime64:
     return np.datetime64(nanoseconds, "ns")
 
 
-def _warn_of_unread(fields: dict[str, str], catalog: Catalog) -> None:
+def _warn_of_unread(fields: list[str], catalog: Catalog) -> None:
     read = sorted({field.name for field in catalog.online.fields if field.scope == "request"})
     for name in fields:
         if name not in read:

@@ -18,7 +18,7 @@ def explain(
         list[str],
         typer.Argument(
             metavar="[PATH] NAME",
-            help="A .f3 file or folder, unless --registry or --model is given; a feature.",
+            help="A .f3 file or folder, unless --registry or --model is given; a feature, or NAME@2.",
         ),
     ],
     events: options.Events = None,
@@ -28,6 +28,7 @@ def explain(
     store: options.Store = None,
     registry: options.Registry = None,
     model: options.Model = None,
+    unit: options.Unit = None,
     functions: options.Functions = None,
     as_json: options.Json = False,
     dates: options.Dates = None,
@@ -46,6 +47,7 @@ def explain(
       f3l explain features/ ctr_7d
       f3l explain features/ ctr_7d --events ads=ads.csv --request user_id=42 --at 2026-11-03T12:00:00Z
       f3l explain ctr_7d --registry registry.db
+      f3l explain ctr_7d@2 --registry registry.db
     """
     from f3l.runtime.engine import catalog_of
 
@@ -53,7 +55,10 @@ def explain(
     if len(paths) != (registry is None and model is None):
         raise WrongCall("give PATH and NAME, or else NAME with --registry URL, --model NAME or both")
     files = options.Files(dates, decimal, separator, encoding)
-    engine, errors = engines.load_what_compiles(next(iter(paths), None), registry, model, functions, store)
+    path = next(iter(paths), None)
+    engine, errors = engines.load_what_compiles(path, registry, model, functions, store, unit)
+    if path is None and "@" in name and name not in engine.features:
+        engine = engines.with_feature(engine, name, unit)
     if own := [error for error in errors if error.feature == name]:
         raise CompileError(own)
     if errors:
@@ -62,7 +67,7 @@ def explain(
         catalog_of(engine).position(name)
     call = {}
     if events or request or at is not None or candidates is not None:
-        call = calls.arguments(engine, files, request, at, candidates, events)
+        call = calls.arguments(engine, files, request, at, candidates, events, unit)
     explanation = f3l.explain(engine, name, **call)
     if as_json:
         public = {key: value for key, value in vars(explanation).items() if not key.startswith("_")}

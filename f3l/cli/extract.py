@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import typer
 
+from f3l.base.words import listed
 from f3l.cli import calls, engines, options, terminal
 from f3l.cli.status import FAILED
 
@@ -17,6 +18,7 @@ def extract(
     store: options.Store = None,
     registry: options.Registry = None,
     model: options.Model = None,
+    unit: options.Unit = None,
     features: options.Features = None,
     functions: options.Functions = None,
     as_json: options.Json = False,
@@ -36,18 +38,26 @@ def extract(
       f3l extract features/ --events ads=log/ --request user_id=42 --candidates ads.csv --json
       f3l extract features/ --store events/ --request user_id=42
       f3l extract features/ --events ads=export.csv --request user_id=42 --dates dmy
+      f3l extract --model ranker --store events/ --unit user_id --request user_id=42 --json
     """
+    from f3l.runtime.result import served_by
+    from f3l.runtime.trials import Arm
+
     files = options.Files(dates, decimal, separator, encoding)
-    engine = engines.load(path, features, functions, registry, model, store)
-    result = engine.extract(**calls.arguments(engine, files, request, at, candidates, events))
+    engine = engines.load(path, features, functions, registry, model, store, unit)
+    result = engine.extract(**calls.arguments(engine, files, request, at, candidates, events, unit))
     values = result.to_dict()
     if as_json:
-        terminal.out_json({"values": values, "errors": result.errors})
+        versions = {} if path is not None else {"versions": result.versions}
+        terminal.out_json({"values": values, "errors": result.errors} | versions)
     else:
         terminal.out_table(
             (name, terminal.written(values[name]) if name in values else "not ready")
             for name in engine.features
         )
+        if isinstance(arm := served_by(result), Arm):
+            got = [f"{name}@{version}" for name, version in arm.got.items()]
+            terminal.note(f"On trial for this request: {listed(got)}.")
         terminal.report_not_ready(result.errors)
     if result.errors:
         raise typer.Exit(FAILED)

@@ -37,6 +37,12 @@ Model = Annotated[
         "--model", metavar="NAME", help="Use a registered model's features, with its order and pins."
     ),
 ]
+Unit = Annotated[
+    str | None,
+    typer.Option(
+        "--unit", metavar="FIELD", help="The request field that decides which of a registry's trials it gets."
+    ),
+]
 Store = Annotated[
     str | None,
     typer.Option(
@@ -64,7 +70,11 @@ Candidates = Annotated[
 ]
 Features = Annotated[
     list[str] | None,
-    typer.Option("--features", metavar="NAME,...", help="Only these features, in this order."),
+    typer.Option(
+        "--features",
+        metavar="NAME,...",
+        help="Only these features, in this order. Of a registry, NAME@2 is that version.",
+    ),
 ]
 Functions = Annotated[
     str | None,

@@ -20,6 +20,7 @@ def profile(
     store: options.Store = None,
     registry: options.Registry = None,
     model: options.Model = None,
+    unit: options.Unit = None,
     features: options.Features = None,
     functions: options.Functions = None,
     repeat: Annotated[
@@ -44,8 +45,8 @@ def profile(
     from f3l.runtime.engine import with_store
 
     files = options.Files(dates, decimal, separator, encoding)
-    engine = engines.load(path, features, functions, registry, model, store)
-    call = calls.arguments(engine, files, request, at, candidates, events)
+    engine = engines.load(path, features, functions, registry, model, store, unit)
+    call = calls.arguments(engine, files, request, at, candidates, events, unit)
     if store is None:
         engine = with_store(engine, f3l.MemoryStore(call.pop("events"), cache=0))
     elif not call["events"]:

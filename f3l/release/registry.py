@@ -220,10 +220,14 @@ class Registry:
         return self._db.stamp()
 
     def _listing(
-        self, model: str | None, features: Sequence[str] | None, known: Mapping[Listed, object]
+        self,
+        model: str | None,
+        features: Sequence[str] | None,
+        known: Mapping[Listed, object],
+        has_unit: bool = False,
     ) -> Listing:
         with self._db.read() as connection:
-            return listing.read(connection, model, features, known)
+            return listing.read(connection, model, features, known, has_unit)
 
 
 def queue_of(registry: Registry) -> Queue:

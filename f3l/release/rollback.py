@@ -149,13 +149,9 @@ def _move(
     refused_tags = read_policy(connection).refuse
     known_tags = versions.known_tags(connection, refused_tags)
 
-    def refused_reads(version: Version | None) -> set[versions.Tagged]:
-        tagged = version.tagged + versions.lost_tags(version, known_tags) if version else ()
-        return {(path, tag) for path, tag in tagged if tag in refused_tags}
-
     outcomes, moving = {}, []
     for name in targets:
-        newly_refused = refused_reads(new.get(name)) - refused_reads(old.get(name))
+        newly_refused = versions.newly_refused(new.get(name), old.get(name), refused_tags, known_tags)
         if cause := _obstacle(new.get(name), readers.get(name, []), newly_refused):
             outcomes[name] = Outcome(REJECTED, old[name].number if name in old else None, cause)
         else:

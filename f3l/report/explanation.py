@@ -24,6 +24,7 @@ from f3l.report.served_cost import ServedCost, served_cost
 from f3l.report.sharing import Cost, sharing_of
 from f3l.report.wording import SHORT_ID, labels_of, table, written
 from f3l.runtime.engine import Engine, catalog_of
+from f3l.runtime.trials import Arm, catalog_for
 
 _DEEPEST = 16  # a deeper node starts a tree of its own, so that no line grows with the graph
 
@@ -52,6 +53,7 @@ class Explanation:
     `inputs` gives the tags of each field and column that the feature reads. `added_nodes` and
     `added_passes` are those that no other feature of the plan needs. `cost_grows` says whether its cost in
     this engine grows with its windows, and `cost_reasons` why, or on what terms it does not.
+    `version` is the registry's, and a trial's where the request gets that.
     """
 
     name: str
@@ -63,6 +65,7 @@ class Explanation:
     cost_reasons: tuple[str, ...]
     why: str | None
     _text: str = field(compare=False)
+    version: int | None = None
 
     def __str__(self) -> str:
         return self._text
@@ -83,9 +86,16 @@ def explain(
     """A feature's place in the engine's plan. Given any of `extract`'s arguments, also each node's value."""
     catalog = catalog_of(engine)
     catalog.position(name)
-    if name in catalog.unavailable:
-        raise NotReady({name: catalog.unavailable[name].cause})
-    config, sharing = catalog.configs[name], sharing_of(catalog)
+    arm, column, version = catalog_for(catalog, request), name, catalog.versions.get(name)
+    told = []
+    if isinstance(arm, Arm) and name in arm.got:
+        catalog, column, version = arm.plan.both, arm.plan.labels[name], arm.got[name]
+        told = [f"Version {version}: the request is in its trial."]
+    elif catalog.trials and (label := catalog.trials.plan.labels.get(name)):
+        told = [f"Version {version}, the live one. {printable(label)} is on trial."]
+    if column in catalog.unavailable:
+        raise NotReady({name: catalog.unavailable[column].cause})
+    config, sharing = catalog.configs[column], sharing_of(catalog)
     nodes = in_dependency_order([output_of(config)])
     labels = labels_of(nodes)
     call = probe = None
@@ -98,19 +108,19 @@ def explain(
             labels[node.id],
             node.type,
             tuple([operand.id for operand in node.inputs]),
-            tuple([user for user in sharing.users[node.id] if user != name]),
+            tuple([user for user in sharing.users[node.id] if user != column]),
             probe.value(node) if probe else None,
             probe.cause(node) if probe else None,
         )
         for node in nodes
     }
-    tags, cost = dict(annotations_of(config).tagged_inputs), sharing.cost(name)
-    reads = sharing.footprints[name].inputs
+    tags, cost = dict(annotations_of(config).tagged_inputs), sharing.cost(column)
+    reads = sharing.footprints[column].inputs
     inputs = {read.path: tags.get(read.path, ()) for read in reads}
     why = reasons.why(name, nodes, probe, labels) if probe else None
     served = served_cost(catalog, nodes, labels, call)
     parts = [
-        _heading(config),
+        _heading(name, config) + told,
         _tree(output_of(config), explained, has_values=probe is not None),
         _horizons(nodes, probe.horizons if probe else {}),
         _inputs(reads, inputs),
@@ -128,12 +138,13 @@ def explain(
         served.reasons,
         why,
         text,
+        version,
     )
 
 
-def _heading(config: FeatureConfig) -> list[str]:
+def _heading(name: str, config: FeatureConfig) -> list[str]:
     scope = "candidate" if output_of(config).per_candidate else "request"
-    lines = [f"{config.name}: {config.type}, one value a {scope}", *config.description.splitlines()]
+    lines = [f"{name}: {config.type}, one value a {scope}", *config.description.splitlines()]
     if config.owner is not None:
         lines.append(f"Owner: {config.owner}")
     return list(map(printable, lines))

@@ -9,8 +9,8 @@ from f3l.base.errors import ConfigError
 from f3l.graph.config import FeatureConfig
 from f3l.release import overview
 from f3l.release.registry import Registry, queue_of
-from f3l.runtime.engine import Engine, follower_of
-from f3l.runtime.follower import listing_of, load_stored
+from f3l.runtime.engine import Engine, catalog_of, follower_of
+from f3l.runtime.follower import listing_of, load_listed
 
 
 class Consumer(NamedTuple):
@@ -29,8 +29,7 @@ def registry_of(engine: Engine) -> Registry | None:
 
 def versions_of(engine: Engine) -> dict[str, int]:
     """Those that the engine serves."""
-    follower = follower_of(engine)
-    return {entry.name: entry.version for entry in follower.configs} if follower else {}
+    return catalog_of(engine).versions_served()
 
 
 def consumers_of(engine: Engine) -> dict[str, Consumer]:
@@ -45,7 +44,7 @@ def consumers_of(engine: Engine) -> dict[str, Consumer]:
             for entry in listing.listed:
                 if entry not in known:
                     with contextlib.suppress(ConfigError):  # not ready, whatever its inputs do
-                        known[entry] = load_stored(entry.name, entry.id, listing.texts[entry.name])
+                        known[entry] = load_listed(entry, listing.texts[entry.name])
             configs = [known[entry] for entry in listing.listed if entry in known]
             consumers[name] = Consumer(model.features, configs, model.pins is not None)
     return consumers

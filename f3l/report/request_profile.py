@@ -7,7 +7,7 @@ import statistics
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -20,6 +20,7 @@ from f3l.report.calls import Call, repeatable
 from f3l.report.wording import table
 from f3l.runtime.engine import Engine, catalog_of
 from f3l.runtime.request import answer
+from f3l.runtime.trials import Arm, catalog_for
 
 _MOST_REPEATS = 10_000
 _MOST_LISTED = 20
@@ -45,12 +46,15 @@ class OpTime:
 class Profile:
     """`seconds` is a whole `extract` with no op timed, and `ops` are the slowest first. All are medians.
 
-    `errors` has the features that were not ready, whose work may have been skipped.
+    `errors` has the features that were not ready, whose work may have been skipped. `trials` has the
+    version of each trial that the request got. An op's features have their own names for the versions that
+    it got, and names such as "ctr@1" for the others in its plan.
     """
 
     seconds: float
     ops: tuple[OpTime, ...]
     errors: Mapping[str, str]
+    trials: Mapping[str, int] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<Profile: {_micros(self.seconds)} µs, {counted(len(self.ops), 'op')}; print it to see them>"
@@ -75,6 +79,9 @@ class Profile:
             f"A request takes {_micros(self.seconds)} µs. "
             f"Timed one by one, its {counted(len(self.ops), 'op')} add up to {_micros(total)} µs."
         ]
+        if self.trials:
+            got = [f"{name}@{version}" for name, version in self.trials.items()]
+            lines.append(f"It gets {listed(got)} on trial, from a plan that has both versions.")
         if self.errors:
             lines.append(f"Not ready, and so perhaps skipped: {listed(list(self.errors))}.")
         if self.ops:
@@ -96,7 +103,7 @@ def profile(
     repeat: int = 50,
 ) -> Profile:
     """Times one request `repeat` times as a whole, and as often op by op. The engine is left as it is."""
-    catalog = catalog_of(engine)
+    catalog = catalog_for(catalog_of(engine), request)
     if type(repeat) is not int or not 1 <= repeat <= _MOST_REPEATS:
         raise InputError(f"repeat is a whole number from 1 to {_MOST_REPEATS:,}, not {show(repeat)}")
     plan = catalog.online.plan
@@ -120,7 +127,7 @@ def profile(
         timings[offsets] = 0
         spent.clear()
 
-    owners = Attribution(catalog)
+    owners = Attribution(catalog.plan.both if isinstance(catalog, Arm) else catalog)
     ops = [
         OpTime(f"{op.op} {op.detail}".strip(), op.scan.source if op.scan else None, median / 1e9, features)
         for (op, features), median in zip(owners.ops(), np.median(op_times, axis=0).tolist(), strict=True)
@@ -131,7 +138,13 @@ def profile(
         median = statistics.median([times[key] for times in extern_times])
         ops.append(OpTime(f"extern {key}", None, median / 1e9, callers))
     ops.sort(key=lambda op: -op.seconds)
-    return Profile(statistics.median(wholes) / 1e9, tuple(ops), errors)
+    got = {}
+    if isinstance(catalog, Arm):
+        got = dict(catalog.got)
+        names = {name: f"{name}@{catalog.versions[name]}" for name in got}
+        names |= {catalog.plan.labels[name]: name for name in got}
+        ops = [replace(op, features=tuple([names.get(it, it) for it in op.features])) for op in ops]
+    return Profile(statistics.median(wholes) / 1e9, tuple(ops), errors, got)
 
 
 def _timed(function: Callable[..., Any], key: str, spent: Counter[str]) -> Callable[..., Any]:

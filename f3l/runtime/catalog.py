@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+import msgspec
 import numpy as np
 import numpy.typing as npt
 
+from f3l._engine import core
 from f3l.base.cached import cached_property
 from f3l.base.errors import InputError
 from f3l.base.turns import in_turns
@@ -24,6 +26,9 @@ from f3l.runtime.externs import Functions
 from f3l.stores.feed import feed_of
 from f3l.stores.protocol import Store
 from f3l.stores.views import Layout, Wanted
+
+if TYPE_CHECKING:
+    from f3l.runtime.trials import Trials
 
 STAND_IN = "\0"  # starts the name of a field that stands in for an unavailable feature
 
@@ -58,11 +63,25 @@ class Host(NamedTuple):
     budget: Budget | None = None
 
 
+class Places(Protocol):
+    """Where each feature's value is, by its position."""
+
+    def __getitem__(self, at: int, /) -> core.Place: ...
+
+
 class BoundPlan:
-    """A plan with all that is settled before it runs: its feed, and what always fails."""
+    """A plan with all that is settled before it runs: its feed, and what always fails.
+
+    A request supplies `fields`, and `nulled` are the plan's others. Where it gets only some of the outputs,
+    `needed` says for each node whether they read it.
+    """
+
+    needed: npt.NDArray[np.bool_] | None = None
 
     def __init__(self, plan: Plan, host: Host, unavailable: Mapping[str, Unavailable]) -> None:
         self.plan = plan
+        self.start: Callable[[int, int], core.Run] = plan.program.start
+        self.places: Places = plan.outputs
         wanted = [
             Wanted(it.source, Layout(it.keys, it.at), tuple(it.columns), it.nodes, it.column_nodes)
             for it in plan.reads
@@ -72,13 +91,13 @@ class BoundPlan:
         if self.lacks_events:
             self.demands = demands_of(plan)
         self.fields = [field for field in plan.fields if not field.name.startswith(STAND_IN)]
-        self.stand_ins = [field for field in plan.fields if field.name.startswith(STAND_IN)]
+        self.nulled = [field for field in plan.fields if field.name.startswith(STAND_IN)]
         self.causes: Causes = {
             extern.result.node: f"extern {printable(extern.key)} is not among the engine's functions"
             for extern in plan.externs
             if extern.key not in host.functions
         }
-        for field in self.stand_ins:
+        for field in self.nulled:
             stand_in = unavailable.get(field.name.removeprefix(STAND_IN))
             cause = stand_in.cause if stand_in else f"no field can be named {show(field.name)}"
             self.causes[field.place.node] = cause
@@ -95,7 +114,10 @@ class BoundPlan:
 
 
 class Catalog:
-    """The features that an engine serves, in output order, with a plan for requests and one for backfills."""
+    """The features that an engine serves, in output order, with a plan for requests and one for backfills.
+
+    From a registry, it also has their `versions`, and perhaps `trials` that some requests get instead.
+    """
 
     def __init__(
         self,
@@ -106,6 +128,8 @@ class Catalog:
     ) -> None:
         known = _by_name(configs)
         self.host = host
+        self.versions: dict[str, int] = {}
+        self.trials: Trials | None = None
         self.unavailable = dict(unavailable)
         self.features = choose(features, {**known, **unavailable} if unavailable else known)
         self.positions = {name: at for at, name in enumerate(in_turns(self.features))}
@@ -119,7 +143,7 @@ class Catalog:
         self.numeric = [at for at, node in enumerate(in_turns(self.outputs)) if node.type in types.NUMERIC]
         self.online = BoundPlan(plan, host, self.unavailable)
         unmerged = sum([size_of(config) for config in in_turns(self.configs.values())])
-        self.stats = Stats(unmerged, len(plan.nodes) - len(self.online.stand_ins), len(plan.ops))
+        self.stats = Stats(unmerged, len(plan.nodes) - len(self.online.nulled), len(plan.ops))
 
     def _plan(self, known: Mapping[str, FeatureConfig]) -> Plan:
         unavailable = self.unavailable
@@ -133,7 +157,8 @@ class Catalog:
     @property
     def sources(self) -> list[str]:
         """The names of those that the features read."""
-        return sorted({read.source for read in self.online.plan.reads})
+        needed, reads = self.online.needed, self.online.plan.reads
+        return sorted({read.source for read in reads if needed is None or needed[read.nodes].any()})
 
     @cached_property
     def backfilling(self) -> BoundPlan:
@@ -142,7 +167,7 @@ class Catalog:
     @cached_property
     def per_candidate(self) -> tuple[npt.NDArray[np.intp], npt.NDArray[np.intp]]:
         """The positions among the numeric features of those that are not, and of those that are."""
-        flags = np.array([self.outputs[at].per_candidate for at in self.numeric], bool)
+        flags = np.array([self.outputs[at].per_candidate for at in in_turns(self.numeric)], bool)
         return np.flatnonzero(~flags), np.flatnonzero(flags)
 
     @cached_property
@@ -152,7 +177,14 @@ class Catalog:
 
     @cached_property
     def id_lists(self) -> list[int]:
-        return [at for at, node in enumerate(self.outputs) if node.type == types.list_of(types.INT)]
+        ids = types.list_of(types.INT)
+        return [at for at, node in enumerate(in_turns(self.outputs)) if node.type == ids]
+
+    def versions_served(self) -> dict[str, int]:
+        return dict(self.versions)
+
+    def fallbacks_taken(self, run: core.Run) -> int:
+        return run.fallbacks_taken
 
     def position(self, name: str) -> int:
         try:
@@ -171,6 +203,11 @@ def unknown_feature(name: object, known: Collection[str]) -> InputError:
     near = nearest(name, known, 0.6) if isinstance(name, str) else None
     hint = "" if near is None else f": did you mean {show(near)}?"
     return UnknownFeature(f"there is no feature {show(name)}{hint}")
+
+
+def renamed(config: FeatureConfig, name: str) -> FeatureConfig:
+    """For a column that is not named as its feature is. The ID stays."""
+    return config if name == config.name else msgspec.structs.replace(config, name=name)
 
 
 def names_of(features: Iterable[str]) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from f3l.base.errors import CompileError, InputError, NotReady
 from f3l.base.turns import free_in_turns
-from f3l.base.words import counted
+from f3l.base.words import counted, show
 from f3l.graph.config import FeatureConfig
 from f3l.plan.budget import limits
 from f3l.plan.budget.limits import Budget
@@ -24,6 +24,7 @@ from f3l.runtime.follower import Follower
 from f3l.runtime.metrics import Monitor
 from f3l.runtime.request import answer, answer_async
 from f3l.runtime.result import Result, out_of_memory, within_memory
+from f3l.runtime.trials import TrialPlan, Trials, widest, with_trials
 from f3l.stores.feed import cache_of, thresholds_for
 from f3l.stores.protocol import Store
 
@@ -104,11 +105,18 @@ class Engine:
         functions: Functions | None = None,
         metrics: str | None = None,
         budget: Budget | None = None,
+        unit: str | None = None,
     ) -> Engine:
-        """Serves the live configs, or one model's. With `watch`, it refreshes every so many seconds."""
+        """Serves the live configs, or one model's. With `watch`, it refreshes every so many seconds.
+
+        `unit` names the request field whose value decides which trials a request gets. Without it, none does.
+        Among `features`, `"name@2"` is that version.
+        """
+        if unit is not None and not (isinstance(unit, str) and unit):
+            raise InputError(f'unit is the name of a request field, such as "user_id", not {show(unit)}')
         engine = cls([], store=store, functions=functions, metrics=metrics, budget=budget)
         wanted = None if features is None else names_of(features)
-        engine._follower = Follower(engine, cls._serve, registry, model, wanted, watch)
+        engine._follower = Follower(engine, cls._swap, registry, model, wanted, watch, unit)
         return engine
 
     def refresh(self) -> bool:
@@ -130,7 +138,8 @@ class Engine:
 
     @property
     def stats(self) -> Stats:
-        return self._catalog.stats
+        """With trials, those of the plan that has both versions."""
+        return widest(self._catalog).stats
 
     def extract(
         self,
@@ -192,7 +201,7 @@ class Engine:
 
     def __repr__(self) -> str:
         catalog = self._catalog
-        stats = catalog.stats
+        stats = widest(catalog).stats
         features = counted(len(catalog.features), "feature")
         merged = f"{counted(stats.nodes_unmerged, 'node')} merged into {stats.nodes:,}"
         return f"<Engine: {features}, {merged}, run as {counted(stats.ops, 'op')}>"
@@ -211,8 +220,11 @@ class Engine:
         features: Iterable[str] | None = None,
         unavailable: Mapping[str, Unavailable] | None = None,
     ) -> None:
+        self._swap(lambda old: Catalog(configs, features, old.host, unavailable or {}))
+
+    def _swap(self, successor: Callable[[Catalog], Catalog]) -> None:
         old = [self._catalog]
-        self._catalog = Catalog(configs, features, self._catalog.host, unavailable or {})
+        self._catalog = successor(self._catalog)
         # Or the last request that runs on the old plan would be the one to free it.
         free_in_turns(old, patience=len(old[0].features) * _PATIENCE)
 
@@ -238,4 +250,7 @@ def with_store(engine: Engine, store: Store | None) -> Engine:
     catalog = catalog_of(engine)
     other = Engine([], store=store, functions=catalog.host.functions, budget=catalog.host.budget)
     other._serve(catalog.configs.values(), catalog.features, catalog.unavailable)  # noqa: SLF001
+    if trials := catalog.trials:
+        trials = Trials(TrialPlan(catalog_of(other), trials.plan.tried), trials.unit, trials.all)
+    other._swap(lambda live: with_trials(live, catalog.versions, trials))  # noqa: SLF001
     return other

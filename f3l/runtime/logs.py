@@ -11,8 +11,7 @@ from f3l.base.words import printable
 from f3l.graph.analysis import inputs_of, source_of
 from f3l.graph.node import Node
 from f3l.plan.budget.limits import OverBudget
-from f3l.plan.planner import Plan
-from f3l.runtime.catalog import STAND_IN
+from f3l.runtime.catalog import STAND_IN, BoundPlan
 from f3l.stores.readers import UnfitValue
 from f3l.stores.retention import PastRetention
 
@@ -26,9 +25,13 @@ class Culprit(NamedTuple):
     name: str
 
 
-def log_failures(plan: Plan, causes: Mapping[int, str]) -> None:
+def log_failures(bound: BoundPlan, causes: Mapping[int, str]) -> None:
     if _requests.logger.isEnabledFor(_requests.level):
-        culprits = {culprit_of(plan.nodes[node - 1], cause): cause for node, cause in causes.items()}
+        culprits = {
+            culprit_of(bound.plan.nodes[node - 1], cause): cause
+            for node, cause in causes.items()
+            if bound.needed is None or bound.needed[node]
+        }
         for culprit, cause in culprits.items():
             if isinstance(cause, OverBudget):
                 _requests.log(culprit, "feature %s is %s", printable(culprit.name), cause)

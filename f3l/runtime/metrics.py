@@ -15,7 +15,7 @@ from collections import Counter, deque
 from collections.abc import Callable
 from functools import cache
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from f3l._engine import core
 from f3l.base.errors import Error, InputError
@@ -25,7 +25,9 @@ from f3l.runtime.catalog import Catalog, Causes
 from f3l.runtime.follower import Follower
 from f3l.runtime.logs import Culprit, culprit_of
 from f3l.runtime.request import answer, answer_async
-from f3l.runtime.result import RequestResult, run_of
+from f3l.runtime.result import RequestResult, run_of, served_by
+from f3l.runtime.trial_metrics import TrialMeter
+from f3l.runtime.trials import Arm
 from f3l.stores.feed import Counted
 from f3l.stores.notices import faults
 
@@ -55,8 +57,8 @@ class _Families:
         def counter(name: str, text: str, *labels: str) -> client.Counter:
             return client.Counter(name, text, ["engine", *labels])
 
-        def gauge(name: str, text: str) -> client.Gauge:
-            return client.Gauge(name, text, ["engine"], multiprocess_mode="liveall")
+        def gauge(name: str, text: str, *labels: str) -> client.Gauge:
+            return client.Gauge(name, text, ["engine", *labels], multiprocess_mode="liveall")
 
         self.seconds = client.Histogram(
             "f3l_request_seconds", "Time in extract.", ["engine"], buckets=_BOUNDS
@@ -72,6 +74,12 @@ class _Families:
         self.age = gauge("f3l_plan_age_seconds", "Time since the plan was loaded.")
         self.cache_bytes = gauge("f3l_cache_bytes", "What the store keeps between requests.")
         self.cache_counts = {name: counter(f"f3l_cache_{name}", text) for name, text in _CACHE_COUNTS.items()}
+        trial = ("feature", "version")
+        self.trials = (
+            gauge("f3l_trial_share", "The share of units that get a trial.", *trial),
+            counter("f3l_trial_requests", "Requests that got a trial.", *trial),
+            counter("f3l_trial_not_ready", "Requests that got a trial, and found it not ready.", *trial),
+        )
         if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
             forget: Any = mark_process_dead
             atexit.register(lambda: forget(os.getpid()))
@@ -134,9 +142,8 @@ class Monitor:
         except Exception:
             self._errors.append(1)
             raise
-        run, causes = run_of(result)
-        if causes:
-            self._failures.append((run.fallbacks_taken, _tally(catalog, run, causes)))
+        if run_of(result)[1] or catalog.trials is not None:
+            self._note(result)
         self._seconds.append(perf_counter() - started)
         return result
 
@@ -148,11 +155,17 @@ class Monitor:
         except Exception:
             self._errors.append(1)
             raise
-        run, causes = run_of(result)
-        if causes:
-            self._failures.append((run.fallbacks_taken, _tally(catalog, run, causes)))
+        self._note(result)
         self._seconds.append(perf_counter() - started)
         return result
+
+    def _note(self, result: RequestResult) -> None:
+        catalog, (run, causes) = served_by(result), run_of(result)
+        tally = _tally(catalog, run, causes) if causes else None
+        if tally:
+            self._failures.append((catalog.fallbacks_taken(run), tally.culprits))
+        if isinstance(catalog, Arm):
+            self._trials.note(catalog, tally.trials if tally else ())
 
     def flush(self) -> None:
         families, name = self._families, self._name
@@ -173,9 +186,12 @@ class Monitor:
                 failures = follower.failures if follower else 0
                 families.refresh_failures.labels(name).inc(failures - self._refresh_failures)
                 self._refresh_failures = failures
+                self._trials.flush(follower.trials if follower else [])
                 families.version.labels(name).set(follower.version if follower else 1)
                 loaded_at = follower.loaded_at if follower else self._built_at
                 families.age.labels(name).set(time.time() - loaded_at)
+            else:
+                self._trials.flush([])
             if self._meter is not None:
                 self._meter.flush(families)
                 label = self._meter.name
@@ -187,7 +203,8 @@ class Monitor:
         """Again in a forked child, which has no such thread and must not count its parent's requests."""
         self._seconds: deque[float] = deque()
         self._errors: deque[int] = deque()
-        self._failures: deque[tuple[int, _Tally]] = deque()
+        self._failures: deque[tuple[int, _Culprits]] = deque()
+        self._trials = TrialMeter(self._name, *self._families.trials)
         self._flushing = threading.Lock()
         threading.Thread(target=self._keep_flushing, name="f3l-metrics", daemon=True).start()
 
@@ -200,7 +217,16 @@ class Monitor:
                 self.flush()
 
 
-_Tally = tuple[tuple[Culprit, int], ...]  # how many features each failed input cost
+_Culprits = tuple[tuple[Culprit, int], ...]  # how many features each failed input cost
+
+
+class _Tally(NamedTuple):
+    """What some failures cost a request. `trials` are those that it got and that are not ready, by name."""
+
+    culprits: _Culprits
+    trials: tuple[str, ...]
+
+
 _tallies: weakref.WeakKeyDictionary[Catalog, dict[tuple[object, ...], _Tally]] = weakref.WeakKeyDictionary()
 
 
@@ -211,11 +237,13 @@ def _tally(catalog: Catalog, run: core.Run, causes: Causes) -> _Tally:
         known = _tallies[catalog] = {}
     failed = (*causes, *map(type, causes.values()))
     if (tally := known.get(failed)) is None:
-        nodes = catalog.online.plan.nodes
+        nodes, unready = catalog.online.plan.nodes, run.unready()
         culprits: Counter[Culprit] = Counter()
-        for node, features in Counter(node for _, node in run.unready()).items():
+        for node, features in Counter(node for _, node in unready).items():
             culprits[culprit_of(nodes[node - 1], causes[node])] += features
-        tally = known[failed] = tuple(culprits.items())
+        got = catalog.got if isinstance(catalog, Arm) else {}
+        trials = [name for at, _ in unready if (name := catalog.features[at]) in got] if got else []
+        tally = known[failed] = _Tally(tuple(culprits.items()), tuple(trials))
     return tally
 
 

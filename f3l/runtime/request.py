@@ -76,10 +76,12 @@ def answer(
     """
     if type(request) is not dict and not isinstance(request, Mapping):
         raise InputError(f"a request must be a dict of field name to value, not {type(request).__name__}")
+    if catalog.trials is not None:
+        catalog = catalog.trials.catalog_for(catalog, request)
     bound = catalog.online
     reader = None if candidates is None else Reader(candidates, "candidates")
     now = _nanoseconds(at)
-    run = bound.plan.program.start(now, 0 if reader is None else reader.rows)
+    run = bound.start(now, 0 if reader is None else reader.rows)
     causes = bound.causes.copy()
     for field in bound.fields:
         try:
@@ -90,7 +92,7 @@ def answer(
         except Mismatch as mismatch:
             causes[field.place.node] = str(mismatch)
             run.supply_nulls(field.place)
-    for field in bound.stand_ins:
+    for field in bound.nulled:
         run.supply_nulls(field.place)
     if (bounds := bound.feed.fixed()) is None:
         rows = 1 if reader is None else reader.rows
@@ -105,7 +107,7 @@ def answer(
             causes |= demand.refused(bound.feed, now, events or ())
     walk(run, bound.plan, catalog.host.functions, causes, causes, timings)
     if causes:
-        log_failures(bound.plan, causes)
+        log_failures(bound, causes)
     return RequestResult(catalog, run, causes, 1 if reader is None else reader.rows)
 
 
@@ -136,17 +138,20 @@ def steps(
     sources = set(tables or ())  # another task may change the caller's dict during a fetch
     while (pause := walk(run, bound.plan, catalog.host.functions, causes, failed, timings)) >= 0:
         demand = bound.demands[pause]
-        needs = [demand.need(read, run, now) for read in demand.reads if read.source not in sources]
+        needs = [demand.need(read, run, now) for read in demand.asked if read.source not in sources]
         each = (yield needs) if needs else ()
-        if sources:
+        if sources or demand.unasked:
             fetched = iter(each)
-            each = [given[read.number] if read.source in sources else next(fetched) for read in demand.reads]
+            each = [
+                given[read.number] if read.source in sources else demand.unasked.get(read) or next(fetched)
+                for read in demand.reads
+            ]
         _, views, failed = together([feed.wanted[read.number] for read in demand.reads], each)
         run.attach(views)
         failed |= demand.refused(feed, now, sources)
         causes |= failed
     if causes:
-        log_failures(bound.plan, causes)
+        log_failures(bound, causes)
     return RequestResult(catalog, run, causes, rows)
 
 

@@ -50,6 +50,11 @@ class Result(ABC):
         return list(self._catalog.features)
 
     @property
+    def versions(self) -> dict[str, int]:
+        """The version that each feature has here, a trial's included. Empty unless they are a registry's."""
+        return self._catalog.versions_served()
+
+    @property
     @abstractmethod
     def errors(self) -> dict[str, str]:
         """The root cause for each feature that is not ready."""
@@ -157,24 +162,29 @@ class RequestResult(Result):
         return rows
 
     def _cause(self, at: int) -> str | None:
-        node = self._run.cause(self._catalog.online.plan.outputs[at])
+        node = self._run.cause(self._catalog.online.places[at])
         return None if node is None else str(self._causes[node])
 
     def _value(self, at: int) -> Any:
-        return self._run.value(self._catalog.online.plan.outputs[at])
+        return self._run.value(self._catalog.online.places[at])
 
     def _to_arrow(self) -> pa.Table:
-        places = self._catalog.online.plan.outputs
+        places = [self._catalog.online.places[at] for at in range(len(self._catalog.features))]
         columns = [to_array(self._run.export(place, self._rows), place.type.name) for place in places]
         return pa.Table.from_arrays(columns, self.features)
 
     def _ids(self, positions: list[int]) -> tuple[npt.NDArray[np.int64], npt.NDArray[np.int32]]:
-        places = self._catalog.online.plan.outputs
+        places = self._catalog.online.places
         return self._run.sparse([places[at] for at in positions], self._rows)
 
 
 def run_of(result: RequestResult) -> tuple[core.Run, Causes]:
     return result._run, result._causes  # noqa: SLF001
+
+
+def served_by(result: Result) -> Catalog:
+    """The engine's catalog at the time, or the request's arm of it."""
+    return result._catalog  # noqa: SLF001
 
 
 def within_memory(call: str, work: Callable[..., T], *arguments: Any) -> T:

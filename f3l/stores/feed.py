@@ -41,6 +41,7 @@ class Need(NamedTuple):
     now: int
     start: int | None
     end: int | None
+    unread: frozenset[int] = frozenset()  # the columns, by position, that no feature of this request reads
 
 
 class Bounds(NamedTuple):
@@ -252,11 +253,17 @@ def checked_tables(tables: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def queries_of(readers: Readers, need: Need) -> list[Query]:
-    source, (keys, at) = readers.wanted.source, readers.wanted.layout
+    wanted, asked = readers.wanted, readers.asked
+    if need.unread:
+        unread = {
+            wanted.columns[at] for at in need.unread if wanted.columns[at][0] not in wanted.layout.names
+        }
+        asked = [dict([it for it in columns.items() if it not in unread]) for columns in asked]
+    keys, at = wanted.layout
     names = tuple([name for name, _ in keys])
     return [
-        Query(source, names, need.keys.values(), at and at[0], need.start, need.end, dict(columns))
-        for columns in readers.asked
+        Query(wanted.source, names, need.keys.values(), at and at[0], need.start, need.end, dict(columns))
+        for columns in asked
     ]
 
 

@@ -62,6 +62,7 @@ def ingest(
       f3l ingest --registry registry.db --store events/ --prune
     """
     from f3l.runtime.engine import catalog_of
+    from f3l.runtime.trials import widest
     from f3l.stores.definition import definitions_in, outputs_of
     from f3l.stores.shared.batches import batch_names
     from f3l.stores.shared.store import definition_of, sources_of
@@ -77,7 +78,10 @@ def ingest(
     if not (files or spans or defines):
         raise WrongCall("there is nothing to do: give --events, --retention, PATH or --registry")
     opened = engines.open_store(store, may_make=defines)
-    catalog = catalog_of(engines.load(path, registry=registry)) if defines else None
+    unit = (
+        None if registry is None or path is not None else "any"
+    )  # trials need their indexes and columns too
+    catalog = widest(catalog_of(engines.load(path, registry=registry, unit=unit))) if defines else None
     if prune and catalog and catalog.unavailable:
         unread = listed(list(catalog.unavailable))
         raise Error(

@@ -183,6 +183,14 @@ def lost_tags(version: Version, known: dict[str, set[str]]) -> tuple[Tagged, ...
     return tuple(sorted(expected.difference(version.tagged)))
 
 
+def newly_refused(
+    version: Version | None, live: Version | None, refused: Collection[str], known: dict[str, set[str]]
+) -> set[Tagged]:
+    """The inputs with a refused tag that the version reads, and the live one doesn't."""
+    own, live_own = ({*it.tagged, *lost_tags(it, known)} if it else set() for it in (version, live))
+    return {(path, tag) for path, tag in own - live_own if tag in refused}
+
+
 def remember_tags(connection: sa.Connection, seen: Iterable[Version]) -> None:
     if tagged := {pair for version in seen for pair in version.tagged}:
         statement = database.upsert(connection, schema.tags).on_conflict_do_nothing()

@@ -171,7 +171,8 @@ class RedisFeed(SharedFeed):
         return [found[need.read] for need in needs]
 
     def _begin(self, need: Need) -> Read:
-        return self._old.begin(queries_of(self._readers[need.read], need)[0])
+        whole = need._replace(unread=frozenset())  # its events come with all of their columns
+        return self._old.begin(queries_of(self._readers[need.read], whole)[0])
 
     def _bound_old(self, need: Need, read: Read, memory: core.Memory) -> Bound:
         """A read that was cut short serves the aggregates that reach no further back than it got."""

@@ -1,0 +1,227 @@
+"""Trials, as an engine serves them.
+
+A *trial* is a version of a feature that some units get in place of the live one. A *cohort* is the trials of
+one release that have one share, and so the same units. An *arm* is what a request gets for being in some
+cohorts. A request that is in none runs the live plan, as if there were no trials. All others run one plan
+that has both versions of every feature on trial, and an arm only chooses among its outputs.
+"""
+
+from __future__ import annotations
+
+import copy
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import numpy.typing as npt
+
+from f3l._engine import core
+from f3l.base.cached import cached_property
+from f3l.base.turns import in_turns
+from f3l.base.words import first_line
+from f3l.graph import types
+from f3l.graph.config import FeatureConfig
+from f3l.runtime import units
+from f3l.runtime.catalog import BoundPlan, Catalog, Unavailable, renamed
+from f3l.runtime.demand import Spans, spans_of
+from f3l.runtime.usage import Flags, Usage
+
+Numbers = npt.NDArray[np.intp]
+
+_MOST_ARMS = 64
+_UNSERVED = "the request gets no version that needs it"
+
+_log = logging.getLogger("f3l.plan")
+
+
+class Trial(msgspec.Struct, frozen=True, gc=False):
+    """A feature's version, and the release and the share that decide which units get it."""
+
+    name: str
+    version: int
+    release: int
+    share: float
+
+
+class Tried(msgspec.Struct, frozen=True, gc=False):
+    """A trial's version, with its config or else the reason that it has none."""
+
+    name: str
+    version: int
+    config: FeatureConfig | str
+
+
+class _Swaps(NamedTuple):
+    """Of one list of a program's outputs: how many are the live plan's, and for each of the `trials` that
+    has one there, a row of the live version's number and its own."""
+
+    shown: int
+    trials: Numbers
+    pairs: Numbers
+
+
+class TrialPlan:
+    """The plan with both versions, which no share bears on. `tried` must be in output order.
+
+    `both` has the live features, and then each trial under its label, such as "ctr@2".
+    """
+
+    def __init__(self, live: Catalog, tried: Sequence[Tried]) -> None:
+        self.tried = tried
+        self.labels: dict[str, str] = {}
+        for it in in_turns(tried):
+            label = f"{it.name}@{it.version}"
+            while label in live.positions:
+                label += " (trial)"
+            self.labels[it.name] = label
+        try:
+            self.both = both = self._merged(live, None)
+        except MemoryError:
+            raise
+        except Exception as error:  # one that no config meets by itself must not cost the live versions
+            cause = f"a fault in f3l keeps it from being planned: {type(error).__name__}: {first_line(error)}"
+            _log.error("no trial is ready: %s", cause, exc_info=True)
+            self.both = both = self._merged(live, cause)
+
+        count = len(live.features)
+        replaced = np.array([live.positions[it.name] for it in in_turns(tried)], np.intp)
+        pairs = np.column_stack([replaced, count + np.arange(len(tried))])
+        numeric = np.array(both.numeric, np.intp)
+        lists = [np.arange(len(both.features)), *[numeric[columns] for columns in both.per_candidate]]
+        self._swaps = [_swaps_among(positions, pairs, count) for positions in lists]
+        bound = both.online
+        self.usage = Usage(bound.plan.nodes, both.outputs, pairs.T.ravel().tolist())
+        self._spans: Spans | None = spans_of(bound.plan) if bound.feed.fixed() is None else None
+
+    def _merged(self, live: Catalog, fault: str | None) -> Catalog:
+        configs, unavailable = list(live.configs.values()), dict(live.unavailable)
+        for it in in_turns(self.tried):
+            if isinstance(config := fault or it.config, str):
+                column = live.outputs[live.positions[it.name]]
+                unavailable[self.labels[it.name]] = Unavailable(column.type, column.per_candidate, config)
+            else:
+                configs.append(renamed(config, self.labels[it.name]))
+        return Catalog(configs, [*live.features, *self.labels.values()], live.host, unavailable)
+
+    def bound_for(self, is_got: Flags) -> BoundPlan:
+        """As a request runs it that gets those trials. It asks nothing of the caller, the externs or the
+        store that only other versions need, so that their failures can't reach it."""
+        whole = self.both.online
+        plan, bound = whole.plan, copy.copy(whole)
+        chosen = [(it.shown, it.pairs[is_got[it.trials]]) for it in self._swaps]
+        bound.start = core.Choice(plan.program, *chosen).start
+        bound.places = _Places(plan.outputs, chosen[0][1])
+        bound.needed = needed = self.usage.needed(np.concatenate([~is_got, is_got]))
+        bound.fields = [it for it in whole.fields if needed[it.place.node]]
+        bound.nulled = [*whole.nulled, *[it for it in whole.fields if not needed[it.place.node]]]
+        uncalled = [it.result.node for it in plan.externs if not needed[it.result.node]]
+        bound.causes = whole.causes | dict.fromkeys(uncalled, _UNSERVED)
+        if self._spans is not None:
+            bound.demands = {
+                pause: demand.narrowed(needed, self._spans, _UNSERVED)
+                for pause, demand in whole.demands.items()
+            }
+        return bound
+
+
+def _swaps_among(positions: Numbers, pairs: Numbers, count: int) -> _Swaps:
+    trials = np.flatnonzero(np.isin(pairs, positions).all(axis=1))
+    return _Swaps(int(np.searchsorted(positions, count)), trials, np.searchsorted(positions, pairs[trials]))
+
+
+class _Places:
+    """Where an arm's features are, by position."""
+
+    def __init__(self, outputs: Sequence[core.Place], pairs: Numbers) -> None:
+        self._outputs, self._pairs = outputs, pairs
+
+    @cached_property
+    def _sources(self) -> dict[int, int]:
+        return dict(zip(*self._pairs.T.tolist(), strict=True))
+
+    def __getitem__(self, at: int, /) -> core.Place:
+        return self._outputs[self._sources.get(at, at)]
+
+
+class Arm(Catalog):
+    """The live catalog, but for a request that is in some cohorts.
+
+    `online` and `versions` are the arm's own. `configs` and `outputs` stay the live ones, which have the same
+    types and shapes: a trial's config is in `plan.both`. `is_got` has a flag for each of `all` the trials.
+    """
+
+    def __init__(self, live: Catalog, trials: Trials, cohorts: tuple[int, ...]) -> None:
+        vars(self).update(vars(live))
+        self.trials = None
+        self.plan = trials.plan
+        self.all = trials.all
+        is_in = np.zeros(len(trials.cohorts), bool)
+        is_in[list(cohorts)] = True
+        self.is_got: Flags = is_in[trials.cohort_of]
+        self.online = self.plan.bound_for(self.is_got)
+
+    @cached_property
+    def got(self) -> dict[str, int]:
+        """The version of each trial that the request is in."""
+        return {self.all[at].name: self.all[at].version for at in np.flatnonzero(self.is_got).tolist()}
+
+    def versions_served(self) -> dict[str, int]:
+        return self.versions | self.got
+
+    def fallbacks_taken(self, run: core.Run) -> int:
+        """By the versions that the request got."""
+        assert self.online.needed is not None
+        flag = core.type_of(types.BOOL)
+        tested = [
+            core.Place(0, 0, 0, node, flag) for node in self.plan.usage.tested_in_vain(self.online.needed)
+        ]
+        return max(run.fallbacks_taken - sum([not run.is_ready(it) for it in tested]), 0)
+
+
+class Trials:
+    """An engine's trials at their present shares. `all` are in the order of the plan's."""
+
+    def __init__(self, plan: TrialPlan, unit: str, trials: Sequence[Trial]) -> None:
+        self.plan, self.unit, self.all = plan, unit, trials
+        terms = [(it.release, units.greatest_hash(it.share)) for it in in_turns(trials)]
+        numbers = {it: number for number, it in enumerate(dict.fromkeys(terms))}
+        self.cohorts = np.array(list(numbers), np.int64).reshape(-1, 2)
+        self.cohort_of = np.array([numbers[it] for it in in_turns(terms)], np.intp)
+        self._arms: dict[tuple[int, ...], Arm] = {}
+
+    def catalog_for(self, live: Catalog, request: Mapping[str, Any]) -> Catalog:
+        """The request's arm, or `live` where it is in no trial."""
+        unit = request.get(self.unit)
+        # The usual unit is spared a call, and every test of its type.
+        is_plain = type(unit) is int and unit.bit_length() <= 64
+        text = b"%d" % unit if is_plain else units.text_of(unit, self.unit)  # type: ignore[str-format]
+        if text is None or not (cohorts := core.admitting(text, self.cohorts)):
+            return live
+        if (arm := self._arms.get(cohorts)) is None:
+            if len(self._arms) >= _MOST_ARMS:
+                self._arms = {}
+            arm = self._arms[cohorts] = Arm(live, self, cohorts)
+        return arm
+
+
+def with_trials(live: Catalog, versions: dict[str, int], trials: Trials | None) -> Catalog:
+    """The same features and plan, as a registry serves them."""
+    catalog = copy.copy(live)
+    catalog.versions, catalog.trials = versions, trials
+    if trials is not None:
+        _ = catalog.per_candidate, catalog.id_lists  # once, and not for each arm
+    return catalog
+
+
+def catalog_for(catalog: Catalog, request: object) -> Catalog:
+    """What the request gets. One that is no request is left to `answer` to refuse."""
+    if catalog.trials is None or not isinstance(request, Mapping):
+        return catalog
+    return catalog.trials.catalog_for(catalog, request)
+
+
+def widest(catalog: Catalog) -> Catalog:
+    """The one with every version that some request may get."""
+    return catalog if catalog.trials is None else catalog.trials.plan.both
