@@ -92,8 +92,8 @@ def _folder(store: str | None) -> str | None:
     """A URL in the environment is there for other commands."""
     if store is None:
         usual = os.environ.get("F3L_STORE")
-        return None if not usual or engines.is_url(usual) else usual
-    if engines.is_url(store):
+        return None if not usual or options.is_url(usual) else usual
+    if options.is_url(store):
         raise WrongCall("--store: a backfill reads a folder, and not Redis: give each source with --events")
     return store
 

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import logging
-import os
-import re
 from collections.abc import Collection, Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import f3l
@@ -19,9 +15,6 @@ from f3l.cli.status import WrongCall, blaming_the_call
 if TYPE_CHECKING:
     from f3l.runtime.engine import Engine
     from f3l.stores.shared.store import SharedStore
-
-_STORE_SECONDS = 10.0  # nobody's ranker is waiting
-_SCHEME = re.compile(r"\s*(rediss?|valkeys?|unix)(\W?//|[;\\])", re.IGNORECASE)
 
 
 def load(
@@ -42,7 +35,7 @@ def load(
         )
     path = path if path is None else options.existing(path)
     same: dict[str, Any] = {"features": options.names(features), "functions": options.functions(functions)}
-    same["store"] = None if store is None else open_store(store)
+    same["store"] = None if store is None else options.open_store(store)
     with blaming_the_call():
         if path is not None:
             return f3l.Engine.from_source(path, **same)
@@ -65,7 +58,7 @@ def load_what_compiles(
         build = f3l.compile(options.existing(path))
         if build.errors and not build.configs:
             raise CompileError(build.errors)
-        opened = None if store is None else open_store(store)
+        opened = None if store is None else options.open_store(store)
         engine = f3l.Engine(build.configs.values(), store=opened, functions=options.functions(functions))
     return engine, build.errors
 
@@ -86,17 +79,6 @@ def with_feature(engine: Engine, name: str, unit: str | None) -> Engine:
             cast("f3l.Registry", follower.registry).close()
 
 
-def open_store(place: str | None, may_make: bool = False) -> SharedStore:
-    """The store that `--store` names. Its folder must be there, unless the command `may_make` it."""
-    if not place:
-        raise WrongCall("give --store FOLDER or --store URL, or set F3L_STORE")
-    logging.getLogger("f3l.store").addHandler(logging.NullHandler())  # the command reports each failure
-    with blaming_the_call("--store: "):
-        if is_url(place):
-            return f3l.RedisStore(place, timeout=_STORE_SECONDS)
-        return f3l.LocalStore(_folder(os.path.expanduser(place), may_make))
-
-
 def check_sources(store: SharedStore, names: Iterable[str], coming: Collection[str] = ()) -> None:
     """Before anything is changed. `coming` are the sources that the command will define."""
     from f3l.stores.shared.store import access_of, opened
@@ -106,24 +88,3 @@ def check_sources(store: SharedStore, names: Iterable[str], coming: Collection[s
             known = list(coming) or access_of(store).medium.sources()
             others = f"{'the features read' if coming else 'it has'} {listed(list(map(show, known)))}"
             raise InputError(f"the store has no source {show(name)}: {others}" if known else source.absence)
-
-
-def is_url(place: str) -> bool:
-    return "://" in place
-
-
-def _folder(path: str, may_make: bool) -> str:
-    if os.path.isdir(path):
-        return path
-    absent = [it.name for it in (Path(path), *Path(path).parents) if not os.path.exists(it)]
-    if _SCHEME.match(path) or re.search("[:@?]", "".join(absent)):
-        # It may hold a password, so it is not quoted.
-        raise WrongCall(
-            "--store is no folder, and looks like a mistyped URL: write redis://HOST:PORT, rediss://… or "
-            "unix://PATH. If a folder of that name is meant, make it first"
-        )
-    if not absent:
-        raise WrongCall(f'--store takes a folder or a URL, and "{path}" is a file')
-    if not may_make:
-        raise WrongCall(f'--store: there is no folder "{path}": make a store with f3l ingest PATH --store …')
-    return path

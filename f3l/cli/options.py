@@ -7,21 +7,30 @@ None, and opens every file through one `Files`.
 from __future__ import annotations
 
 import importlib
+import logging
 import os
 import pathlib
+import re
 import runpy
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+import f3l
 from f3l.base.errors import Error
 from f3l.base.words import first_line, show, suggest
 from f3l.cli import terminal
 from f3l.cli.status import WrongCall, blaming_the_call, without_secrets
 from f3l.tables.file import File
+
+if TYPE_CHECKING:
+    from f3l.stores.shared.store import SharedStore
+
+_STORE_SECONDS = 10.0  # nobody's ranker is waiting
+_SCHEME = re.compile(r"\s*(rediss?|valkeys?|unix)(\W?//|[;\\])", re.IGNORECASE)
 
 Path = Annotated[str, typer.Argument(metavar="PATH", help="A .f3 file, or a folder of them.")]
 PathOrRegistry = Annotated[
@@ -199,3 +208,35 @@ def _names_in(module: str) -> Mapping[str, Any]:
         if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
             raise WrongCall(f"--functions: there is no module {show(module)}") from None
         raise Error(f"--functions: {module} raised {type(error).__name__}: {first_line(error)}") from None
+
+
+def open_store(place: str | None, may_make: bool = False) -> SharedStore:
+    """The store that `--store` names. Its folder must be there, unless the command `may_make` it."""
+    if not place:
+        raise WrongCall("give --store FOLDER or --store URL, or set F3L_STORE")
+    logging.getLogger("f3l.store").addHandler(logging.NullHandler())  # the command reports each failure
+    with blaming_the_call("--store: "):
+        if is_url(place):
+            return f3l.RedisStore(place, timeout=_STORE_SECONDS)
+        return f3l.LocalStore(_folder(os.path.expanduser(place), may_make))
+
+
+def is_url(place: str) -> bool:
+    return "://" in place
+
+
+def _folder(path: str, may_make: bool) -> str:
+    if os.path.isdir(path):
+        return path
+    absent = [it.name for it in (pathlib.Path(path), *pathlib.Path(path).parents) if not os.path.exists(it)]
+    if _SCHEME.match(path) or re.search("[:@?]", "".join(absent)):
+        # It may hold a password, so it is not quoted.
+        raise WrongCall(
+            "--store is no folder, and looks like a mistyped URL: write redis://HOST:PORT, rediss://… or "
+            "unix://PATH. If a folder of that name is meant, make it first"
+        )
+    if not absent:
+        raise WrongCall(f'--store takes a folder or a URL, and "{path}" is a file')
+    if not may_make:
+        raise WrongCall(f'--store: there is no folder "{path}": make a store with f3l ingest PATH --store …')
+    return path

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 
 from f3l.base.errors import InputError
-from f3l.graph.build import Build
+from f3l.graph.build import Build, declared_tags
 from f3l.language.definitions import Definition, Definitions
 from f3l.language.diagnostics import Problem, Speller
 from f3l.language.evaluator import Evaluator
@@ -72,7 +72,9 @@ class _Compilation:
             if root.position not in told:
                 told.add(root.position)
                 errors.append(root.diagnostic(None))
-        return Build(configs, sorted(errors, key=lambda error: (error.file, error.line, error.column)))
+        build = Build(configs, sorted(errors, key=lambda error: (error.file, error.line, error.column)))
+        declared_tags(build).extend(self._schema.tags)
+        return build
 
     def _unused_problems(self) -> Iterator[Problem]:
         """The errors in lets and defs that no feature has reached."""

@@ -38,8 +38,8 @@ class Schema:
                     self._add_keys_and_times(source)
                 except Problem as problem:
                     self._fail(source, problem)
-        tables = (*self.fields.values(), *self.columns.values())
-        self._has_tags = any(found.tags for table in tables for found in table.values())
+        tables = (*self.fields.items(), *self.columns.items())
+        self.tags = [(f"{of}.{name}", tag) for of, own in tables for name in own for tag in own[name].tags]
 
     def field(self, scope: str, name: str, position: Position) -> Input:
         found = self.fields[scope].get(name)
@@ -73,7 +73,7 @@ class Schema:
     def tagged_inputs(self, nodes: Iterable[Node]) -> dict[str, frozenset[str]]:
         """The tags of the inputs that these nodes read, by names such as `ads.postcode`."""
         tagged: dict[str, frozenset[str]] = {}
-        for node in nodes if self._has_tags else ():
+        for node in nodes if self.tags else ():
             if node.id not in self._tagged:
                 self._tagged[node.id] = self._tagged_at(node)
             tagged |= self._tagged[node.id]

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from hashlib import blake2b
 
 import msgspec
 import sqlalchemy as sa
 
-from f3l.release.records import Policy, as_stored
-from f3l.release.storage import models, schema, versions
-from f3l.release.storage.models import Reader
+from f3l.release.records import NO_STORE, Check, Policy, as_stored
+from f3l.release.storage import database, history, models, schema, versions
+from f3l.release.storage.models import Column, Reader
 from f3l.release.storage.versions import Tagged, Version
 
 
@@ -24,6 +24,8 @@ class Case(msgspec.Struct, frozen=True, gc=False):
     lost_tags: tuple[Tagged, ...]  # that the policy names
     readers: tuple[Reader, ...]  # but the pinned ones
     basis: str
+    columns: Mapping[str, Sequence[Column]] = {}  # of each model whose test must pass
+    store: Check = NO_STORE  # what the store gate found when the change was submitted
 
     @property
     def feature(self) -> str:
@@ -59,9 +61,20 @@ def gather(connection: sa.Connection, changes: Sequence[Version]) -> list[Case]:
     stored = as_stored(policy)
     known_tags = versions.known_tags(connection, policy.approve + policy.refuse)
 
+    store_checks = _store_checks(connection, names)
+
+    changed = set(names)
+
+    @functools.cache
+    def columns_of(model: str) -> list[Column]:
+        """A change takes the place of its feature's trial, or is that trial."""
+        found = models.columns(connection, model)
+        return [msgspec.structs.replace(it, trial=None) if it.feature in changed else it for it in found]
+
     @functools.cache
     def inputs_of(model: str) -> str:
-        return _digest(models.served(connection, model))
+        """Without `trained_on`, as an earlier f3l has it: the queue keeps a waiting change's basis."""
+        return _digest([it if it.trained else (it.feature, it.served) for it in columns_of(model)])
 
     cases = []
     for change in changes:
@@ -70,8 +83,21 @@ def gather(connection: sa.Connection, changes: Sequence[Version]) -> list[Case]:
         # A test vouches for the model's inputs together: it runs again if another of them moves.
         tested = [inputs_of(model.name) for model in case.tests]
         basis = _digest((case.live and case.live.number, stored, case.lost_tags, own, tested))
-        cases.append(msgspec.structs.replace(case, basis=basis))
+        columns = {model.name: columns_of(model.name) for model in case.tests}
+        store = store_checks.get((change.feature, change.number), NO_STORE)
+        cases.append(msgspec.structs.replace(case, basis=basis, columns=columns, store=store))
     return cases
+
+
+def _store_checks(connection: sa.Connection, names: Sequence[str]) -> dict[tuple[str, int], Check]:
+    job = schema.jobs.c
+    query = sa.select(job.feature, job.version, job.checks).where(job.checks != "[]")
+    return {
+        (feature, number): check
+        for feature, number, checks in database.rows_for(connection, query, job.feature, names)
+        for check in history.decode_checks(checks)
+        if check.gate == NO_STORE.gate
+    }
 
 
 def _digest(value: object) -> str:

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from f3l.base.words import show
 from f3l.release.case import Case, gather
-from f3l.release.records import QUEUED, WAITING, Check, Outcome, reason_from
+from f3l.release.records import NO_STORE, QUEUED, WAITING, Check, Outcome, reason_from
 from f3l.release.storage import database, history, schema, terms, versions
 from f3l.release.storage.history import Journal
 
@@ -34,7 +34,8 @@ def with_companions(connection: sa.Connection, names: Iterable[str]) -> dict[str
 def row(case: Case, release: int, since: float, approved: str) -> dict[str, Any]:
     """A queued job, to be inserted."""
     own = {"feature": case.feature, "version": case.change.number, "release": release, "state": QUEUED}
-    unjudged = {"lease_ends": 0.0, "checks": "[]", "basis": ""}
+    found = [] if case.store == NO_STORE else [case.store]
+    unjudged = {"lease_ends": 0.0, "checks": database.to_json(found), "basis": ""}
     return own | unjudged | {"tested": bool(case.tests), "since": since, "approved": approved}
 
 

@@ -50,6 +50,9 @@ class Check(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
         return ": ".join(filter(None, [self.gate, self.result, self.detail]))
 
 
+NO_STORE = Check("store", NOT_CHECKED, "no store")  # of most releases, so no reason repeats it
+
+
 class Outcome(msgspec.Struct, frozen=True, gc=False):
     """What became of one feature.
 
@@ -87,14 +90,20 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
     together: bool = False  # whether its release goes together
 
 
-class Model(msgspec.Struct, frozen=True):
-    """A consumer. `pins` has a version for each of `features`, or is None."""
+class Model(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A consumer. `pins` has a version for each of `features`, or is None.
+
+    With `trained_on`, `trained` has the versions that it learnt from, and `moved` the features that it now
+    gets with another definition.
+    """
 
     name: str
     features: tuple[str, ...]
     test: tuple[str, ...] | None
     timeout: float
     pins: tuple[int, ...] | None
+    trained: tuple[int, ...] | None = None
+    moved: tuple[str, ...] | None = None
 
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
@@ -130,6 +139,6 @@ def state_after(checks: tuple[Check, ...]) -> str:
 def reason_from(checks: tuple[Check, ...]) -> str | None:
     """What stopped a change, or else what a reader should know about one that shipped."""
     for results in ((FAILED,), (NEEDS_APPROVAL, WAITING), (WARNING, NOT_CHECKED)):
-        if found := [str(check) for check in checks if check.result in results]:
+        if found := [str(check) for check in checks if check.result in results and check != NO_STORE]:
             return "; ".join(found)
     return None

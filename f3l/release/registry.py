@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import logging
-import math
 import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
@@ -14,8 +14,9 @@ from f3l.base.errors import ConfigError, InputError
 from f3l.base.words import show
 from f3l.graph.build import Build
 from f3l.graph.config import FeatureConfig
-from f3l.release import jobs, listing, release_call, rollback, trials, verdicts
+from f3l.release import listing, release_call, rollback, trials, verdicts
 from f3l.release.case import read_policy
+from f3l.release.consumers import registration
 from f3l.release.gates.together import with_mixes
 from f3l.release.queue import Queue
 from f3l.release.records import QUEUED, Entry, Model, Outcome, Policy, as_stored
@@ -26,6 +27,7 @@ from f3l.release.storage.terms import Terms
 from f3l.release.submission import Release
 from f3l.release.worker import Worker
 from f3l.runtime.follower import Listed, Listing, load_stored
+from f3l.stores.protocol import Store, checked_store
 
 _log = logging.getLogger("f3l.registry")
 
@@ -67,17 +69,20 @@ class Registry:
         wait: bool = True,
         together: bool = False,
         share: float | None = None,
+        store: Store | None = None,
     ) -> dict[str, Outcome]:
         """Submit each feature that changed, validate it and ship it, each on its own.
 
         `sample` is the traffic that the gates replay. `force` names held features to ship again.
         `dry_run` runs the gates and writes nothing. `wait=False` leaves the queue to `work`.
         With `together`, all ship or none does. With `share`, each becomes a trial for that share of units.
+        A feature that `store` can't serve is rejected.
         """
         chosen = None if only is None else _names(only, "only")
         release = Release(
             _reason(reason), set(_names(force, "force")), dry_run, wait, _terms(together, share)
         )
+        release.store = checked_store(store)
         return release_call.run(self._queue, build, chosen, as_sample(sample), release, self._progress)
 
     def work(self, *, functions: Functions | None = None) -> dict[str, Outcome]:
@@ -142,47 +147,28 @@ class Registry:
     def add_model(
         self,
         name: str,
-        features: Iterable[str],
+        features: Iterable[str] | None = None,
         *,
         test: Sequence[str] | None = None,
         pin: bool = False,
         timeout: float = 600.0,
+        trained_on: Any = None,
     ) -> Model:
         """Record a consumer of live features and its column order, in place of any of that name.
 
         `test` is a command's arguments, which has `timeout` seconds to exit 0 before a change to
-        one of the features ships. With `pin`, the model keeps today's versions instead.
+        one of the features ships. With `pin`, the model keeps today's versions instead, or those that
+        names such as "ctr@2" give. `trained_on` is a backfill's result, its Arrow table or its Parquet file:
+        the test compares with its definitions, and they are the pins and the default features.
         """
-        if not database.is_storable(name):
-            raise InputError(
-                f"a model's name is text of 1 to {database.LONGEST_NAME} bytes, not {show(name)}"
-            )
-        columns = _names(features, "features")
-        if not columns or len(set(columns)) < len(columns):
-            raise InputError("a model needs at least one feature, and each of them once")
-        if isinstance(timeout, bool) or not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
-            raise InputError(f"timeout is a number of seconds above 0, not {show(timeout)}")
-        command = None if test is None else _command(test)
-        with self._queue.writing() as (connection, journal):
-            live = versions.live_numbers(connection, filter(database.is_storable, columns))
-            for absent in (feature for feature in columns if feature not in live):
-                versions.check_known(connection, absent)
-                raise InputError(f"{show(absent)} is not live: release it before a model reads it")
-            pins = tuple([live[feature] for feature in columns]) if pin else None
-            model, before = Model(name, tuple(columns), command, timeout, pins), models.get(connection, name)
-            if model != before:
-                models.put(connection, model)
-                jobs.mark_tested(connection, {*columns, *(before.features if before else ())})
-                journal.add(None, None, history.MODEL, database.to_json(model))
-        return model
+        if isinstance(features, Mapping):
+            advice = 'to keep a version, give pin=True and a name such as "ctr@2"'
+            warnings.warn(f"add_model ignores the values of a dict of features: {advice}", stacklevel=2)
+        columns = None if features is None else _names(features, "features")
+        return registration.add(self._queue, name, columns, trained_on, test, pin, timeout)
 
     def remove_model(self, name: str) -> None:
-        with self._queue.writing() as (connection, journal):
-            models.check_known(connection, name)
-            features = [feature for feature, _ in models.served(connection, name)]
-            models.remove(connection, name)
-            jobs.mark_tested(connection, features)
-            journal.add(None, None, history.MODEL, f"{show(name)} is removed")
+        registration.remove(self._queue, name)
 
     def models(self) -> dict[str, Model]:
         with self._db.read() as connection:
@@ -263,11 +249,3 @@ def _reason(given: str | None) -> str | None:
     if given is not None and not isinstance(given, str):
         raise InputError(f"reason must be text, not {type(given).__name__}")
     return given
-
-
-def _command(test: Sequence[str]) -> tuple[str, ...]:
-    if isinstance(test, list | tuple) and test:
-        arguments = tuple([os.fspath(part) if isinstance(part, os.PathLike) else part for part in test])
-        if all(isinstance(part, str) and database.clean(part) == part for part in arguments):
-            return arguments
-    raise InputError('test is a list of arguments, such as ["python", "check.py"]: no shell reads it')

@@ -7,11 +7,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 
 from f3l.base.errors import InputError
 from f3l.base.words import show, suggest
-from f3l.graph.build import Build
+from f3l.graph.build import Build, declared_tags
 from f3l.graph.config import FeatureConfig
 from f3l.release import gates, sample, submission
-from f3l.release.case import gather
-from f3l.release.gates import together
+from f3l.release.gates import model_inputs, store, together
 from f3l.release.queue import MOST_JOBS, Queue
 from f3l.release.records import FAILED, QUEUED, REJECTED, Check
 from f3l.release.sample import Sample
@@ -50,10 +49,17 @@ def run(
                 refusals[draft.feature] = refusal
             else:
                 drafts.append(draft)
+    if release.store is not None:
+        release.store_checks = store.check(release.store, {name: configs[name] for name in changed}, traffic)
+        refusals |= _unfit(queue, drafts, release)
+        drafts = [draft for draft in drafts if draft.feature not in refusals]
     if traffic is not None and drafts:
         # Also what is live: the versions being replaced, and the other inputs of the models to be tested.
         inputs = {read for draft in drafts for read in draft.footprint.inputs}.union(live_inputs)
-        release.sample = sample.freeze(traffic, inputs)
+        tags = declared_tags(build) if isinstance(build, Build) else []
+        with queue.db.read() as connection:
+            tests = model_inputs.needs(connection, drafts, tags)
+        release.sample = sample.freeze(traffic, inputs, tests)
         release.functions = list(traffic.functions)
 
     obstacle = _obstacle(build, only, refusals) if release.terms.together else None
@@ -122,6 +128,14 @@ def _configs_of(build: object) -> dict[str, FeatureConfig]:
     return dict(build)
 
 
+def _unfit(queue: Queue, drafts: list[Version], release: Release) -> Outcomes:
+    """The outcomes of the changes that the store can't serve. What is held or unchanged is no change."""
+    causes = {name: check.detail for name, check in release.store_checks.items() if check.result == FAILED}
+    with queue.db.read() as connection:
+        found = submission.triage(connection, [it for it in drafts if it.feature in causes], release)
+    return {it.feature: submission.refusal(store.GATE, causes[it.feature]) for it in found.changes}
+
+
 def _obstacle(build: object, only: Collection[str] | None, refusals: Outcomes) -> Check | None:
     """What keeps changes that go together from the gates."""
     if refusals:
@@ -147,7 +161,7 @@ def _rehearse(
     for chunk in _tracked(drafts, "Validating", progress, terms.together):
         with queue.db.read() as connection:
             found = submission.triage(connection, chunk, release)
-            gathered = gather(connection, found.changes)
+            gathered = release.cases(connection, found.changes)
         if terms.together and (stopped := submission.refuse_together(found, obstacle)):
             return stopped
         verdicts = gates.judge(queue.db, gathered, traffic, threading.Event(), plan, terms)

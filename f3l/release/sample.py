@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from f3l.base.errors import InputError
-from f3l.base.words import show
+from f3l.base.words import first_line, fold, listed, show
 from f3l.graph import types
 from f3l.release.footprint import StoredInput
 from f3l.tables.intake import as_table
@@ -22,6 +23,7 @@ Part = tuple[str, bytes | None]  # a row of the samples table: its header and it
 
 MOST_BYTES = 256 << 20
 AT = "request time"  # the stored spine's time column
+_GIVEN = "as given"  # in place of a type, for a column of the spine that is kept for models' tests
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +47,24 @@ class Sample:
                 raise InputError(f"a sample's {name} must be a dict by name, not {type(given).__name__}")
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Thawed(Sample):
+    """A sample as the queue gives it back. `given` has the spine's columns under the caller's names, or for
+    each that was not kept, why. It is empty where no model had a test when the sample was frozen."""
+
+    given: Mapping[str, pa.Array | str]
+
+
+class ForTests(NamedTuple):
+    """What models' tests need of a sample, besides its whole spine: the inputs of versions that are not live.
+
+    `withheld` has a tag for the path of each input that the spine must not show them.
+    """
+
+    inputs: Collection[StoredInput]
+    withheld: Mapping[str, str]
+
+
 def as_sample(given: object) -> Sample | None:
     if given is None or isinstance(given, Sample):
         return given
@@ -63,26 +83,59 @@ class _Header(msgspec.Struct, omit_defaults=True):
     error: str | None = None
 
 
-def freeze(sample: Sample, inputs: Iterable[StoredInput]) -> list[Part]:
-    """The columns that features read, each as the type that they declare. No other data is kept."""
+def freeze(sample: Sample, inputs: Iterable[StoredInput], tests: ForTests | None = None) -> list[Part]:
+    """The columns that features read, each as the type that they declare, and what the tests need.
+
+    No other data is kept.
+    """
     spine = as_table(sample.spine, _label(None))
     tables = {name: as_table(events, _label(name)) for name, events in sample.events.items()}
     inputs = sorted(set(inputs))
     parts = [_freeze_times(spine, sample.at, inputs)]
-    for read in inputs:
+    earlier = sorted(tests.inputs) if tests else []
+    # Apart, so that an earlier version's `request.x` does not take the column `x` from a `candidate.x`.
+    for read, among in (dict.fromkeys(earlier, earlier) | dict.fromkeys(inputs, inputs)).items():
         if read.is_field:
             # Under its full name, so that its column can't depend on the features replayed with it.
             header = _Header(None, spine.num_rows, read.path, read.type)
-            parts.append(_freeze(header, spine, _spine_column(spine, read, inputs), read.type))
+            parts.append(_freeze(header, spine, _spine_column(spine, read, among), read.type))
         elif (table := tables.get(read.owner)) is not None:
             parts.append(
                 _freeze(
                     _Header(read.owner, table.num_rows, read.name, read.type), table, read.name, read.type
                 )
             )
-    if sum(len(data or b"") for _, data in parts) > MOST_BYTES:
+    if (room := MOST_BYTES - sum(map(_size, parts))) < 0:
         raise InputError(f"a sample may take at most {MOST_BYTES >> 20} MiB, compressed: give fewer events")
-    return parts
+    return parts + (_freeze_given(spine, tests.withheld, room) if tests else [])
+
+
+def _size(part: Part) -> int:
+    return len(part[1] or b"")
+
+
+def _freeze_given(spine: Table, withheld: Mapping[str, str], room: int) -> list[Part]:
+    """Where the columns don't all fit, the largest are left out: a label or an id is small."""
+    tags = {fold(name): tag for path, tag in withheld.items() for name in (path, path.partition(".")[2])}
+
+    def part(name: str, data: bytes | None, error: str | None = None) -> Part:
+        # Under a name that no field has, since an earlier f3l takes it for one more column of the spine.
+        return msgspec.json.encode(_Header(None, spine.num_rows, f" {name}", _GIVEN, error)).decode(), data
+
+    parts: dict[str, Part] = {}
+    for name in dict.fromkeys(spine.names):
+        try:
+            if fold(name) in tags:
+                raise Mismatch(f"it is tagged {show(tags[fold(name)])}")
+            values = spine.raw(name)
+            pq.write_table(pa.table({name: values[:1]}), pa.BufferOutputStream())
+            parts[name] = part(name, _packed(values))
+        except (Mismatch, pa.ArrowException) as error:
+            parts[name] = part(name, None, first_line(error))
+        while sum(map(_size, parts.values())) > room:
+            largest = max(parts, key=lambda own: _size(parts[own]))
+            parts[largest] = part(largest, None, f"a sample may take at most {MOST_BYTES >> 20} MiB")
+    return list(parts.values())
 
 
 def _spine_column(spine: Table, field: StoredInput, inputs: list[StoredInput]) -> str:
@@ -106,17 +159,17 @@ def _freeze_times(spine: Table, at: str, inputs: list[StoredInput]) -> Part:
 def _freeze(header: _Header, table: Table, name: str, declared: str) -> Part:
     data = None
     try:
-        batch = pa.record_batch([table.read(name, declared)], ["values"])
+        data = _packed(table.read(name, declared))
     except Mismatch as error:
         header.error = str(error)
-    else:
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(
-            sink, batch.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")
-        ) as writer:
-            writer.write_batch(batch)
-        data = sink.getvalue().to_pybytes()
     return msgspec.json.encode(header).decode(), data
+
+
+def _packed(values: pa.Array) -> bytes:
+    batch, sink = pa.record_batch([values], ["values"]), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
+        writer.write_batch(batch)
+    return bytes(sink.getvalue())
 
 
 class _FrozenColumn(Column):
@@ -136,25 +189,41 @@ class _FrozenColumn(Column):
         return next(arrays, pa.nulls(self._header.rows))
 
 
-def thaw(parts: Iterable[Part], functions: Functions) -> Sample:
+def thaw(parts: Iterable[Part], functions: Functions) -> Thawed:
     """The sample again, its spine a `Table`. Raises `InputError` where it is damaged."""
     columns: dict[str | None, dict[str, _FrozenColumn]] = {}
     rows: dict[str | None, int] = {}
+    given: dict[str, pa.Array | str] = {}
     try:
         for text, data in parts:
             header = msgspec.json.decode(text, type=_Header)
+            values = header.error or _thaw(data or b"", header.rows)
+            if header.type == _GIVEN:
+                given[header.column[1:]] = values
+                continue
             rows[header.source] = header.rows
             column = columns.setdefault(header.source, {}).setdefault(header.column, _FrozenColumn(header))
-            column.by_type[header.type] = header.error or _thaw(data or b"", header.rows)
+            column.by_type[header.type] = values
         tables = {
             key: Table(_label(key), list(own), list(own.values()), rows[key]) for key, own in columns.items()
         }
         spine = tables.pop(None)
     except (msgspec.DecodeError, pa.ArrowException, OSError, StopIteration, LookupError, ValueError):
         raise InputError("the release's stored sample is damaged: release again") from None
-    return Sample(
-        spine, at=AT, events={str(name): table for name, table in tables.items()}, functions=functions
-    )
+    events = {str(name): table for name, table in tables.items()}
+    return Thawed(spine, at=AT, events=events, functions=functions, given=given)
+
+
+def spine_for_tests(sample: Sample | None) -> tuple[pa.Table, str]:
+    """The spine as it was given, and what it lacks of that, if anything."""
+    if not isinstance(sample, Thawed):
+        return pa.table({}), ""
+    if not sample.given:
+        fields = {name: sample.spine.raw(name) for name in sample.spine.names}
+        return pa.table(fields), "what no feature reads, as the sample was kept before the model had its test"
+    kept = {name: values for name, values in sample.given.items() if not isinstance(values, str)}
+    lacks = [f"{show(name)} ({cause})" for name, cause in sample.given.items() if name not in kept]
+    return pa.table(kept or {AT: sample.spine.raw(AT)}), listed(lacks)
 
 
 def _thaw(data: bytes, rows: int) -> pa.Array:

@@ -16,6 +16,7 @@ from f3l.release.gates import together
 from f3l.release.records import (
     FAILED,
     HELD,
+    NO_STORE,
     QUEUED,
     REJECTED,
     TRIAL,
@@ -29,6 +30,7 @@ from f3l.release.storage import database, history, schema, terms, versions
 from f3l.release.storage.history import Journal
 from f3l.release.storage.terms import PLAIN, Terms
 from f3l.release.storage.versions import Version
+from f3l.stores.protocol import Store
 
 
 class Release(msgspec.Struct):
@@ -42,7 +44,15 @@ class Release(msgspec.Struct):
     superseded: Collection[int] = ()  # see `find_superseded`
     sample: Sequence[Part] = ()
     functions: Collection[str] = ()
+    store: Store | None = None
+    store_checks: Mapping[str, Check] = {}
     id: int | None = None
+
+    def cases(self, connection: sa.Connection, changes: Sequence[Version]) -> list[Case]:
+        return [
+            msgspec.structs.replace(case, store=self.store_checks.get(case.feature, NO_STORE))
+            for case in gather(connection, changes)
+        ]
 
 
 class Triage(msgspec.Struct):
@@ -197,7 +207,7 @@ def submit(
     trials.end(connection, journal, found.reverted, "the live definition was released again")
     versions.add(connection, found.new)
     versions.remember_tags(connection, found.changes)
-    cases = gather(connection, found.changes)
+    cases = release.cases(connection, found.changes)
     existing = jobs.get(connection, [*found.settled, *[case.feature for case in cases]])
     ramps = {
         name for name, it in trials.get(connection, existing).items() if it.release == existing[name].release
@@ -278,6 +288,8 @@ def record_refusals(
     connection: sa.Connection, journal: Journal, release: Release, refusals: Mapping[str, Outcome]
 ) -> dict[str, Outcome]:
     id_ = _open(connection, journal, release)
+    unfit = [name for name, it in release.store_checks.items() if it.result == FAILED and name in refusals]
+    jobs.drop(connection, journal, unfit, "a newer submission replaced it")
     for name, outcome in refusals.items():
         if database.is_storable(name):
             journal.add(name, None, REJECTED, outcome.reason, id_, outcome.checks)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import os
 from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
@@ -26,7 +25,7 @@ from f3l.runtime.request import answer, answer_async
 from f3l.runtime.result import Result, out_of_memory, within_memory
 from f3l.runtime.trials import TrialPlan, Trials, widest, with_trials
 from f3l.stores.feed import cache_of, thresholds_for
-from f3l.stores.protocol import Store
+from f3l.stores.protocol import Store, checked_store
 
 _PATIENCE = 2.5e-6  # seconds for each feature: a few times what freeing it takes
 
@@ -53,9 +52,7 @@ class Engine:
         metrics: str | None = None,
         budget: Budget | None = None,
     ) -> None:
-        if not isinstance(store, Store | None) or isinstance(store, io.IOBase | type):
-            given = type(store).__name__
-            raise InputError(f"store must be a store, such as f3l.MemoryStore(tables), not {given}")
+        checked_store(store)
         tuning = self._tuning._replace(thresholds=thresholds_for(store, self._tuning.thresholds))
         host = Host(store, externs.checked(functions), tuning, limits.checked(budget))
         self._catalog = Catalog(configs, features, host, {})

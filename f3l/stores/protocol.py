@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
-from f3l.base.errors import Error
+from f3l.base.errors import Error, InputError
 
 
 class StoreError(Error):
@@ -54,3 +55,11 @@ class Store(Protocol):
         `Engine.extract_async` calls a plain `read` on a worker thread. It alone can use one that is
         `async def` or returns an awaitable, which it awaits on the caller's loop, and may cancel.
         """
+
+
+def checked_store(store: Store | None) -> Store | None:
+    if not isinstance(store, Store | None) or isinstance(store, io.IOBase | type):
+        raise InputError(
+            f"store must be a store, such as f3l.MemoryStore(tables), not {type(store).__name__}"
+        )
+    return store

@@ -29,7 +29,18 @@ _Name = Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.")
 @app.command()
 def add(
     name: _Name,
-    features: Annotated[list[str], typer.Argument(metavar="FEATURE...", help="Its columns, in order.")],
+    features: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="FEATURE...", help="Its columns, in order. With --pin, NAME@2 is version 2."),
+    ] = None,
+    trained_on: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE",
+            help="The backfill that it learnt from. Its test compares with that, which also gives the "
+            "default features and the pins.",
+        ),
+    ] = None,
     test: Annotated[
         str | None,
         typer.Option(metavar="COMMAND", help="What must exit 0 before a change ships. No shell runs it."),
@@ -42,21 +53,26 @@ def add(
     """Record a model, in place of any of that name.
 
     \b
-    Example:
+    Examples:
+      f3l model add ranker --trained-on train.parquet --test "python check_ranker.py"
       f3l model add ranker clicks_7d ctr_7d --test "python check_ranker.py"
     """
+    if not features and trained_on is None:
+        raise WrongCall("give the model's features, or --trained-on FILE")
     try:
         command = None if test is None else shlex.split(test)
     except ValueError as error:
         raise WrongCall(f"--test: {error}") from None
     with shared.opened(registry) as opened:
-        model = opened.add_model(name, options.names(features) or (), test=command, pin=pin, timeout=timeout)
+        model = opened.add_model(
+            name, options.names(features), test=command, pin=pin, timeout=timeout, trained_on=trained_on
+        )
     _print({name: model}, as_json)
 
 
 @app.command("list")
 def list_(registry: shared.Location = None, as_json: options.Json = False) -> None:
-    """Show each model, how its changes are checked, and its features.
+    """Show each model, how its changes are checked, its features, and those that have moved since it learnt.
 
     \b
     Example:
@@ -89,6 +105,12 @@ def _print(models: dict[str, Model], as_json: bool) -> None:
         columns = list(model.features)
         if model.pins:
             check = "pinned"
-            columns = [f"{name} v{pin}" for name, pin in zip(columns, model.pins, strict=True)]
-        rows.append([model.name, check, listed(columns, shared.MOST_LISTED)])
+            columns = [
+                name if name.endswith(f"@{pin}") else f"{name} v{pin}"
+                for name, pin in zip(columns, model.pins, strict=True)
+            ]
+        features = listed(columns, shared.MOST_LISTED)
+        if model.moved is not None:
+            features += f"; moved since training: {listed(model.moved, shared.MOST_LISTED) or 'none'}"
+        rows.append([model.name, check, features])
     terminal.out_table(rows or [["No models."]])

@@ -60,6 +60,10 @@ def release(
     at: Annotated[str | None, typer.Option(metavar="COLUMN", help="The spine's time column.")] = None,
     events: options.Events = None,
     functions: options.Functions = None,
+    store: Annotated[
+        str | None,
+        typer.Option(metavar="FOLDER|URL", help="Reject the features that this store can't serve."),
+    ] = None,
     dates: options.Dates = None,
     decimal: options.Decimal = None,
     separator: options.Separator = None,
@@ -91,6 +95,7 @@ def release(
     with contextlib.ExitStack() as stack:
         progress = stack.enter_context(shown_progress())
         stack.enter_context(interrupted_by_sigterm())
+        served_from = None if store is None else stack.enter_context(options.open_store(store))
         progress("Compiling", 0, 0)
         build = _live_in(origin, chosen) if path is None else f3l.compile(path)
         opened = stack.enter_context(
@@ -107,6 +112,7 @@ def release(
             wait=not no_wait,
             together=together,
             share=tried,
+            store=served_from,
         )
 
     errors = [] if isinstance(build, dict) else build.errors

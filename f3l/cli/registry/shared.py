@@ -84,6 +84,8 @@ def _mixes(outcome: Outcome) -> list[str]:
 
 
 def _is_notable(check: Any) -> bool:
+    if check.gate == "store":
+        return False
     if check.gate == "cost":
         return check.result == "warning" or "its cost grows" in check.detail
     return check.result in ("warning", "not checked", "approved") or (

@@ -77,7 +77,7 @@ def ingest(
         raise WrongCall("--prune keeps what some features use: give PATH or --registry")
     if not (files or spans or defines):
         raise WrongCall("there is nothing to do: give --events, --retention, PATH or --registry")
-    opened = engines.open_store(store, may_make=defines)
+    opened = options.open_store(store, may_make=defines)
     unit = (
         None if registry is None or path is not None else "any"
     )  # trials need their indexes and columns too
@@ -127,7 +127,7 @@ def erase(
     from f3l.tables.values import Text
 
     values = {name: Text(text) for name, text in options.pairs(key, "--key", "COLUMN=VALUE").items()}
-    opened = engines.open_store(store)
+    opened = options.open_store(store)
     engines.check_sources(opened, [source])
     count = opened.erase(source, values)
     if as_json:
@@ -149,7 +149,7 @@ def show_store(store: options.Store = None, as_json: options.Json = False) -> No
     """
     from f3l.stores.overview import Overview, overviews
 
-    with engines.open_store(store) as opened:
+    with options.open_store(store) as opened:
         found = overviews(opened)
     sources = {name: _facts(it) for name, it in found.items() if isinstance(it, Overview)}
     errors = {name: str(it) for name, it in found.items() if name not in sources}

@@ -100,7 +100,7 @@ def _migrate_store(
 
     if abandon and path is not None:
         raise WrongCall("--abandon takes no PATH")
-    events = engines.open_store(store)
+    events = options.open_store(store)
     configs = None if path is None else catalog_of(engines.load(path)).configs.values()
     medium = access_of(events).medium
     names = list(dict.fromkeys(sources or medium.sources()))

@@ -1,4 +1,4 @@
-"""The five gates, in order. A change stops at the first that it fails."""
+"""The gates, in order. A change stops at the first that it fails."""
 
 from __future__ import annotations
 
@@ -11,14 +11,25 @@ from f3l.graph.config import FeatureConfig, output_of
 from f3l.graph.node import in_dependency_order
 from f3l.release.case import Case
 from f3l.release.footprint import StoredInput
-from f3l.release.gates import model_tests, replay, work
-from f3l.release.records import FAILED, LIVE, NEEDS_APPROVAL, NOT_CHECKED, PASSED, WARNING, Check, state_after
+from f3l.release.gates import layout, model_tests, replay, work
+from f3l.release.records import (
+    FAILED,
+    LIVE,
+    NEEDS_APPROVAL,
+    NOT_CHECKED,
+    PASSED,
+    REJECTED,
+    WARNING,
+    Check,
+    state_after,
+)
 from f3l.release.sample import Sample
 from f3l.release.scaling import scaling_of
 from f3l.release.storage import database, usage
 from f3l.release.storage.database import Database
 from f3l.release.storage.terms import PLAIN, Terms
 from f3l.release.storage.usage import NODE, PASS
+from f3l.release.storage.versions import Version
 from f3l.runtime.engine import Engine
 
 _TOO_COSTLY = Check("replay", NOT_CHECKED, "it costs more than the policy allows")
@@ -55,15 +66,18 @@ def judge(
     replayed = replay.check([it for it in still_in() if works[it.feature].result != FAILED], configs, sample)
     for name in works:
         checks[name].append(replayed.get(name, _TOO_COSTLY))
+    shipped = {} if terms.share == 0 else plan.passed
     for case in still_in():
         own = checks[case.feature]
         own.append(plan.cost_of(case, configs[case.feature], works[case.feature]))
-        if own[-1].result != FAILED and not terms.together:
-            own += model_tests.check(db, [case], configs, sample, stop)[case.feature]
+        if own[-1].result != FAILED:
+            own += [case.store, *layout.check(db, case)]
+        if state_after(tuple(own)) != REJECTED and not terms.together:
+            own += model_tests.check(db, [case], sample, stop, shipped)[case.feature]
         if state_after(tuple(own)) == LIVE:
             plan.add(case)
     if terms.together and len(still_in()) == len(cases):
-        for name, tested in model_tests.check(db, cases, configs, sample, stop).items():
+        for name, tested in model_tests.check(db, cases, sample, stop).items():
             checks[name] += tested
     return {name: tuple(own) for name, own in checks.items()}
 
@@ -79,6 +93,7 @@ class LivePlan:
 
     def __init__(self) -> None:
         self.inputs: dict[tuple[bool, str], dict[StoredInput, int]] = {}  # by input, each type's readers
+        self.passed: dict[str, Version] = {}
         self._nodes: set[str] = set()
         self._passes: set[str] = set()
 
@@ -98,6 +113,7 @@ class LivePlan:
                 self.inputs.setdefault((read.is_field, read.path), {})[read] = uses
 
     def add(self, case: Case) -> None:
+        self.passed[case.feature] = case.change
         self._nodes.update(case.change.footprint.nodes)
         self._passes.update(case.change.footprint.passes)
 

@@ -108,6 +108,7 @@ samples = sa.Table(
 )
 
 # At most one job a feature. `checks` and `basis` are those of a job that waits for approval.
+# Until then, `checks` has only what the store gate found.
 jobs = sa.Table(
     "f3l_jobs",
     metadata,

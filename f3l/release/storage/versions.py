@@ -102,6 +102,11 @@ def pointed_at(
 
 def numbered(connection: sa.Connection, wanted: Iterable[tuple[str, int]]) -> dict[str, Version]:
     """One version each of any number of features."""
+    return {name: version for (name, _), version in exactly(connection, wanted).items()}
+
+
+def exactly(connection: sa.Connection, wanted: Iterable[tuple[str, int]]) -> dict[tuple[str, int], Version]:
+    """Any number of versions, by feature and number."""
     by_number: dict[int, list[str]] = {}
     for name, number in wanted:
         by_number.setdefault(number, []).append(name)
@@ -109,7 +114,7 @@ def numbered(connection: sa.Connection, wanted: Iterable[tuple[str, int]]) -> di
     for number, names in by_number.items():
         query = _select(connection).where(schema.versions.c.version == number)
         rows = database.rows_for(connection, query, schema.versions.c.feature, names)
-        found.update({row[0]: _version(row) for row in rows})
+        found.update({(row[0], number): _version(row) for row in rows})
     return found
 
 

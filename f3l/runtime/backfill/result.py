@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from f3l.base.errors import InputError
 from f3l.graph import types
+from f3l.runtime.backfill.feature_ids import FeatureIds, in_catalog, with_ids
 from f3l.runtime.backfill.spine import fields_served
 from f3l.runtime.backfill.versions import VERSIONS
 from f3l.runtime.catalog import Catalog
@@ -65,7 +66,8 @@ class RowsResult(Result):
         features = {name: self._array(at, by_feature) for at, name in enumerate(self._catalog.features)}
         names = list(self._spine.names)
         spine = [features.pop(name) if name in features else self._spine_column(name) for name in names]
-        return pa.Table.from_arrays([*spine, *features.values()], [*names, *features], metadata=VERSIONS)
+        table = pa.Table.from_arrays([*spine, *features.values()], [*names, *features], metadata=VERSIONS)
+        return pa.Table.from_arrays(table.columns, schema=with_ids(table.schema, self._catalog))
 
     def _spine_column(self, name: str) -> pa.Array:
         """As it was given. Where Arrow can't guess its type, as of dicts by int, a field's type serves."""
@@ -102,6 +104,10 @@ class RowsResult(Result):
             values.append(ids.drop_null().to_numpy())
             lengths.append(np.bincount(rows[np.asarray(ids.is_valid())], minlength=self._rows))
         return np.concatenate(values), np.concatenate(lengths).astype(np.int32)
+
+
+def ids_of(result: RowsResult) -> FeatureIds:
+    return in_catalog(result._catalog)  # noqa: SLF001
 
 
 def _to_python(array: pa.Array, type_: str) -> list[Any]:

@@ -90,7 +90,7 @@ def write_backfill(
                 table = result.to_arrow()
                 del result  # its matrix is as large as the table
                 if file.schema is None:
-                    file.start(_with_ids(table.schema, at, features, errors))
+                    file.start(_with_record(table.schema, at, features, errors))
                 for part in _in_types_of(file.schema, table, piece.label):
                     file.write(part)
                 pieces.measure(table)
@@ -112,13 +112,11 @@ def _described(catalog: Catalog) -> dict[str, dict[str, str | None]]:
     }
 
 
-def _with_ids(
+def _with_record(
     schema: pa.Schema, at: str, features: dict[str, dict[str, str | None]], errors: dict[str, str]
 ) -> pa.Schema:
-    ids = {name: {"f3l.id": feature["id"]} for name, feature in features.items() if feature["id"]}
-    fields = [pa.field(field.name, field.type, metadata=ids.get(field.name)) for field in schema]
     record = {"format": FORMAT, "at": at, "features": features, "errors": errors}
-    return pa.schema(fields, {"f3l": json.dumps(record), **VERSIONS})
+    return schema.with_metadata({"f3l": json.dumps(record), **VERSIONS})
 
 
 def _in_types_of(first: pa.Schema, table: pa.Table, label: str) -> list[pa.Table]:

@@ -255,6 +255,10 @@ class MemoryStore:
         return f"<MemoryStore of events: {sizes or 'none'}>"
 
 
+def shelf_of(store: MemoryStore) -> Shelf:
+    return store._shelf  # noqa: SLF001
+
+
 @feed_of.register
 def _feed_of(store: MemoryStore, wanted: Sequence[Wanted], plan: Plan) -> Feed:
     return store._new_feed(wanted, plan)  # noqa: SLF001

@@ -5,6 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+import pyarrow as pa
+
+from f3l.base.errors import InputError
 from f3l.tables.file import File
 from f3l.tables.files import columnar, folders
 from f3l.tables.files.formats import read_file
@@ -38,6 +41,18 @@ def count_rows(source: str | os.PathLike[str], label: str) -> int | None:
     file = _local(source, label)
     parts = folders.Folder(file).parts if os.path.isdir(file.path) else [file]
     return sum(map(columnar.count_parquet, parts)) if all(map(columnar.is_parquet, parts)) else None
+
+
+def parquet_schemas(source: str | os.PathLike[str], label: str) -> list[pa.Schema]:
+    """Of a Parquet file, or of each in a folder. Raises `InputError` for any other."""
+    file = _local(source, label)
+    parts = folders.Folder(file).parts if os.path.isdir(file.path) else [file]
+    for part in parts:
+        with part.reading():
+            os.stat(part.path)
+        if not columnar.is_parquet(part):
+            raise InputError(f"{part.label} is not a Parquet file")
+    return [columnar.parquet_schema(part) for part in parts]
 
 
 def _local(source: str | os.PathLike[str], label: str) -> LocalFile:

@@ -1,0 +1,86 @@
+"""A training set, as the versions of the registry that it was made with."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+
+import pyarrow as pa
+import sqlalchemy as sa
+
+from f3l.base.errors import InputError
+from f3l.base.words import show, suggest
+from f3l.release.records import LIVE, TRIAL
+from f3l.release.storage import database, schema, versions
+from f3l.release.storage.versions import Version
+from f3l.runtime.backfill import feature_ids
+from f3l.runtime.backfill.feature_ids import FeatureIds
+from f3l.runtime.backfill.result import RowsResult, ids_of
+
+Named = tuple[str, int | None]  # a feature, and the version that a column's name gives it
+
+
+def read(given: object) -> FeatureIds:
+    """Raises `InputError`."""
+    if isinstance(given, RowsResult):
+        found = ids_of(given)
+    elif isinstance(given, pa.Table | pa.RecordBatch):
+        found = feature_ids.in_schemas([given.schema], "trained_on")
+    elif isinstance(given, str | os.PathLike):
+        found = feature_ids.in_files(given, "trained_on")
+    else:
+        takes = "trained_on takes a backfill's Result, its Arrow table or its Parquet file"
+        raise InputError(f"{takes}, not {type(given).__name__}")
+    if not any(found.ids.values()):
+        raise InputError(
+            "trained_on carries no feature's ID: give it as the backfill made it, since pandas, Polars and "
+            "most other tools drop the IDs"
+        )
+    return found
+
+
+def features_of(connection: sa.Connection, training: FeatureIds) -> list[str]:
+    """The backfill's order, in which a model got its matrix, unless the columns were rearranged since."""
+    ordered = [name for name in training.order if name in training.ids]
+    live = versions.pointed_at(connection, schema.live, filter(database.is_storable, ordered))
+    # A feature that is just a field may stand among the spine's columns, wherever the backfill had it.
+    fields = {name for name, version in live.items() if len(version.footprint.nodes) == 1}
+    is_as_made = [it for it in ordered if it not in fields] == [it for it in training.ids if it not in fields]
+    return ordered if is_as_made else list(training.ids)
+
+
+def versions_of(
+    connection: sa.Connection, named: Mapping[str, Named], training: FeatureIds, live: Mapping[str, Version]
+) -> list[int]:
+    """Each column's version. Where several have its ID, the live one, or the newest that passed the gates."""
+    own = schema.versions.c
+    with_id: dict[tuple[str, str], list[int]] = {}
+    query = sa.select(own.feature, own.id, own.version)
+    for feature, id_, number in database.rows_for(connection, query, own.feature, live):
+        with_id.setdefault((feature, id_), []).append(number)
+    passed = ever_passed(connection, list(live))
+
+    numbers = []
+    for column, (feature, wanted) in named.items():
+        if (held_as := column if column in training.ids else feature) not in training.ids:
+            hint = suggest(column, training.ids, "it has")
+            raise InputError(f"trained_on has no feature {show(column)}: {hint}")
+        if (id_ := training.ids[held_as]) is None:
+            raise InputError(f"trained_on has no ID for {show(column)}: backfill it again")
+        if not (found := with_id.get((feature, id_), [])):
+            raise InputError(
+                f"trained_on has a definition of {show(column)} that is no version in the registry "
+                f"(ID {show(id_)}): release it, or backfill from the registry"
+            )
+        if wanted not in (None, *found):
+            raise InputError(f"trained_on has version {max(found)} of {show(feature)}, not {wanted}")
+        ranked = [(it == wanted, it == live[feature].number, (feature, it) in passed, it) for it in found]
+        numbers.append(max(ranked)[-1])
+    return numbers
+
+
+def ever_passed(connection: sa.Connection, features: Sequence[str]) -> set[tuple[str, int]]:
+    """The features' versions that have passed the gates."""
+    told = schema.history.c
+    query = sa.select(told.feature, told.version).where(told.event.in_([LIVE, TRIAL]))
+    return {(row[0], row[1]) for row in database.rows_for(connection, query, told.feature, features)}

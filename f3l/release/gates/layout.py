@@ -1,0 +1,45 @@
+"""The layout gate: whether a change moves the columns of a model's matrix."""
+
+from __future__ import annotations
+
+from f3l.base.words import show
+from f3l.graph import types
+from f3l.release.case import Case
+from f3l.release.records import FAILED, WARNING, Check
+from f3l.release.storage import versions
+from f3l.release.storage.database import Database
+from f3l.release.storage.versions import Version
+
+GATE = "layout"
+
+
+def check(db: Database, case: Case) -> list[Check]:
+    """A finding for each model whose columns would move, but for one that learnt from the new layout."""
+    if case.live is None or not case.readers or not (how := moves(case.live, case.change)):
+        return []
+    with db.read() as connection:
+        wanted = [(case.feature, model.trained) for model in case.readers if model.trained]
+        trained = versions.exactly(connection, wanted)
+    checks = []
+    for model in case.readers:
+        cause = f"it goes {how}, which moves the columns of the model {show(model.name)}"
+        if model.trained is None:
+            checks.append(Check(GATE, WARNING, cause))
+        elif moves(trained.get((case.feature, model.trained), case.live), case.change):
+            advice = "give it a new name, pin the model, or train the model on it and add that again"
+            checks.append(Check(GATE, FAILED, f"{cause}: {advice}"))
+    return checks
+
+
+def moves(old: Version, new: Version) -> str:
+    """How a feature's place in `dense` and `to_numpy` changes, or empty."""
+    ways = []
+    if (old.type in types.NUMERIC) != (new.type in types.NUMERIC):
+        ways.append(f"from {old.type} to {new.type}")
+    if old.per_candidate != new.per_candidate:
+        ways.append(f"from one value a {_unit(old)} to one a {_unit(new)}")
+    return " and ".join(ways)
+
+
+def _unit(version: Version) -> str:
+    return "candidate" if version.per_candidate else "request"
