@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from f3l.plan.budget.limits import Budget as Budget
     from f3l.release.records import RegistryError as RegistryError
     from f3l.release.registry import Registry as Registry
-    from f3l.release.sample import Sample as Sample
+    from f3l.release.storage.sample import Sample as Sample
     from f3l.report.blast import blast_radius as blast_radius
     from f3l.report.explanation import explain as explain
     from f3l.report.request_profile import profile as profile
@@ -59,7 +59,7 @@ _HOMES = {
     "Registry": "release.registry",
     "RegistryError": "release.records",
     "Result": "runtime.result",
-    "Sample": "release.sample",
+    "Sample": "release.storage.sample",
     "Store": "stores.protocol",
     "StoreError": "stores.protocol",
     "blast_radius": "report.blast",

@@ -20,9 +20,9 @@ from f3l.release.consumers import registration
 from f3l.release.gates.together import with_mixes
 from f3l.release.queue import Queue
 from f3l.release.records import QUEUED, Entry, Model, Outcome, Policy, as_stored
-from f3l.release.sample import Functions, Sample, as_sample
 from f3l.release.storage import address, database, history, models, schema, versions
 from f3l.release.storage.database import Database
+from f3l.release.storage.sample import Functions, Sample, as_sample
 from f3l.release.storage.terms import Terms
 from f3l.release.submission import Release
 from f3l.release.worker import Worker

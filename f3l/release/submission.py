@@ -25,9 +25,9 @@ from f3l.release.records import (
     Check,
     Outcome,
 )
-from f3l.release.sample import Part
 from f3l.release.storage import database, history, schema, terms, versions
 from f3l.release.storage.history import Journal
+from f3l.release.storage.sample import Part
 from f3l.release.storage.terms import PLAIN, Terms
 from f3l.release.storage.versions import Version
 from f3l.stores.protocol import Store

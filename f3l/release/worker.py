@@ -12,13 +12,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import sqlalchemy as sa
 
 from f3l.base.errors import InputError
-from f3l.release import gates, sample
+from f3l.release import gates
 from f3l.release.gates import together
 from f3l.release.gates.command import Stopped
 from f3l.release.queue import LEASE_SECONDS, MOST_JOBS, Lease, Queue
 from f3l.release.records import FAILED, Check, Outcome, RegistryError
-from f3l.release.sample import Functions, Sample
-from f3l.release.storage import database, schema
+from f3l.release.storage import database, sample, schema
+from f3l.release.storage.sample import Functions, Sample
 from f3l.release.verdicts import Outcomes
 
 _RENEW_SECONDS = LEASE_SECONDS / 5

@@ -16,7 +16,7 @@ from f3l.graph import types
 from f3l.graph.analysis import source_of
 from f3l.graph.config import FeatureConfig, annotations_of, output_of
 from f3l.graph.node import Node, in_dependency_order
-from f3l.release.footprint import StoredInput
+from f3l.release.measures.footprint import StoredInput
 from f3l.report import reasons
 from f3l.report.calls import Call, repeatable
 from f3l.report.probe import Probe

@@ -19,8 +19,8 @@ from f3l.base.errors import Diagnostic
 from f3l.base.words import printable
 from f3l.graph.config import FeatureConfig, annotations_of, output_of
 from f3l.graph.node import in_dependency_order
+from f3l.release.measures.scaling import scaling_of
 from f3l.release.records import Entry
-from f3l.release.scaling import scaling_of
 from f3l.report import released
 from f3l.report.blast import radii_of
 from f3l.report.sharing import sharing_of

@@ -12,7 +12,7 @@ from f3l.graph.analysis import reaches, source_of
 from f3l.graph.node import Node, make
 from f3l.graph.ops import OPS
 from f3l.plan.scan.growth import Growth
-from f3l.release.scaling import aggregates_in, most_variants, scaling_of, split_of, variants
+from f3l.release.measures.scaling import aggregates_in, most_variants, scaling_of, split_of, variants
 from f3l.report.calls import Call
 from f3l.report.probe import evaluated
 from f3l.report.sharing import sharing_of

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from f3l.graph.config import output_of
 from f3l.graph.node import in_dependency_order
-from f3l.release import footprint
+from f3l.release.measures import footprint
 from f3l.runtime.catalog import Catalog
 
 

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 import f3l
 from f3l.graph.node import in_dependency_order
-from f3l.release import footprint
+from f3l.release.measures import footprint
 from f3l.release.storage import schema, usage
 
 SCHEMA = """

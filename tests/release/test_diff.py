@@ -1,4 +1,4 @@
-from f3l.release import diff
+from f3l.release.measures import diff
 from tests.release.support import SCHEMA, build
 
 

@@ -13,8 +13,8 @@ import pytest
 import f3l
 from f3l.graph.config import Annotations, make_config, output_of
 from f3l.graph.node import in_dependency_order
-from f3l.release import sample as samples
 from f3l.release.gates import model_tests
+from f3l.release.storage import sample as samples
 from f3l.release.storage import schema
 from tests.release.support import EVENTS, SCHEMA, SPINE, build, count, damage, found, sample, sql, states
 

@@ -22,7 +22,7 @@ from f3l.cli.status import FAILED, WrongCall, interrupted_by_sigterm
 if TYPE_CHECKING:
     from f3l.graph.config import FeatureConfig
     from f3l.release.registry import Registry
-    from f3l.release.sample import Sample
+    from f3l.release.storage.sample import Sample
 
 
 def release(

@@ -10,8 +10,9 @@ from f3l.base.words import counted, show
 from f3l.graph.config import FeatureConfig, output_of
 from f3l.graph.node import in_dependency_order
 from f3l.release.case import Case
-from f3l.release.footprint import StoredInput
 from f3l.release.gates import layout, model_tests, replay, work
+from f3l.release.measures.footprint import StoredInput
+from f3l.release.measures.scaling import scaling_of
 from f3l.release.records import (
     FAILED,
     LIVE,
@@ -23,10 +24,9 @@ from f3l.release.records import (
     Check,
     state_after,
 )
-from f3l.release.sample import Sample
-from f3l.release.scaling import scaling_of
 from f3l.release.storage import database, usage
 from f3l.release.storage.database import Database
+from f3l.release.storage.sample import Sample
 from f3l.release.storage.terms import PLAIN, Terms
 from f3l.release.storage.usage import NODE, PASS
 from f3l.release.storage.versions import Version

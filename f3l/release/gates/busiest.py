@@ -15,7 +15,7 @@ from f3l.graph import types
 from f3l.graph.analysis import ENDLESS, source_of
 from f3l.graph.node import Node, in_dependency_order
 from f3l.plan.budget.tariff import Tariff, is_sized
-from f3l.release.sample import Sample
+from f3l.release.storage.sample import Sample
 from f3l.runtime.counts import Request
 from f3l.tables.mismatch import Mismatch
 

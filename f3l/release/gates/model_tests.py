@@ -15,10 +15,10 @@ from f3l.base.words import show
 from f3l.release.case import Case
 from f3l.release.gates import command, model_inputs
 from f3l.release.records import FAILED, NEEDS_APPROVAL, NOT_CHECKED, NOT_NEEDED, PASSED, Check
-from f3l.release.sample import Sample, spine_for_tests
 from f3l.release.storage import database
 from f3l.release.storage.database import Database
 from f3l.release.storage.models import Reader
+from f3l.release.storage.sample import Sample, spine_for_tests
 from f3l.release.storage.versions import Version
 
 GATE = "model test"

@@ -16,8 +16,8 @@ from f3l.graph.config import Annotations, FeatureConfig, annotations_of, make_co
 from f3l.graph.node import in_dependency_order
 from f3l.release.case import Case
 from f3l.release.records import FAILED, NOT_CHECKED, PASSED, Check
-from f3l.release.sample import Sample
 from f3l.release.storage import database
+from f3l.release.storage.sample import Sample
 from f3l.runtime.engine import Engine
 
 T = TypeVar("T")

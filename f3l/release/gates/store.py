@@ -15,8 +15,8 @@ from f3l.graph.analysis import Declared, reaches, source_of
 from f3l.graph.config import FeatureConfig, output_of
 from f3l.graph.node import in_dependency_order
 from f3l.release.records import FAILED, NO_STORE, NOT_NEEDED, PASSED, Check
-from f3l.release.sample import Sample
 from f3l.release.storage import database
+from f3l.release.storage.sample import Sample
 from f3l.stores.definition import uses_in
 from f3l.stores.inspection import inspector_of
 from f3l.stores.protocol import Store, StoreError

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from f3l.graph.node import Node, make
 from f3l.plan.scan.growth import Growth
 from f3l.plan.scan.summaries import Thresholds
-from f3l.release.scaling import most_variants, plain_name, split_of, variants
+from f3l.release.measures.scaling import most_variants, plain_name, split_of, variants
 from f3l.runtime.counts import Request, greatest_values
 
 

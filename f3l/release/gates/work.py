@@ -16,8 +16,8 @@ from f3l.release.gates.busiest import BusiestRequests, Focus, focus_of
 from f3l.release.gates.replay import isolating
 from f3l.release.gates.variety import too_varied
 from f3l.release.records import FAILED, PASSED, WARNING, Check, Policy
-from f3l.release.sample import Sample
 from f3l.release.storage import database
+from f3l.release.storage.sample import Sample
 from f3l.runtime.counts import Work, most_work
 
 LARGE = Count(events=1_000_000, bytes=64 << 20)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import msgspec
 import sqlalchemy as sa
 
-from f3l.release.footprint import Footprint, StoredInput
+from f3l.release.measures.footprint import Footprint, StoredInput
 from f3l.release.storage import database, schema
 
 NODE, PASS, INPUT = "node", "pass", "input"

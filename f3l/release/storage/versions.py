@@ -12,8 +12,8 @@ from f3l.base.errors import ConfigError, InputError
 from f3l.base.words import show, suggest
 from f3l.graph.config import FeatureConfig, annotations_of, output_of
 from f3l.graph.node import in_dependency_order
-from f3l.release import footprint
-from f3l.release.footprint import Footprint
+from f3l.release.measures import footprint
+from f3l.release.measures.footprint import Footprint
 from f3l.release.storage import database, schema, usage
 from f3l.runtime.follower import load_stored
 

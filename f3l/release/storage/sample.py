@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from f3l.base.errors import InputError
 from f3l.base.words import first_line, fold, listed, show
 from f3l.graph import types
-from f3l.release.footprint import StoredInput
+from f3l.release.measures.footprint import StoredInput
 from f3l.tables.intake import as_table
 from f3l.tables.mismatch import Mismatch, refusing
 from f3l.tables.table import Column, Table

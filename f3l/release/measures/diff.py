@@ -8,7 +8,7 @@ from collections import Counter
 from f3l.graph import notation
 from f3l.graph.config import FeatureConfig, annotations_of, output_of
 from f3l.graph.node import in_dependency_order
-from f3l.release import footprint
+from f3l.release.measures import footprint
 
 _LONGEST_INLINE = 70
 
