@@ -325,6 +325,10 @@ def test_two_versions_stand_side_by_side_in_a_pinned_model(registry):
     assert (model.features, model.pins) == (("a@1", "b", "a", "a@2"), (1, 1, 2, 2))
     assert registry.models()["m"] == model
     assert sorted(sql(registry, "SELECT position, name FROM f3l_model_columns")) == [(0, "a@1"), (3, "a@2")]
+    result = f3l.Engine.from_registry(registry, model="m").backfill(SPINE, at="at", events=EVENTS)
+    assert [result[name][0] for name in model.features] == [3, 4.0, 1, 1]
+    again = registry.add_model("m", trained_on=result.to_arrow(), pin=True)
+    assert (again.features, again.pins) == (model.features, model.pins)
     with pytest.raises(f3l.RegistryError, match='model "m" reads it'):
         registry.retire("a")
     registry.remove_model("m")
