@@ -162,6 +162,8 @@ def triage(connection: sa.Connection, drafts: Sequence[Version], release: Releas
     for draft in drafts:
         name = draft.feature
         current, last, trial, job = live.get(name), newest.get(name), on_trial.get(name), queued.get(name)
+        if trial and last and last.number == trial.version:
+            last = None  # never submitted again, since a ramp could ship that number meanwhile
         if current and _is_same(draft, current) and (name not in force or not current.damage()):
             result.settled[name] = Outcome(UNCHANGED, current.number, trial and "its trial is ended")
             result.reverted += [name] if trial else []
@@ -222,7 +224,7 @@ def submit(
     left = {
         name
         for name, (case, job) in same.items()
-        if name not in ramps and _is_in_hand(connection, job, stated[job.release], case, release, journal.now)
+        if _is_in_hand(connection, job, stated[job.release], case, release, journal.now)
     }
     if release.terms.together and (len(left) < len(cases) or len({existing[it].release for it in left}) > 1):
         left = set()

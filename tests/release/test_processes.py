@@ -1,11 +1,13 @@
 """Many processes at once, and processes that die."""
 
+import contextlib
 import itertools
 import multiprocessing
 import os
 import random
 import signal
 import time
+from functools import partial
 
 import pytest
 import sqlalchemy as sa
@@ -73,6 +75,7 @@ def test_workers_share_a_queue_and_do_each_job_once(registry, tmp_path):
 
 FIRST = build(a=count(1), b=count(1), private="ads.count(postcode)")
 SECOND = build(a=count(2), b=count(2), c=count(2), private="ads.last(postcode)", broken="?")
+PAIR = {days: build(x=count(days), y=count(days)) for days in (1, 2)}
 
 
 def a_days_work(location):
@@ -83,17 +86,26 @@ def a_days_work(location):
     registry.release(SECOND)
     registry.approve("private")
     registry.rollback("b")
+    registry.release(PAIR[1])
+    registry.release(PAIR[2], together=True, share=0.5)
+    registry.ramp("x", 1)
+    registry.rollback("y")
 
 
 def check_recovers(location):
     with f3l.Registry(location) as registry:
         check_consistent(registry)
         for name, id_ in live_ids(registry).items():
-            assert id_ in [own.configs[name].id for own in (FIRST, SECOND) if name in own.configs]
+            assert id_ in [
+                own.configs[name].id for own in (FIRST, SECOND, *PAIR.values()) if name in own.configs
+            ]
+        assert live_ids(registry).get("x") == live_ids(registry).get("y")
         registry.set_policy(approve=[])
         outcomes = registry.release(SECOND, force=["b"], only=SECOND.configs)
         assert set(states(outcomes).values()) <= {"live", "unchanged"}
-        assert registry.live() == SECOND.configs
+        assert {
+            name: it for name, it in registry.live().items() if name not in PAIR[1].configs
+        } == SECOND.configs
         check_consistent(registry)
 
 
@@ -136,3 +148,54 @@ def test_a_kill_at_a_random_moment_leaves_a_consistent_registry(new_location):
         child.kill()
         child.join()
         check_recovers(location)
+
+
+@pytest.mark.parametrize("seed", seeds(1))
+def test_no_engine_serves_a_part_while_eight_writers_race_and_are_killed(registry, location, seed):
+    """Two writers share each of four groups. A release gives all of a group's features one constant."""
+    groups = [[f"g{group}_{n}" for n in range(4)] for group in range(4)]
+    for group in groups:
+        registry.release(build(**dict.fromkeys(group, 0)), together=True)
+        registry.add_model(group[0], group, test=["true"])
+
+    def write(group, number):
+        own, chance = f3l.Registry(location), random.Random(f"{seed} {number}")
+        for value in itertools.count(number * 10**6 + 1):
+            share, wait = chance.choice([None, 0.5]), chance.random() < 0.8
+            own.release(build(**dict.fromkeys(group, value)), together=True, share=share, wait=wait)
+            name = chance.choice(group)
+            with contextlib.suppress(f3l.RegistryError):  # there may be no trial, or no earlier version
+                chance.choice([own.work, partial(own.ramp, name, 1), partial(own.rollback, name)])()
+            time.sleep(chance.uniform(0, 0.2))
+
+    engine, seen = f3l.Engine.from_registry(registry, unit="user_id"), set()
+
+    def look():
+        engine.refresh()
+        for user in range(4):
+            served = engine.extract({"user_id": user}).to_dict()
+            for group in groups:
+                [value] = {served[name] for name in group}
+                seen.add(value)
+
+    chance, deadline = random.Random(seed), time.monotonic() + 300
+    writers = [in_child(write, groups[number % 4], number) for number in range(8)]
+    try:
+        for number in itertools.count(8):
+            if number >= 16 and len(seen) >= 8:
+                break
+            assert time.monotonic() < deadline, "too little has shipped"
+            for _ in range(10):
+                look()
+                time.sleep(0.02)
+            victim = writers[place := chance.randrange(8)]
+            victim.kill()
+            victim.join()
+            assert victim.exitcode == -signal.SIGKILL
+            writers[place] = in_child(write, groups[place % 4], number)
+    finally:
+        for writer in writers:
+            writer.kill()
+            writer.join()
+    registry.work()
+    look()

@@ -99,6 +99,13 @@ def test_the_same_source_again_leaves_the_trial_as_it_is(tried, share):
     assert tried.history() == before
 
 
+def test_force_starts_the_trial_anew_under_a_new_number(tried):
+    assert tried.release(SECOND, share=0.5, force=["a"], wait=False)["a"].version == 3
+    assert tried.ramp("a", 1).version == 2
+    assert states(tried.work()) == {"a": "trial"}
+    assert tried.ramp("a", 1).version == 3
+
+
 def test_a_newer_change_replaces_the_trial_only_once_it_has_passed(tried):
     assert states(tried.release(build(a=f"@range(5, 6) | {count(9)}"), sample=sample())) == {"a": "rejected"}
     tried.release(THIRD, share=0.01, wait=False)
@@ -248,5 +255,5 @@ def test_what_was_released_together_ends_together(pair, end):
 
 def test_a_mended_member_takes_its_companions_into_the_new_trial(pair):
     pair.release(build(a=count(2), b=count(3), c=count(2)), share=0.01, together=True)
-    assert trials_in(pair) == {"a": (2, 0.01), "b": (3, 0.01)}
+    assert trials_in(pair) == {"a": (3, 0.01), "b": (3, 0.01)}
     assert pair.ramp("a", 1).together == ("b",)
