@@ -59,16 +59,18 @@ def draw(size: int, per_candidate: int = 0, schema: Schema = PLAIN) -> list[Feat
     return [Feature(f"f{number:05d}", form, parts) for number, (form, parts) in enumerate(drawn)]
 
 
-def retuned(features: Sequence[Feature], count: int, schema: Schema = PLAIN) -> list[Feature]:
+def retuned(features: Sequence[Feature], count: int, longest: str, schema: Schema = PLAIN) -> list[Feature]:
     """New versions of `count` of the features, drawn at random.
 
-    Every other one gets another window, half as long again, which no feature had. The rest get another
-    constant in the last test of their filter: another label, or a bound that no feature had.
+    Every other one gets another window, which no feature had: half as long again, or `longest` in place of
+    the longest. The rest get another constant in their filter's last test: another label, or a new bound.
     """
     rng = random.Random(schema.seed)
+    windows = {it: f"{-(-3 * nanoseconds(it) // (2 * HOUR))}h" for it in schema.windows}
+    windows[schema.windows[-1]] = longest
 
     def with_window(parts: tuple[Aggregate, ...]) -> list[Aggregate]:
-        return [replace(it, window=f"{-(-3 * nanoseconds(it.window) // (2 * HOUR))}h") for it in parts]
+        return [replace(it, window=windows[it.window]) for it in parts]
 
     def with_constant(parts: tuple[Aggregate, ...]) -> list[Aggregate]:
         column, operator, old = test = parts[0].where[-1]

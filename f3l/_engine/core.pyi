@@ -179,8 +179,15 @@ class Choice:
     def start(self, now: int, rows: int) -> Run:
         """A run whose `dense` and `unready` keep to the choice."""
 
-def admitting(unit: bytes, cohorts: _Ints) -> tuple[int, ...]:
-    """The numbers of the rows `(release, greatest)` for which `hash(unit, release) <= greatest`."""
+@final
+class Cohorts:
+    def __init__(self, cohorts: list[tuple[int, int]]) -> None:
+        """Each is a release's ID, and the greatest hash that it admits."""
+    def admitting(self, unit: object) -> bytes | None:
+        """A flag for each, by the language's `hash(text, release)`, or no flags if none admits the unit.
+
+        It takes the text as bytes, or an int from 0 to 2 ** 63 - 1 for its digits. Anything else gives None.
+        """
 
 @final
 class Stop:

@@ -93,7 +93,7 @@ cdef class Program:
     def nbytes(self):
         return self.memory.arena.size
 
-    def start(self, int64_t now, size_t rows):
+    cpdef Run start(self, int64_t now, size_t rows):
         cdef Run run = Run.__new__(Run)
         cdef size_t at
         if rows >= UINT32_MAX:

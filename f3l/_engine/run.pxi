@@ -64,29 +64,43 @@ cdef void write_dense(void *argument) noexcept nogil:
     )
     if run.readiness.unready != NULL:
         write_unready(dense)
-    if dense.once_swaps != NULL:
-        write_swapped(dense, dense.once_swaps, dense.once, dense.vector, 1)
-        rows = run.frames[<size_t>c.FRAME_ROWS].width
-        write_swapped(dense, dense.each_swaps, dense.each, dense.matrix, rows)
+        if dense.once_swaps != NULL:
+            swap_slots(dense)
+    if dense.each_swaps != NULL:
+        swap_columns(dense)
 
 
-cdef void write_swapped(
-    const Dense *dense, const Swaps *swaps, const c.Location *outputs, void *array, size_t rows
-) noexcept nogil:
+cdef inline double tidy(double real) noexcept nogil:
+    """One zero and one NaN, as the kernels write."""
+    return real + 0.0 if real == real else NAN
+
+
+cdef void swap_slots(const Dense *dense) noexcept nogil:
+    """After `write_unready`, which goes by the readiness of the outputs that give way."""
     cdef const c.Run *run = dense.run
+    cdef const Swaps *swaps = dense.once_swaps
+    cdef c.Location where
+    cdef size_t at
+    cdef double real
+    for at in range(swaps.count):
+        where = dense.once[swaps.pairs[2 * at + 1]]
+        real = tidy(run.slots[where.index].real) if c.is_ready(&run.readiness, where.node) else NAN
+        write_real(dense.vector, swaps.pairs[2 * at], dense.is_wide, real)
+
+
+cdef void swap_columns(const Dense *dense) noexcept nogil:
+    cdef const c.Run *run = dense.run
+    cdef const Swaps *swaps = dense.each_swaps
     cdef const c.Word *words
     cdef c.Location where
     cdef size_t at, row
-    cdef bint is_ready
     cdef double real
     for at in range(swaps.count):
-        where = outputs[swaps.pairs[2 * at + 1]]
-        is_ready = c.is_ready(&run.readiness, where.node)
-        words = c.vector_at(run, where).words
-        for row in range(rows):
-            real = words[c.lane_of(run, where.frame, row)].real if is_ready else NAN
-            real = real + 0.0 if real == real else NAN  # one zero and one NaN, as the kernels write
-            write_real(array, row * swaps.shown + swaps.pairs[2 * at], dense.is_wide, real)
+        where = dense.each[swaps.pairs[2 * at + 1]]
+        words = c.vector_at(run, where).words if c.is_ready(&run.readiness, where.node) else NULL
+        for row in range(run.frames[<size_t>c.FRAME_ROWS].width):
+            real = NAN if words == NULL else tidy(words[c.lane_of(run, where.frame, row)].real)
+            write_real(dense.matrix, row * swaps.shown + swaps.pairs[2 * at], dense.is_wide, real)
 
 
 cdef void write_unready(const Dense *dense) noexcept nogil:
@@ -324,6 +338,7 @@ cdef class Run:
         )
         if self.choice is not None:
             dense.once_swaps, dense.each_swaps = &self.choice.once, &self.choice.each
+            dense.once_slots = self.choice.once_slots
         cdef size_t values = program.once_count + program.each_count * self.width()
         cdef PyThreadState *state = release_gil(values)
         status = c.guarded(&reader, write_dense, &dense)

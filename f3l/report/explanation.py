@@ -24,7 +24,7 @@ from f3l.report.served_cost import ServedCost, served_cost
 from f3l.report.sharing import Cost, sharing_of
 from f3l.report.wording import SHORT_ID, labels_of, table, written
 from f3l.runtime.engine import Engine, catalog_of
-from f3l.runtime.trials import Arm, catalog_for
+from f3l.runtime.trials import Arm, catalog_for, trials_of
 
 _DEEPEST = 16  # a deeper node starts a tree of its own, so that no line grows with the graph
 
@@ -91,7 +91,7 @@ def explain(
     if isinstance(arm, Arm) and name in arm.got:
         catalog, column, version = arm.plan.both, arm.plan.labels[name], arm.got[name]
         told = [f"Version {version}: the request is in its trial."]
-    elif catalog.trials and (label := catalog.trials.plan.labels.get(name)):
+    elif (trials := trials_of(catalog)) and (label := trials.plan.labels.get(name)):
         told = [f"Version {version}, the live one. {printable(label)} is on trial."]
     if column in catalog.unavailable:
         raise NotReady({name: catalog.unavailable[column].cause})

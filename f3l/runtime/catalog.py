@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 import numpy as np
@@ -26,9 +26,6 @@ from f3l.runtime.externs import Functions
 from f3l.stores.feed import feed_of
 from f3l.stores.protocol import Store
 from f3l.stores.views import Layout, Wanted
-
-if TYPE_CHECKING:
-    from f3l.runtime.trials import Trials
 
 STAND_IN = "\0"  # starts the name of a field that stands in for an unavailable feature
 
@@ -67,6 +64,12 @@ class Places(Protocol):
     """Where each feature's value is, by its position."""
 
     def __getitem__(self, at: int, /) -> core.Place: ...
+
+
+class Chooser(Protocol):
+    """All that a request needs of an engine's trials."""
+
+    def catalog_for(self, live: Catalog, request: Mapping[str, Any]) -> Catalog: ...
 
 
 class BoundPlan:
@@ -129,7 +132,7 @@ class Catalog:
         known = _by_name(configs)
         self.host = host
         self.versions: dict[str, int] = {}
-        self.trials: Trials | None = None
+        self.trials: Chooser | None = None
         self.unavailable = dict(unavailable)
         self.features = choose(features, {**known, **unavailable} if unavailable else known)
         self.positions = {name: at for at, name in enumerate(in_turns(self.features))}

@@ -23,7 +23,7 @@ from f3l.runtime.follower import Follower
 from f3l.runtime.metrics import Monitor
 from f3l.runtime.request import answer, answer_async
 from f3l.runtime.result import Result, out_of_memory, within_memory
-from f3l.runtime.trials import TrialPlan, Trials, widest, with_trials
+from f3l.runtime.trials import TrialPlan, Trials, trials_of, widest, with_trials
 from f3l.stores.feed import cache_of, thresholds_for
 from f3l.stores.protocol import Store, checked_store
 
@@ -247,7 +247,7 @@ def with_store(engine: Engine, store: Store | None) -> Engine:
     catalog = catalog_of(engine)
     other = Engine([], store=store, functions=catalog.host.functions, budget=catalog.host.budget)
     other._serve(catalog.configs.values(), catalog.features, catalog.unavailable)  # noqa: SLF001
-    if trials := catalog.trials:
+    if trials := trials_of(catalog):
         trials = Trials(TrialPlan(catalog_of(other), trials.plan.tried), trials.unit, trials.all)
     other._swap(lambda live: with_trials(live, catalog.versions, trials))  # noqa: SLF001
     return other

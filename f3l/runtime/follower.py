@@ -17,7 +17,7 @@ from f3l.base.turns import free_in_turns, in_turns
 from f3l.base.words import first_line, show
 from f3l.graph.config import FeatureConfig, output_of
 from f3l.runtime.catalog import Catalog, Unavailable, renamed
-from f3l.runtime.trials import Trial, TrialPlan, Trials, Tried, with_trials
+from f3l.runtime.trials import Trial, TrialPlan, Trials, Tried, trials_of, with_trials
 
 E = TypeVar("E")
 
@@ -214,7 +214,7 @@ class Follower:
             catalog = Catalog(live, order, old.host, unavailable) if is_new_plan else old
             if not tried or self._unit is None:
                 return with_trials(catalog, versions, None)
-            both = old.trials.plan if old.trials and not is_new else TrialPlan(catalog, tried)
+            both = kept.plan if (kept := trials_of(old)) and not is_new else TrialPlan(catalog, tried)
             return with_trials(catalog, versions, Trials(both, self._unit, served.trials))
 
         if (is_changed or versions != self._served.versions) and (engine := self._engine()) is not None:

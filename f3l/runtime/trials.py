@@ -152,14 +152,12 @@ class Arm(Catalog):
     types and shapes: a trial's config is in `plan.both`. `is_got` has a flag for each of `all` the trials.
     """
 
-    def __init__(self, live: Catalog, trials: Trials, cohorts: tuple[int, ...]) -> None:
+    def __init__(self, live: Catalog, trials: Trials, cohorts: bytes) -> None:
         vars(self).update(vars(live))
         self.trials = None
         self.plan = trials.plan
         self.all = trials.all
-        is_in = np.zeros(len(trials.cohorts), bool)
-        is_in[list(cohorts)] = True
-        self.is_got: Flags = is_in[trials.cohort_of]
+        self.is_got: Flags = np.frombuffer(cohorts, bool)[trials.cohort_of]
         self.online = self.plan.bound_for(self.is_got)
 
     @cached_property
@@ -187,17 +185,16 @@ class Trials:
         self.plan, self.unit, self.all = plan, unit, trials
         terms = [(it.release, units.greatest_hash(it.share)) for it in in_turns(trials)]
         numbers = {it: number for number, it in enumerate(dict.fromkeys(terms))}
-        self.cohorts = np.array(list(numbers), np.int64).reshape(-1, 2)
+        self.cohorts = core.Cohorts(list(numbers))
         self.cohort_of = np.array([numbers[it] for it in in_turns(terms)], np.intp)
-        self._arms: dict[tuple[int, ...], Arm] = {}
+        self._arms: dict[bytes, Arm] = {}
 
     def catalog_for(self, live: Catalog, request: Mapping[str, Any]) -> Catalog:
         """The request's arm, or `live` where it is in no trial."""
-        unit = request.get(self.unit)
-        # The usual unit is spared a call, and every test of its type.
-        is_plain = type(unit) is int and unit.bit_length() <= 64
-        text = b"%d" % unit if is_plain else units.text_of(unit, self.unit)  # type: ignore[str-format]
-        if text is None or not (cohorts := core.admitting(text, self.cohorts)):
+        cohorts = self.cohorts.admitting(unit := request.get(self.unit))
+        if cohorts is None:
+            cohorts = self.cohorts.admitting(units.text_of(unit, self.unit))
+        if not cohorts:
             return live
         if (arm := self._arms.get(cohorts)) is None:
             if len(self._arms) >= _MOST_ARMS:
@@ -222,6 +219,10 @@ def catalog_for(catalog: Catalog, request: object) -> Catalog:
     return catalog.trials.catalog_for(catalog, request)
 
 
+def trials_of(catalog: Catalog) -> Trials | None:
+    return catalog.trials if isinstance(catalog.trials, Trials) else None
+
+
 def widest(catalog: Catalog) -> Catalog:
     """The one with every version that some request may get."""
-    return catalog if catalog.trials is None else catalog.trials.plan.both
+    return trials.plan.both if (trials := trials_of(catalog)) else catalog

@@ -26,8 +26,8 @@ UNITS = range(100_000)
 
 
 def reached(release_id, share, among=UNITS):
-    cohorts = np.array([[release_id, units.greatest_hash(share)]], np.int64)
-    return {unit for unit in among if core.admitting(units.text_of(unit, "unit"), cohorts)}
+    cohorts = core.Cohorts([(release_id, units.greatest_hash(share))])
+    return {unit for unit in among if cohorts.admitting(units.text_of(unit, "unit"))}
 
 
 def test_the_golden_hashes():
@@ -36,8 +36,10 @@ def test_the_golden_hashes():
     for case in CASES:
         hashed = int(case["hash"])
         assert language.extract(case)["h"] == hashed
-        cohorts = np.array([[case["release"], hashed - 1], [case["release"], hashed]], np.int64)
-        assert core.admitting(units.text_of(case["unit"], "unit"), cohorts) == (1,)
+        cohorts = core.Cohorts([(case["release"], hashed - 1), (case["release"], hashed)])
+        assert cohorts.admitting(units.text_of(case["unit"], "unit")) == b"\0\1"
+        if case["unit"].isdigit() and int(case["unit"]) < 2**63:
+            assert cohorts.admitting(int(case["unit"])) == b"\0\1"
 
 
 def test_an_engine_keeps_to_the_golden_hashes(registry):
