@@ -16,6 +16,7 @@ from f3l.release.records import (
     APPROVED,
     LIVE,
     NEEDS_APPROVAL,
+    NO_STORE,
     QUEUED,
     TRIAL,
     WAITING,
@@ -140,7 +141,10 @@ def ramp(
     rows = []
     for case in cases:
         approved = database.to_json(sorted(_details(verdicts[case.feature], APPROVED)))
-        rows.append(jobs.row(case, trial.release, journal.now, approved))
+        store = next((it for it in verdicts[case.feature] if it.gate == NO_STORE.gate), NO_STORE)
+        rows.append(
+            jobs.row(msgspec.structs.replace(case, store=store), trial.release, journal.now, approved)
+        )
         why = _with_share(share, reason)
         journal.add(case.feature, case.change.number, history.SUBMITTED, why, trial.release)
     database.insert(connection, schema.jobs, rows)

@@ -6,6 +6,7 @@ import pytest
 
 import f3l
 from tests.release.support import (
+    EVENTS,
     build,
     count,
     events_of,
@@ -164,6 +165,13 @@ def test_a_ramp_runs_the_gates_again_on_the_same_sample_only_if_their_verdict_is
     outcome = tried.ramp("a", 0.1)
     assert (outcome.share, found(outcome, "model test").result) == (0.1, "passed")
     assert (tried.ramp("a", 1).state, runs.read_text()) == ("live", "run\n")
+
+
+def test_a_ramp_keeps_what_the_store_gate_found(registry):
+    registry.release(FIRST)
+    checked = found(registry.release(SECOND, share=0, store=f3l.MemoryStore(EVENTS))["a"], "store")
+    registry.set_policy(max_nodes=1000)
+    assert (found(registry.ramp("a", 1), "store"), checked.result) == (checked, "passed")
 
 
 def test_a_ramp_that_the_gates_now_reject_leaves_the_share(tried):

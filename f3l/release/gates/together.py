@@ -47,15 +47,15 @@ def with_mixes(db: Database, outcomes: Mapping[str, Outcome]) -> dict[str, Outco
     with db.read() as connection:  # since one that does not compile has no `models`
         readers = models.readers(connection, filter(database.is_storable, judged))
         bound = terms.going_together(connection, [outcomes[name].release or 0 for name in readers])
-    reaching: dict[tuple[str, int], list[str]] = {}  # by model and release
+    reaching: dict[tuple[str, bool, int], list[str]] = {}  # by model, whether it is trained, and release
     for name in readers:
         if (release := outcomes[name].release or 0) not in bound:
-            for model in models.following(readers[name]):
-                reaching.setdefault((model, release), []).append(name)
+            for model in (model for model in readers[name] if not model.pinned):
+                reaching.setdefault((model.name, model.trained is not None, release), []).append(name)
 
     warned = dict(outcomes)
-    for (model, _), names in sorted(reaching.items()):
-        if mix := _mix(model, {name: outcomes[name].state for name in names}):
+    for (model_name, is_trained, _), names in sorted(reaching.items()):
+        if mix := _mix(model_name, is_trained, {name: outcomes[name].state for name in names}):
             warning = Check(GATE, WARNING, mix)
             for name in names:
                 own = warned[name]
@@ -64,12 +64,12 @@ def with_mixes(db: Database, outcomes: Mapping[str, Outcome]) -> dict[str, Outco
     return warned
 
 
-def _mix(model: str, states: Mapping[str, str]) -> str | None:
+def _mix(model: str, is_trained: bool, states: Mapping[str, str]) -> str | None:
     rejected, tried = ([name for name in states if states[name] == it] for it in (REJECTED, TRIAL))
     if rejected and (passed := states.keys() - rejected):
         mix = f"the model {show(model)} now mixes the new {named(passed)} with the old {named(rejected)}"
         return f"{mix}: a release with together ships all or none"
-    if len(tried) > 1:
+    if len(tried) > 1 and not is_trained:  # a trained model's test sees the trials that are served
         mix = f"the model {show(model)} mixes the trials of {named(tried)}, which were tested one by one"
         return f"{mix}: a release with together tests them as one"
     return None
