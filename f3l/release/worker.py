@@ -119,7 +119,7 @@ class Worker:
             traffic = self._sample(lease.release)
         except InputError as error:
             return {case.feature: (Check("replay", FAILED, str(error)),) for case in lease.cases}
-        return gates.judge(self._queue.db, lease.cases, traffic, stop, terms=lease.terms)
+        return gates.judge(self._queue.db, lease.cases, traffic, stop, gates.LivePlan(), lease.terms)
 
     def _sample(self, release: int) -> Sample | None:
         last = self._last_sample

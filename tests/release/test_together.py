@@ -212,7 +212,7 @@ def test_without_it_the_outcome_says_that_a_model_mixes_old_and_new(pair, fault,
     mix = (
         'the model "ranker" now mixes the new "a" with the old "b": a release with together ships all or none'
     )
-    assert [mix in (outcomes[name].reason or "") for name in "abc"] == [True, True, False]
+    assert [mix in (outcomes[name].reason or "") for name in "abc"] == [True, False, False]
     assert found(outcomes["a"], "together").result == "warning"
 
 

@@ -72,15 +72,8 @@ def row(name: str, outcome: Outcome, without: Sequence[str] = ()) -> list[str]:
     remarks = [outcome.reason] if outcome.reason else []
     if outcome.state in ("live", "trial") and outcome.checks:
         remarks = [str(check) for check in outcome.checks if _is_notable(check) and str(check) not in without]
-    elif outcome.checks:
-        remarks = [remark.removesuffix("; ".join(["", *_mixes(outcome)])) for remark in remarks]
     remarks = remarks if outcome.share is None else [reach(outcome.share), *remarks]
     return [outcome.state, name, version(outcome.version), "; ".join(remarks)]
-
-
-def _mixes(outcome: Outcome) -> list[str]:
-    """The warnings that its reason ends with, which several features share."""
-    return [str(check) for check in outcome.checks if (check.gate, check.result) == ("together", "warning")]
 
 
 def _is_notable(check: Any) -> bool:
@@ -101,7 +94,8 @@ def _print(outcomes: Mapping[str, Outcome], title: str) -> None:
         for check in outcome.checks
         if check.gate == "replay" and check.result == "not checked" and outcome.state != "rejected"
     )
-    mixes = dict.fromkeys(mix for outcome in outcomes.values() for mix in _mixes(outcome))
+    checks = (check for outcome in outcomes.values() for check in outcome.checks)
+    mixes = dict.fromkeys(str(it) for it in checks if (it.gate, it.result) == ("together", "warning"))
     rows, routine = [], 0
     for name, outcome in outcomes.items():
         is_routine = outcome.state in ("live", "trial", "queued", "withdrawn") and not outcome.models

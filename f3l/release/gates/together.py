@@ -57,7 +57,7 @@ def with_mixes(db: Database, outcomes: Mapping[str, Outcome]) -> dict[str, Outco
     for (model_name, is_trained, _), names in sorted(reaching.items()):
         if mix := _mix(model_name, is_trained, {name: outcomes[name].state for name in names}):
             warning = Check(GATE, WARNING, mix)
-            for name in names:
+            for name in (name for name in names if outcomes[name].state != REJECTED):
                 own = warned[name]
                 reason = "; ".join(filter(None, [own.reason, str(warning)]))
                 warned[name] = msgspec.structs.replace(own, reason=reason, checks=(*own.checks, warning))
