@@ -34,7 +34,6 @@ _PACK_CYCLES = 5  # an event's, for each route and each bank
 _SELECT_CYCLES = 130
 _SERIES_CYCLES = 70
 _STEP_CYCLES = 4
-_MARK_CYCLES, _MEASURE_CYCLES = 150, 300  # once for each, among all the filters that are apart
 
 
 class Routed(msgspec.Struct, frozen=True, gc=False):
@@ -61,17 +60,12 @@ def emit_fused(scan: Scan, registers: Registers, fusion: Fusion) -> list[Aggrega
             Banks(each.measure for aggregations in filters.values() for each in aggregations)
         )
         chosen: list[Routed] = []
-        others: list[Routed] = []
         for terms, aggregations in in_turns(filters.items()):
             routed = _routed(terms, aggregations, events)
             if routed and (fusion == "always" or routed.hits * cycles_a_hit < routed.cycles_apart):
                 chosen.append(routed)
             else:
                 left += aggregations
-                others += [routed] if routed else []
-        if len(chosen) > _MOST_CELLS // 4 and _are_too_few(others, cycles_a_hit):
-            joining = {each for routed in others for each in routed.aggregations}
-            chosen, left = chosen + others, [each for each in left if each not in joining]
         for first in range(0, len(chosen), _MOST_CELLS):
             some = chosen[first : first + _MOST_CELLS]
             banks = Banks(each.measure for routed in some for each in routed.aggregations)
@@ -93,14 +87,6 @@ def _routed(terms: tuple[Term, ...], aggregations: list[Aggregation], events: in
     return Routed(
         cell, aggregations, hits, _SELECT_CYCLES + _SERIES_CYCLES * len(measures) + _STEP_CYCLES * steps
     )
-
-
-def _are_too_few(filters: list[Routed], cycles_a_hit: float) -> bool:
-    """To pay for the bitmaps and measures that they need apart, beside a large pass that could take them."""
-    asked = [each for routed in filters for each in routed.aggregations]
-    shared = _MARK_CYCLES * len({term for each in asked for term in each.terms})
-    shared += _MEASURE_CYCLES * len({each.measure for each in asked})
-    return sum(routed.hits * cycles_a_hit - routed.cycles_apart for routed in filters) < shared
 
 
 def _cycles_a_hit(banks: Banks) -> float:
