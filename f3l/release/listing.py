@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,14 +11,12 @@ from f3l.base.turns import in_turns
 from f3l.base.words import show
 from f3l.graph import types
 from f3l.release.case import read_policy
-from f3l.release.storage import database, history, models, schema, versions
+from f3l.release.storage import database, models, schema, versions
 from f3l.runtime.follower import Listed, ListedTrials, Listing
 from f3l.runtime.trials import Trial
 
 _own, _live, _inputs = schema.versions.c, schema.live.c, schema.model_inputs.c
 _columns, _trials = schema.model_columns.c, schema.trials.c
-
-_NUMBERED = re.compile(r"(.+)@([1-9][0-9]{0,8})", re.DOTALL)
 
 
 def read(
@@ -45,7 +42,7 @@ def read(
         trials = _trials_of(connection, model, chosen, known)
     refusals = {}
     if absent := set(chosen or ()).difference([entry.name for entry in listed] if chosen else ()):
-        numbered = _Numbered(connection, model, is_migrated, absent, known)
+        numbered = _Numbered(connection, model, absent, known)
         listed, texts, refusals = listed + numbered.listed, texts | numbered.texts, numbered.refusals
     return Listing(stamp, listed, texts, refusals, trials)
 
@@ -116,7 +113,6 @@ class _Numbered:
         self,
         connection: sa.Connection,
         model: str | None,
-        is_migrated: bool,
         names: set[str],
         known: Mapping[Listed, object],
     ) -> None:
@@ -124,8 +120,12 @@ class _Numbered:
         self.texts: dict[str, bytes] = {}
         self.refusals: dict[str, str] = {}
         self._connection = connection
-        parts = {name: (it[1], int(it[2])) for name in in_turns(names) if (it := _NUMBERED.fullmatch(name))}
-        passed = self._passed([*parts, *{feature for feature, _ in parts.values()}], is_migrated)
+        matches = filter(None, map(versions.NUMBERED.fullmatch, in_turns(names)))
+        parts = {it[0]: (it[1], int(it[2])) for it in matches}
+        passed: dict[str, tuple[int, ...]] = {}
+        for some in database.chunks({*parts, *[feature for feature, _ in parts.values()]}):
+            for feature, number in versions.ever_passed(connection, some):
+                passed[feature] = (*passed.get(feature, ()), number)
         inputs = sa.select(_inputs.feature).where(_inputs.model == model)
         allowed = passed if model is None else set(connection.scalars(inputs))
         by_number: dict[int, list[str]] = {}
@@ -148,17 +148,6 @@ class _Numbered:
                 self._refuse_tags([(it.feature or "", number) for it in listed if it not in known])
                 self.listed += [entry for entry in listed if entry.name not in self.refusals]
                 self.texts |= texts
-
-    def _passed(self, features: list[str], is_migrated: bool) -> dict[str, tuple[int, ...]]:
-        """The versions that have been live or on trial."""
-        passed: dict[str, tuple[int, ...]] = {}
-        once_tried = schema.history.c.event == history.ENDED
-        kinds = [(schema.shipped, sa.true()), (schema.history, once_tried), (schema.trials, sa.true())]
-        for table, has_passed in kinds if is_migrated else kinds[:1]:
-            query = sa.select(table.c.feature, table.c.version).where(has_passed)
-            for feature, number in _rows(self._connection, query, table.c.feature, features):
-                passed[feature] = tuple({*passed.get(feature, ()), number})
-        return passed
 
     def _refuse_tags(self, wanted: list[tuple[str, int]]) -> None:
         connection = self._connection

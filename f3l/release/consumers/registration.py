@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-import re
 import warnings
 from collections.abc import Sequence
 
@@ -22,8 +21,6 @@ from f3l.release.queue import Queue
 from f3l.release.records import Model
 from f3l.release.storage import database, history, models, schema, versions
 from f3l.release.storage.versions import Version
-
-_NUMBERED = re.compile(r"(.+)@([1-9][0-9]{0,8})", re.DOTALL)
 
 
 def add(
@@ -107,7 +104,7 @@ def _resolve(connection: sa.Connection, columns: Sequence[str], pin: bool) -> di
         if column in known:
             named[column] = column, None
             continue
-        match = _NUMBERED.fullmatch(column)
+        match = versions.NUMBERED.fullmatch(column)
         feature, number = (match[1], int(match[2])) if match else (column, 0)
         versions.check_known(connection, feature)
         if not pin:
@@ -121,7 +118,7 @@ def _resolve(connection: sa.Connection, columns: Sequence[str], pin: bool) -> di
 
 def _check_servable(connection: sa.Connection, pinned: Sequence[Version]) -> None:
     """A pin must be no way around the gates or the policy."""
-    passed = training_set.ever_passed(connection, [version.feature for version in pinned])
+    passed = versions.ever_passed(connection, [version.feature for version in pinned])
     refused = read_policy(connection).refuse
     known_tags = versions.known_tags(connection, refused)
     for version in pinned:

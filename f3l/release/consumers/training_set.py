@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import pyarrow as pa
 import sqlalchemy as sa
 
 from f3l.base.errors import InputError
 from f3l.base.words import show, suggest
-from f3l.release.records import LIVE, TRIAL
 from f3l.release.storage import database, schema, versions
 from f3l.release.storage.versions import Version
 from f3l.runtime.backfill import feature_ids
@@ -58,7 +57,7 @@ def versions_of(
     query = sa.select(own.feature, own.id, own.version)
     for feature, id_, number in database.rows_for(connection, query, own.feature, live):
         with_id.setdefault((feature, id_), []).append(number)
-    passed = ever_passed(connection, list(live))
+    passed = versions.ever_passed(connection, list(live))
 
     numbers = []
     for column, (feature, wanted) in named.items():
@@ -77,10 +76,3 @@ def versions_of(
         ranked = [(it == wanted, it == live[feature].number, (feature, it) in passed, it) for it in found]
         numbers.append(max(ranked)[-1])
     return numbers
-
-
-def ever_passed(connection: sa.Connection, features: Sequence[str]) -> set[tuple[str, int]]:
-    """The features' versions that have passed the gates."""
-    told = schema.history.c
-    query = sa.select(told.feature, told.version).where(told.event.in_([LIVE, TRIAL]))
-    return {(row[0], row[1]) for row in database.rows_for(connection, query, told.feature, features)}

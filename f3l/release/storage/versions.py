@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
@@ -14,8 +15,11 @@ from f3l.graph.config import FeatureConfig, annotations_of, output_of
 from f3l.graph.node import in_dependency_order
 from f3l.release.measures import footprint
 from f3l.release.measures.footprint import Footprint
+from f3l.release.records import LIVE, TRIAL
 from f3l.release.storage import database, schema, usage
 from f3l.runtime.follower import load_stored
+
+NUMBERED = re.compile(r"(.+)@([1-9][0-9]{0,8})", re.DOTALL)  # a name such as "ctr@2"
 
 Tagged = tuple[str, str]  # an input's path, and one of its tags
 
@@ -126,6 +130,13 @@ def newest_numbers(connection: sa.Connection, names: Iterable[str]) -> dict[str,
 
 def live_numbers(connection: sa.Connection, names: Iterable[str] | None) -> dict[str, int]:
     return dict(database.rows_for(connection, sa.select(schema.live), schema.live.c.feature, names))
+
+
+def ever_passed(connection: sa.Connection, features: Sequence[str]) -> set[tuple[str, int]]:
+    """The features' versions that have passed the gates."""
+    told = schema.history.c
+    query = sa.select(told.feature, told.version).where(told.event.in_([LIVE, TRIAL]))
+    return {(row[0], row[1]) for row in database.rows_for(connection, query, told.feature, features)}
 
 
 def check_known(connection: sa.Connection, name: str) -> None:
