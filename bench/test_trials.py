@@ -9,7 +9,7 @@ from bench.harness import compiled
 from bench.harness.race import Timing
 from bench.workloads import catalog
 
-TOPIC = "Operations"
+TOPIC = "Trials"
 PLANS = 5
 ALONE, TRIED, TWICE = "without", "with 200 trials", "a second deployment"
 
@@ -52,5 +52,4 @@ def test_trials(race, served, small, tmp_path, name, longest):
         side: Timing(float(np.median([each[f"{side} {number}"].p50 for number in range(count)])), None)
         for side in (ALONE, TRIED, TWICE)
     }
-    targets = {TRIED: {"most": 1.05}} if name == "trials" else {}
-    race.report_against(ALONE, f"user-20k-{name}", timings, targets)
+    race.report_against(ALONE, f"user-20k-{name}", timings, {TRIED: {"most": 1.05}})
