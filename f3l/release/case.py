@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from hashlib import blake2b
 
 import msgspec
 import sqlalchemy as sa
 
 from f3l.release.records import NO_STORE, Check, Policy, as_stored
-from f3l.release.storage import database, history, models, schema, versions
+from f3l.release.storage import database, history, models, schema, terms, versions
 from f3l.release.storage.models import Column, Reader
 from f3l.release.storage.versions import Tagged, Version
 
@@ -51,7 +51,10 @@ def read_policy(connection: sa.Connection) -> Policy:
     )
 
 
-def gather(connection: sa.Connection, changes: Sequence[Version]) -> list[Case]:
+def gather(
+    connection: sa.Connection, changes: Sequence[Version], reverted: Collection[str] = ()
+) -> list[Case]:
+    """`reverted` are features whose trials end with the changes, where the history does not say so yet."""
     if not changes:
         return []
     names = [change.feature for change in changes]
@@ -63,13 +66,16 @@ def gather(connection: sa.Connection, changes: Sequence[Version]) -> list[Case]:
 
     store_checks = _store_checks(connection, names)
 
-    changed = set(names)
+    ending = functools.cache(lambda: _ending(connection, changes, reverted))
 
     @functools.cache
     def columns_of(model: str) -> list[Column]:
-        """A change takes the place of its feature's trial, or is that trial."""
-        found = models.columns(connection, model)
-        return [msgspec.structs.replace(it, trial=None) if it.feature in changed else it for it in found]
+        return [
+            msgspec.structs.replace(it, trial=None, together=None)
+            if it.trial and it.feature in ending()
+            else it
+            for it in models.columns(connection, model)
+        ]
 
     @functools.cache
     def inputs_of(model: str) -> str:
@@ -87,6 +93,16 @@ def gather(connection: sa.Connection, changes: Sequence[Version]) -> list[Case]:
         store = store_checks.get((change.feature, change.number), NO_STORE)
         cases.append(msgspec.structs.replace(case, basis=basis, columns=columns, store=store))
     return cases
+
+
+def _ending(connection: sa.Connection, changes: Sequence[Version], reverted: Collection[str]) -> set[str]:
+    """The features whose trials the changes are, or would end by shipping."""
+    numbers = {change.feature: change.number for change in changes}
+    queued = database.rows_for(connection, sa.select(schema.jobs), schema.jobs.c.feature, numbers)
+    releases = {job.release for job in queued if job.version == numbers[job.feature]}
+    names = {*numbers, *reverted, *history.reverted_trials(connection, releases)}
+    rows = database.rows_for(connection, sa.select(schema.trials), schema.trials.c.feature, names)
+    return set(terms.with_companions(connection, schema.trials, {row.feature: row for row in rows}))
 
 
 def _store_checks(connection: sa.Connection, names: Sequence[str]) -> dict[tuple[str, int], Check]:

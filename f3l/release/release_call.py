@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import NamedTuple
+
+import msgspec
 
 from f3l.base.errors import InputError
 from f3l.base.words import show, suggest
 from f3l.graph.build import Build, declared_tags
 from f3l.graph.config import FeatureConfig
-from f3l.release import gates, submission
+from f3l.release import gates, submission, succession
 from f3l.release.gates import model_inputs, store, together
 from f3l.release.queue import MOST_JOBS, Queue
 from f3l.release.records import FAILED, QUEUED, REJECTED, Check
@@ -37,7 +40,8 @@ def run(
         if release.terms != PLAIN:
             wanted = "a release that goes together" if release.terms.together else "a trial"
             database.check_migrated(connection, wanted)
-        release.superseded = submission.find_superseded(connection, configs, release.force)
+        members = succession.members(connection, configs)
+        release.superseded = succession.superseded(members, configs, release.force)
         outcomes = submission.find_unchanged(connection, configs, release.force)
         live_inputs = usage.live_inputs(connection)
 
@@ -62,24 +66,23 @@ def run(
         release.sample = sample.freeze(traffic, inputs, tests)
         release.functions = list(traffic.functions)
 
-    obstacle = _obstacle(build, only, refusals) if release.terms.together else None
     functions = traffic.functions if traffic else {}
+    if release.terms.together:
+        release.terms = succession.inherited(members, release.superseded, release.terms)
+    parts = _parts(drafts, release, members, refusals, _obstacle(build, only, refusals))
     if release.dry_run:
         thawed = sample.thaw(release.sample, functions) if release.sample else None
-        outcomes |= refusals | _rehearse(queue, drafts, release, obstacle, thawed, progress)
-        return dict(sorted(outcomes.items()))
+        for part in parts:
+            rehearsed = _rehearse(queue, *part, thawed, progress)
+            is_bound = part.release.terms.together
+            outcomes |= rehearsed if is_bound else together.with_mixes(queue.db, refusals | rehearsed)
+        return dict(sorted((refusals | outcomes).items()))
 
     if refusals:
         with queue.writing() as (connection, journal):
             outcomes |= submission.record_refusals(connection, journal, release, refusals)
-    for some in _tracked(drafts, "Submitting", progress, release.terms.together):
-        with queue.writing() as (connection, journal):
-            found = submission.triage(connection, some, release)
-            if release.terms.together and (stopped := submission.refuse_together(found, obstacle)):
-                rejected = {name: outcome for name, outcome in stopped.items() if outcome.state == REJECTED}
-                outcomes |= stopped | submission.record_refusals(connection, journal, release, rejected)
-            else:
-                outcomes |= submission.submit(connection, journal, release, found)
+    for part in parts:
+        outcomes |= _submit(queue, *part, progress)
     queued = {name: outcome for name, outcome in outcomes.items() if outcome.state == QUEUED}
     if release.wait and queued:
         done = 0
@@ -89,6 +92,49 @@ def run(
             outcomes |= settled
             progress("Validating", done := done + len(settled), len(queued))
     return dict(sorted(together.with_mixes(queue.db, outcomes).items()))
+
+
+class _Part(NamedTuple):
+    """Drafts that share their terms, and what keeps them from the gates if they go together."""
+
+    drafts: list[Version]
+    release: Release
+    obstacle: Check | None
+
+
+def _parts(
+    drafts: list[Version],
+    release: Release,
+    members: Collection[succession.Member],
+    refusals: Outcomes,
+    obstacle: Check | None,
+) -> list[_Part]:
+    """What went together still does, as a release of its own, in a call that doesn't ask for that."""
+    if release.terms.together:
+        return [_Part(drafts, release, obstacle)]
+    parts = []
+    for names, terms in succession.heirs(members, release.superseded, release.terms):
+        own = [draft for draft in drafts if draft.feature in names]
+        drafts = [draft for draft in drafts if draft.feature not in names]
+        refused = names & refusals.keys()
+        stopped = together.stopped_by(refused, REJECTED) if refused else None
+        parts.append(_Part(own, msgspec.structs.replace(release, terms=terms), stopped))
+    return [*parts, _Part(drafts, release, None)]
+
+
+def _submit(
+    queue: Queue, drafts: list[Version], release: Release, obstacle: Check | None, progress: Progress
+) -> Outcomes:
+    outcomes: Outcomes = {}
+    for some in _tracked(drafts, "Submitting", progress, release.terms.together):
+        with queue.writing() as (connection, journal):
+            found = submission.triage(connection, some, release)
+            if release.terms.together and (stopped := submission.refuse_together(found, obstacle)):
+                rejected = {name: outcome for name, outcome in stopped.items() if outcome.state == REJECTED}
+                outcomes |= stopped | submission.record_refusals(connection, journal, release, rejected)
+            else:
+                outcomes |= submission.submit(connection, journal, release, found)
+    return outcomes
 
 
 def _choose(
@@ -161,7 +207,7 @@ def _rehearse(
     for chunk in _tracked(drafts, "Validating", progress, terms.together):
         with queue.db.read() as connection:
             found = submission.triage(connection, chunk, release)
-            gathered = release.cases(connection, found.changes)
+            gathered = release.cases(connection, found)
         if terms.together and (stopped := submission.refuse_together(found, obstacle)):
             return stopped
         verdicts = gates.judge(queue.db, gathered, traffic, threading.Event(), plan, terms)

@@ -12,8 +12,10 @@ from f3l.base.errors import InputError
 from f3l.base.words import show
 from f3l.release import jobs, trials
 from f3l.release.case import read_policy
+from f3l.release.gates import layout
+from f3l.release.gates.together import named
 from f3l.release.records import LIVE, REJECTED, TRIAL, UNCHANGED, WITHDRAWN, Outcome, RegistryError
-from f3l.release.storage import history, models, schema, terms, usage, versions
+from f3l.release.storage import database, history, models, schema, terms, usage, versions
 from f3l.release.storage.history import Journal
 from f3l.release.storage.models import Reader
 from f3l.release.storage.versions import Version
@@ -51,10 +53,13 @@ def of_feature(
         outcomes = of_release(connection, journal, releases[current], reason)
         if outcomes[name].state == REJECTED:
             raise RegistryError(f"{show(name)} can't be rolled back: {outcomes[name].reason}")
-        return {it: own for it, own in outcomes.items() if own.state != UNCHANGED}
-    bound = terms.going_together(connection, [releases[it] for it in (current, to) if it is not None])
+        if skipped := [it for it, own in outcomes.items() if own.state == UNCHANGED]:
+            remark = f"release {releases[current]} also had {named(skipped)}, since changed and left alone"
+            outcomes[name] = _remarked(outcomes[name], remark)
+        return {it: own for it, own in outcomes.items() if it not in skipped}
 
     target = previous[current] if to is None and current is not None else to
+    bound = terms.going_together(connection, [] if current is None else [releases[current]])
     # Going back several versions holds each of them, as going back one at a time would.
     passed_over = []
     while current is not None and (target is None or current > target):
@@ -63,9 +68,8 @@ def of_feature(
     outcome = _move(connection, journal, {name: target}, passed_over, reason)[name]
     if outcome.state == REJECTED:
         raise RegistryError(f"{show(name)} can't be rolled back: {outcome.reason}")
-    if bound:
-        remark = f"only this feature moved, though release {max(bound)} went together"
-        outcome = msgspec.structs.replace(outcome, reason=remark)
+    if bound := bound.union(_restored_in_part(connection, {name: target}).values()):
+        outcome = _remarked(outcome, f"only this feature moved, though release {max(bound)} went together")
     return ended | {name: outcome}
 
 
@@ -101,6 +105,10 @@ def of_release(
     outcomes |= _move(
         connection, journal, targets, to_hold, reason, terms.of_release(connection, release).together
     )
+    restored = {name: number for name, number in targets.items() if outcomes[name].state == LIVE}
+    for name, earlier in _restored_in_part(connection, restored).items():
+        remark = f"only a part of release {earlier} is live again, though it went together"
+        outcomes[name] = _remarked(outcomes[name], remark)
     return dict(sorted(outcomes.items()))
 
 
@@ -116,6 +124,24 @@ def retire(connection: sa.Connection, journal: Journal, name: str, reason: str |
         versions.make_live(connection, [current], [])
         journal.add(name, current.number, history.RETIRED, reason)
     return Outcome(WITHDRAWN, None)
+
+
+def _remarked(outcome: Outcome, *remarks: str) -> Outcome:
+    return msgspec.structs.replace(
+        outcome, reason="; ".join(filter(None, [outcome.reason, *remarks])) or None
+    )
+
+
+def _restored_in_part(connection: sa.Connection, restored: Mapping[str, int | None]) -> dict[str, int]:
+    """For each restored version that went together with one that is not live, its release."""
+    query = sa.select(schema.shipped)
+    rows = database.rows_for(connection, query, _shipped.feature, restored)
+    releases = {row.feature: row.release for row in rows if row.version == restored[row.feature]}
+    bound = terms.going_together(connection, releases.values())
+    rows = database.rows_for(connection, query, _shipped.release, bound)
+    live = versions.live_numbers(connection, {row.feature for row in rows})
+    partial = {row.release for row in rows if live.get(row.feature) != row.version}
+    return {name: release for name, release in releases.items() if release in partial}
 
 
 def _end_trials(
@@ -152,7 +178,9 @@ def _move(
     outcomes, moving = {}, []
     for name in targets:
         newly_refused = versions.newly_refused(new.get(name), old.get(name), refused_tags, known_tags)
-        if cause := _obstacle(new.get(name), readers.get(name, []), newly_refused):
+        own = readers.get(name, [])
+        cause = _obstacle(new.get(name), own, newly_refused)
+        if cause := cause or _moved_columns(connection, old.get(name), new.get(name), own):
             outcomes[name] = Outcome(REJECTED, old[name].number if name in old else None, cause)
         else:
             moving.append(name)
@@ -182,7 +210,35 @@ def _move(
         outcomes[name] = Outcome(
             LIVE if name in new else WITHDRAWN, targets[name], remark, models=reached, copies=holders
         )
+    revalued = [it.feature for it in coming if it.feature in old and old[it.feature].id != it.id]
+    bound = {it.name for name in revalued for it in readers.get(name, ()) if it.trained and not it.pinned}
+    untested = {model: _untested(connection, model) for model in sorted(bound)}
+    for name in moving:
+        remarks = [it for model, it in untested.items() if all_or_none or model in outcomes[name].models]
+        outcomes[name] = _remarked(outcomes[name], *remarks)
     return outcomes
+
+
+def _moved_columns(
+    connection: sa.Connection, live: Version | None, target: Version | None, readers: list[Reader]
+) -> str | None:
+    """Like a withdrawal, it would leave a model without a column that it learnt from."""
+    if live is None or target is None:
+        return None
+    for model in layout.broken(connection, live, target, readers):
+        cause = f"version {target.number} goes {layout.moves(live, target)}"
+        return f"{cause}, which moves the columns of the model {show(model.name)}: pin the model first"
+    return None
+
+
+def _untested(connection: sa.Connection, name: str) -> str:
+    """What to say of a model with `trained_on`. Empty if it gets just what it learnt from."""
+    model = models.get(connection, name)
+    tried = [column.name for column in models.columns(connection, name) if column.trial]
+    if not (differing := {*tried, *((model and model.moved) or ())}):
+        return ""
+    mix = f"the model {show(name)} now gets a mix that may never have been tested"
+    return f"{mix}: it differs from its training set in {named(differing)}"
 
 
 def _obstacle(target: Version | None, readers: list[Reader], refused: set[versions.Tagged]) -> str | None:

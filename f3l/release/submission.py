@@ -41,17 +41,17 @@ class Release(msgspec.Struct):
     dry_run: bool = False
     wait: bool = True
     terms: Terms = PLAIN
-    superseded: Collection[int] = ()  # see `find_superseded`
+    superseded: Collection[int] = ()  # see `succession.superseded`
     sample: Sequence[Part] = ()
     functions: Collection[str] = ()
     store: Store | None = None
     store_checks: Mapping[str, Check] = {}
     id: int | None = None
 
-    def cases(self, connection: sa.Connection, changes: Sequence[Version]) -> list[Case]:
+    def cases(self, connection: sa.Connection, found: Triage) -> list[Case]:
         return [
             msgspec.structs.replace(case, store=self.store_checks.get(case.feature, NO_STORE))
-            for case in gather(connection, changes)
+            for case in gather(connection, found.changes, found.reverted)
         ]
 
 
@@ -92,29 +92,6 @@ def find_unchanged(
     return unchanged
 
 
-def find_superseded(
-    connection: sa.Connection, configs: Mapping[str, FeatureConfig], force: Collection[str]
-) -> set[int]:
-    """The releases that go together, pending or on trial, of which the configs replace a part.
-
-    None of such a release is left, so even what the configs repeat of it is submitted anew.
-    """
-    found = set()
-    own, stated = schema.versions.c, schema.release_terms.c
-    for table in (schema.jobs, schema.trials) if database.is_migrated(connection) else ():
-        query = sa.select(own.feature, own.id, own.notes, table.c.release).select_from(
-            versions.joined_to(table)
-        )
-        query = query.where(table.c.release.in_(sa.select(stated.release).where(stated.together)))
-        for name, id_, notes, release in connection.execute(query).all():
-            config = configs.get(name)
-            if config is not None and (
-                name in force or (config.id, versions.notes_of(config)) != (id_, notes)
-            ):
-                found.add(release)
-    return found
-
-
 def refusal(gate: str, cause: str) -> Outcome:
     """The outcome of a feature that gets no version, since there is nothing that could be stored."""
     return _refused(Check(gate, FAILED, database.clean(cause)))
@@ -144,12 +121,27 @@ def unstorable(draft: Version) -> Outcome | None:
 
 
 def triage(connection: sa.Connection, drafts: Sequence[Version], release: Release) -> Triage:
+    """A trial is left as it is, unless the call has changes that must go together with its definition."""
+    found = _triage(connection, drafts, release, keep_trials=True)
+    if release.terms.together and found.changes:
+        if any(outcome.state == TRIAL for outcome in found.settled.values()):
+            found = _triage(connection, drafts, release, keep_trials=False)
+        for name in found.reverted:
+            reason = "its trial ends only if the release's changes ship"
+            found.settled[name] = msgspec.structs.replace(found.settled[name], reason=reason)
+    return found
+
+
+def _triage(
+    connection: sa.Connection, drafts: Sequence[Version], release: Release, *, keep_trials: bool
+) -> Triage:
     force = release.force
     names = [draft.feature for draft in drafts]
     newest_numbers = versions.newest_numbers(connection, names)
     newest = versions.numbered(connection, newest_numbers.items())
     live = versions.pointed_at(connection, schema.live, newest)
     queued = jobs.get(connection, newest)
+    bound = terms.going_together(connection, [job.release for job in queued.values()])
     on_trial = trials.get(connection, newest)
     tried = versions.numbered(connection, [(name, trial.version) for name, trial in on_trial.items()])
     query = sa.select(schema.shipped.c.feature, schema.shipped.c.version)
@@ -164,18 +156,21 @@ def triage(connection: sa.Connection, drafts: Sequence[Version], release: Releas
         current, last, trial, job = live.get(name), newest.get(name), on_trial.get(name), queued.get(name)
         if trial and last and last.number == trial.version:
             last = None  # never submitted again, since a ramp could ship that number meanwhile
+        is_pending = last and job and job.version == last.number and _is_same(draft, last)
         if current and _is_same(draft, current) and (name not in force or not current.damage()):
             result.settled[name] = Outcome(UNCHANGED, current.number, trial and "its trial is ended")
             result.reverted += [name] if trial else []
         elif (
             trial
+            and keep_trials
+            and not (is_pending and job and job.release in bound)
             and _is_same(draft, tried[name])
             and name not in force
             and trial.release not in release.superseded
         ):
             reason = "it was on trial already: only a ramp changes its share"
             result.settled[name] = Outcome(TRIAL, trial.version, reason, share=trial.share)
-        elif last and job and job.version == last.number and _is_same(draft, last) and not last.damage():
+        elif last and is_pending and not last.damage():
             result.changes.append(last)
         elif name not in force and (number := _held_as(draft, current, held.get(name, []))):
             reason = f"version {number} was rolled back: name the feature in force to ship it again"
@@ -206,10 +201,12 @@ def submit(
 ) -> dict[str, Outcome]:
     """Queue what changed. Whatever the build now says of a feature replaces its job."""
     outcomes = dict(found.settled)
-    trials.end(connection, journal, found.reverted, "the live definition was released again")
+    ending = found.reverted if release.terms.together and found.changes else []
+    if not ending:
+        trials.end(connection, journal, found.reverted, trials.REVERT)
     versions.add(connection, found.new)
     versions.remember_tags(connection, found.changes)
-    cases = release.cases(connection, found.changes)
+    cases = release.cases(connection, found)
     existing = jobs.get(connection, [*found.settled, *[case.feature for case in cases]])
     ramps = {
         name for name, it in trials.get(connection, existing).items() if it.release == existing[name].release
@@ -221,13 +218,22 @@ def submit(
         for case in cases
         if (job := existing.get(case.feature)) and job.version == case.change.number
     }
+    pending = {job.release: name for name, (_, job) in same.items() if job.release not in release.superseded}
+    for id_, name in pending.items():
+        if stated[id_].together and not release.terms.together and not stated[id_].cover(release.terms):
+            stated[id_] = Terms(True, release.terms.share)
+            requeued = _give_share(connection, name, id_, release.terms.share)
+            existing = {it: requeued.get(it, job) for it, job in existing.items()}
     left = {
         name
         for name, (case, job) in same.items()
         if _is_in_hand(connection, job, stated[job.release], case, release, journal.now)
     }
-    if release.terms.together and (len(left) < len(cases) or len({existing[it].release for it in left}) > 1):
-        left = set()
+    if release.terms.together:
+        holders = {existing[name].release for name in left}
+        lacks_an_end = bool(ending) and not history.reverted_trials(connection, holders).issuperset(ending)
+        if len(left) < len(cases) or len(holders) > 1 or lacks_an_end:
+            left = set()
     left |= ramps & found.settled.keys()
     # A job for the same version is taken over, unless that would part it from its companions.
     replaced = [
@@ -248,7 +254,16 @@ def submit(
         outcomes |= _enqueue(
             connection, journal, release, to_queue, {name: it[1] for name, it in same.items()}
         )
+        for name, trial in trials.get(connection, ending).items():
+            journal.add(name, trial.version, history.REVERTED, outcomes[name].reason, release.id)
     return outcomes
+
+
+def _give_share(connection: sa.Connection, name: str, release: int, share: float | None) -> dict[str, Any]:
+    """A pending release that goes together stays whole, and meets the gates anew. It gives the jobs."""
+    terms.set_share(connection, release, share)
+    jobs.update(connection, jobs.with_companions(connection, [name]), state=QUEUED, lease=None)
+    return jobs.with_companions(connection, [name])
 
 
 def _enqueue(

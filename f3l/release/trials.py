@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import sqlalchemy as sa
 
 from f3l.base.errors import InputError
@@ -15,10 +16,14 @@ from f3l.release.records import Check
 from f3l.release.storage import database, history, schema, terms
 from f3l.release.storage.history import Journal
 
+REVERT = "the live definition was released again"  # why a trial ends
+
 _own, _verdict = schema.trials.c, schema.trial_verdicts.c
 
 
 def as_share(given: object) -> float:
+    if isinstance(given, np.floating | np.integer) and not isinstance(given, np.timedelta64):
+        given = float(str(given))  # by its digits, so that a float32 of 0.05 is 5%
     if isinstance(given, bool) or not isinstance(given, int | float) or not 0 <= given <= 1:
         raise InputError(f"share is a number from 0 to 1, such as 0.05 for 5%, not {show(given)}")
     return float(given) + 0.0

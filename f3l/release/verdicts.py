@@ -212,6 +212,8 @@ def _ship(
     trials.remove(connection, [name for name, trial in earlier.items() if trial.release == release])
     replaced = [name for name, trial in earlier.items() if trial.release != release]
     trials.end(connection, journal, replaced, f"release {release} replaced it")
+    if passed:
+        trials.end(connection, journal, history.reverted_trials(connection, [release]), trials.REVERT)
     versions.lift_holds(connection, [case.change for case in passed if case.change.number > 1])
 
     by_share: dict[float | None, list[Case]] = {}

@@ -11,7 +11,7 @@ import numpy as np
 
 from f3l.base.errors import CompileError, InputError, NotReady
 from f3l.base.turns import free_in_turns
-from f3l.base.words import counted, show
+from f3l.base.words import counted
 from f3l.graph.config import FeatureConfig
 from f3l.plan.budget import limits
 from f3l.plan.budget.limits import Budget
@@ -24,6 +24,7 @@ from f3l.runtime.metrics import Monitor
 from f3l.runtime.request import answer, answer_async
 from f3l.runtime.result import Result, out_of_memory, within_memory
 from f3l.runtime.trials import TrialPlan, Trials, trials_of, widest, with_trials
+from f3l.runtime.units import check_field
 from f3l.stores.feed import cache_of, thresholds_for
 from f3l.stores.protocol import Store, checked_store
 
@@ -109,8 +110,8 @@ class Engine:
         `unit` names the request field whose value decides which trials a request gets. Without it, none does.
         Among `features`, `"name@2"` is that version.
         """
-        if unit is not None and not (isinstance(unit, str) and unit):
-            raise InputError(f'unit is the name of a request field, such as "user_id", not {show(unit)}')
+        if unit is not None:
+            check_field(unit)
         engine = cls([], store=store, functions=functions, metrics=metrics, budget=budget)
         wanted = None if features is None else names_of(features)
         engine._follower = Follower(engine, cls._swap, registry, model, wanted, watch, unit)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import math
 from decimal import Decimal
@@ -10,6 +11,7 @@ from uuid import UUID
 import numpy as np
 import pyarrow as pa
 
+from f3l.base.errors import InputError
 from f3l.base.limits import INT_MAX
 from f3l.base.throttle import Throttled
 from f3l.base.words import show
@@ -21,13 +23,20 @@ _LARGEST = 10**100
 _unusable = Throttled("f3l.request", logging.WARNING)
 
 
+def check_field(field: object) -> None:
+    """A path, as the language writes it, is no key of a request: it would put nobody in a trial."""
+    if not (isinstance(field, str) and field) or field.startswith(("request.", "candidate.")):
+        raise InputError(f'unit is the name of a request field, such as "user_id", not {show(field)}')
+
+
 def text_of(unit: object, field: str) -> bytes | None:
     """What is hashed. None for a null, and for a value that has no such text, which is logged.
 
     A number goes by its digits, so that a unit is the same whether a caller has parsed it or not.
     """
     if isinstance(unit, pa.Scalar):
-        unit = unit.as_py()
+        with contextlib.suppress(OverflowError, ValueError):  # such as a time that Python can't hold
+            unit = unit.as_py()
     if isinstance(unit, str):
         return str.encode(unit, errors="surrogatepass")
     if is_null(unit):

@@ -13,6 +13,7 @@ class Release:
     together: bool
     share: float | None
     id: int | None = None
+    reverts: list = field(default_factory=list)  # the trials that end when it ships, by feature and release
 
 
 @dataclass
@@ -84,16 +85,43 @@ class Reference:
             own.held |= {own.trial.version} if hold else set()
             own.trial = None
 
-    def submit(self, texts, force, release, left_in):
-        """Each feature's state. `left_in` has the ID of the release that the registry gave its outcome."""
+    def parts(self, texts, force, together):
+        """A call's features, in the sets that share their terms."""
+        members, _, heirs = self._succession(texts, force)
+        releases = [it.release for _, it, _ in members]
+        if together or not heirs or len(set(releases)) < len(releases):
+            return [texts]
+        return [{name: text} for name, text in texts.items()]
+
+    def _succession(self, texts, force):
+        """The changes that go together, the releases that are superseded, and what is repeated of those."""
         sound = {name: text for name, text in texts.items() if text != BROKEN}
-        superseded = [
-            it.release
-            for name, text in sound.items()
-            for it in (self.features[name].job, self.features[name].trial)
-            if it and it.release.together and (force or self.features[name].text(it.version) != text)
+        members = [
+            (name, it, own.text(it.version) == sound.get(name))
+            for name, own in self.features.items()
+            for it in (own.trial, None if own.is_ramping() else own.job)
+            if it and it.release.together
         ]
+        superseded = [it.release for name, it, same in members if name in sound and (force or not same)]
+        heirs = {name for name, it, same in members if same and it.release in superseded}
+        return members, superseded, heirs
+
+    def submit(self, texts, force, release, left_in):
+        """The states of one part's features. `release` takes the terms that they inherit.
+
+        `left_in` has the ID of the release that the registry gave each outcome.
+        """
+        sound = {name: text for name, text in texts.items() if text != BROKEN}
+        members, superseded, heirs = self._succession(texts, force)
+        release.together |= bool(heirs)
+        if release.together and release.share is None:
+            anew = heirs | {name for name, it, same in members if same and isinstance(it, Trial)}
+            shares = {name: it.share for name, it, same in members if same and name in anew}
+            release.share = min([it for it in shares.values() if it is not None], default=None)
+
         states = {name: self._triage(name, text, force, superseded) for name, text in sound.items()}
+        if release.together and "queued" in states.values():
+            states = {name: "queued" if state == "trial" else state for name, state in states.items()}
         states |= dict.fromkeys(texts.keys() - sound.keys(), "rejected")
         changes = [name for name in states if states[name] == "queued"]
         reverted = [name for name in states if states[name] == "unchanged" and self.features[name].trial]
@@ -101,17 +129,32 @@ class Reference:
             return states | dict.fromkeys(changes + reverted, "rejected")
 
         numbers = {name: self._number(self.features[name], texts[name]) for name in changes}
-        for name in reverted:
-            self.end_trial(name)
+        if release.together and changes:
+            release.reverts = [(name, self.features[name].trial.release) for name in reverted]
+        else:
+            for name in reverted:
+                self.end_trial(name)
         same = {
             name: job for name in changes if (job := self.features[name].job) and job.version == numbers[name]
         }
+        for name, job in same.items():
+            old = job.release
+            if (
+                old.together > release.together
+                and old not in superseded
+                and release.share not in (None, old.share)
+            ):
+                old.share = release.share
+                for own in self.group(name, "job").values():
+                    own.job.share, own.job.state = release.share, "queued"
         left = {
             name
             for name, job in same.items()
             if job.release not in superseded and self._is_left(name, job, release, left_in[name])
         }
         if release.together and (len(left) < len(changes) or len({same[it].release for it in left}) > 1):
+            left = set()
+        if any(trial not in same[name].release.reverts for name in left for trial in release.reverts):
             left = set()
         for name in sound.keys() - left:
             if name in changes or not self.features[name].is_ramping():
@@ -128,14 +171,15 @@ class Reference:
         own = self.features[name]
         if text == own.text(own.live):
             return "unchanged"
+        is_pending = own.job and not own.is_ramping() and text == own.text(own.job.version)
         if (
             own.trial
+            and not (is_pending and own.job.release.together)
             and text == own.text(own.trial.version)
             and not force
             and own.trial.release not in superseded
         ):
             return "trial"
-        is_pending = own.job and not own.is_ramping() and text == own.text(own.job.version)
         return "held" if not force and not is_pending and text in map(own.text, own.held) else "queued"
 
     @staticmethod
@@ -185,6 +229,9 @@ class Reference:
         self.drop_job(name)
         for member in passed:
             self.end_trial(member)
+        for member, own in self.features.items():
+            if own.trial and (member, own.trial.release) in passed[name].release.reverts:
+                self.end_trial(member)
         return {member: self._ship(group[member], job) for member, job in passed.items()}
 
     @staticmethod

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+import pyarrow as pa
 import pytest
 
 import f3l
@@ -265,3 +267,16 @@ def test_a_mended_member_takes_its_companions_into_the_new_trial(pair):
     pair.release(build(a=count(2), b=count(3), c=count(2)), share=0.01, together=True)
     assert trials_in(pair) == {"a": (3, 0.01), "b": (3, 0.01)}
     assert pair.ramp("a", 1).together == ("b",)
+
+
+def test_a_share_may_be_a_number_of_numpys(tried):
+    assert tried.ramp("a", np.float32(0.07)).share == 0.07
+    with pytest.raises(f3l.InputError, match="share is a number from 0 to 1"):
+        tried.ramp("a", np.float32("nan"))
+
+
+def test_a_unit_is_a_plain_field_and_one_that_python_cannot_hold_is_in_no_trial(tried):
+    with pytest.raises(f3l.InputError, match="unit is the name of a request field"):
+        f3l.Engine.from_registry(tried, unit="request.user_id")
+    engine = f3l.Engine.from_registry(tried, unit="u", store=f3l.MemoryStore(EVENTS))
+    assert engine.extract({"user_id": 1, "u": pa.scalar(2**62, pa.timestamp("s"))}).versions == {"a": 1}

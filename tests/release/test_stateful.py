@@ -75,17 +75,19 @@ class Machine(RuleBasedStateMachine):
         share=SHARES,
     )
     def release(self, texts, force=False, wait=True, together=False, share=None):
-        newest = sql(self.registry, "SELECT max(id) FROM f3l_releases")
+        [(newest,)] = sql(self.registry, "SELECT coalesce(max(id), 0) FROM f3l_releases")
         outcomes = self.registry.release(
             build(**texts), force=texts if force else (), wait=wait, together=together, share=share
         )
-        release = Release(together, share)
-        if (now := sql(self.registry, "SELECT max(id) FROM f3l_releases")) != newest:
-            [(release.id,)] = now
-            self.releases.append(release)
-        expected = self.reference.submit(
-            texts, force, release, {name: it.release for name, it in outcomes.items()}
-        )
+        left_in, expected = {name: it.release for name, it in outcomes.items()}, {}
+        for part in self.reference.parts(texts, force, together):
+            release = Release(together, share)
+            # What does not compile is recorded apart from the changes that inherit their terms.
+            names = [name for name in part if part[name] != BROKEN] + list(part)
+            if opened := [left_in[name] for name in names if (left_in[name] or 0) > newest]:
+                release.id = opened[0]
+                self.releases.append(release)
+            expected |= self.reference.submit(part, force, release, left_in)
         queued = [name for name in texts if expected[name] == "queued"]
         assert [outcomes[name].version for name in queued] == [
             self.reference.features[name].job.version for name in queued

@@ -7,6 +7,7 @@ import pytest
 
 import f3l
 from f3l.release import queue, release_call, worker
+from f3l.release.gates.together import warning_of_mixes
 from f3l.release.storage import database
 from tests.release.support import (
     SCHEMA,
@@ -229,3 +230,11 @@ def test_one_registrys_live_configs_go_into_another(pair, new_location):
                 production.release(wrong)
         with pytest.raises(f3l.InputError, match="together is True or False"):
             production.release(OLD, together=["a"])
+
+
+def test_a_dry_run_and_a_workers_stream_warn_of_the_mix_too(pair):
+    pair.add_model("ranker", ["a", "b"], test=["sh", "-c", '[ "$F3L_FEATURE" = a ]'])
+    assert 'now mixes the new "a"' in pair.release(NEW, dry_run=True)["a"].reason
+    pair.release(NEW, wait=False)
+    *_, last = warning_of_mixes(pair._db, worker.Worker(pair._queue, {}).serve(drain=True))
+    assert list(last) == ["a"] and 'now mixes the new "a"' in last["a"].reason

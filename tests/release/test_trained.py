@@ -219,7 +219,7 @@ def test_trials_that_are_served_do_not_add_up_and_a_shadow_holds_nothing_up(regi
         2,
     )
     outcome = registry.ramp("x1", 0.5)
-    assert outcome.state == "rejected" and "with its features' trials too, exited 1" in outcome.reason
+    assert outcome.state == "rejected" and 'with the trial of "x0" too, exited 1' in outcome.reason
 
 
 def test_changes_that_go_together_are_named_to_one_run(registry, runs):
@@ -402,3 +402,75 @@ def test_the_commands(location, run, write, monkeypatch):
     assert run("model", "list", "--json").json["m"]["moved"] == ["a"]
     assert run("model", "add", "old", "a@1", "a", "--pin").out.endswith("a@1, a v2\n")
     assert run("model", "add", "m").status == run("model", "add", "m", "--trained-on", "ads.csv").status == 2
+
+
+def bound_to_zeros(registry, runs, count):
+    registry.release(steps(*[0] * count))
+    registry.add_model("m", trained_on=backfill(steps(*[0] * count)), test=["check"])
+    runs.limit = 1
+
+
+@pytest.mark.parametrize("how", ["one by one", "from shadows", "dry"])
+def test_every_choice_of_the_trials_is_tested(registry, runs, how):
+    bound_to_zeros(registry, runs, 3)
+    share = 0.0 if how == "from shadows" else 0.5
+    outcomes = registry.release(steps(1, -1, 1), sample=sample(), share=share, dry_run=how == "dry")
+    if how == "from shadows":
+        outcomes = {name: registry.ramp(name, 0.5) for name in outcomes}
+    assert states(outcomes) == {"x0": "trial", "x1": "trial", "x2": "rejected"}
+    assert 'with the trial of "x0" too, exited 1' in outcomes["x2"].reason
+
+
+def test_trials_that_go_together_are_one_choice_and_none_for_a_change_that_ends_them(registry, runs):
+    bound_to_zeros(registry, runs, 3)
+    registry.release(steps(5, -5, 0), sample=sample(), share=0.5, together=True)
+    assert registry.release(steps(0, 0, 1), only=["x2"], sample=sample())["x2"].state == "live"
+    assert len(runs) == 3
+    assert registry.release(steps(-1), sample=sample())["x0"].state == "live"
+
+
+@pytest.mark.parametrize("dry_run", [True, False])
+def test_a_trial_that_a_release_reverts_is_no_part_of_its_test(registry, runs, dry_run):
+    bound_to_zeros(registry, runs, 2)
+    registry.release(steps(1, 0), sample=sample(), share=0.5)
+    assert (
+        registry.release(steps(0, 1), sample=sample(), together=True, dry_run=dry_run)["x1"].state == "live"
+    )
+
+
+def test_too_many_separate_trials_are_refused(registry, runs):
+    bound_to_zeros(registry, runs, 5)
+    runs.limit = None
+    outcomes = registry.release(steps(*[1] * 5), sample=sample(), share=0.5)
+    assert list(states(outcomes).values()) == ["trial"] * 4 + ["rejected"]
+    assert "release them with together" in outcomes["x4"].reason and len(runs) == 1 + 2 + 4 + 8
+    assert registry.release(steps(*[1] * 5), sample=sample(), share=0.5, together=True)["x4"].state == "trial"
+
+
+def test_a_rollback_says_that_it_leaves_an_untested_mix(registry, runs):
+    bound_to_zeros(registry, runs, 2)
+    registry.release(steps(1, -1), sample=sample())
+    mix = 'the model "m" now gets a mix that may never have been tested'
+    assert registry.rollback("x1").reason == f'{mix}: it differs from its training set in "x0"'
+    assert registry.rollback("x0").reason is None
+
+
+def test_a_rollback_moves_no_columns_of_a_model_until_it_is_pinned(registry):
+    for text in ('"x"', "1.0"):
+        registry.release(made := build(c=text))
+    registry.add_model("m", trained_on=backfill(made))
+    with pytest.raises(f3l.RegistryError, match=r'from float to str, .* model "m": pin the model first'):
+        registry.rollback("c")
+    registry.add_model("m", trained_on=backfill(made), pin=True)
+    assert registry.rollback("c").version == 1
+
+
+def test_a_feature_finds_its_one_numbered_column(registry):
+    registry.release(build(a=count(2)), share=0.0)
+
+    def of(*features):
+        return f3l.Engine.from_registry(registry, features=features).backfill(SPINE, at="at", events=EVENTS)
+
+    assert registry.add_model("m", ["a", "b"], trained_on=of("a@2", "b")).trained == (2, 1)
+    with pytest.raises(f3l.InputError, match='keep one version of "a"'):
+        registry.add_model("m", ["a"], trained_on=of("a@1", "a@2"))

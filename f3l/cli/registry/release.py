@@ -140,6 +140,7 @@ def work(
     Example:
       f3l work --drain
     """
+    from f3l.release.gates.together import warning_of_mixes
     from f3l.release.registry import queue_of
     from f3l.release.worker import Worker
 
@@ -150,7 +151,7 @@ def work(
             terminal.note(f"Working the queue of {queue_of(opened).db.address.label}. Ctrl-C stops.")
         worker = Worker(queue_of(opened), externs, lambda names: terminal.note(f"Testing {names}"))
         with contextlib.closing(worker.serve(drain)) as settled:
-            for outcomes in settled:
+            for outcomes in warning_of_mixes(queue_of(opened).db, settled):
                 rejected |= any(outcome.state == "rejected" for outcome in outcomes.values())
                 if as_json:
                     for name, outcome in outcomes.items():

@@ -9,7 +9,7 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from f3l.base.errors import InputError
-from f3l.base.words import show, suggest
+from f3l.base.words import listed, show, suggest
 from f3l.release.storage import database, schema, versions
 from f3l.release.storage.versions import Version
 from f3l.runtime.backfill import feature_ids
@@ -59,9 +59,20 @@ def versions_of(
         with_id.setdefault((feature, id_), []).append(number)
     passed = versions.ever_passed(connection, list(live))
 
+    numbered: dict[str, list[str]] = {}  # by feature, the columns such as "ctr@2"
+    features = versions.newest_numbers(connection, filter(database.is_storable, training.ids))
+    for column in training.ids:
+        if column not in features and (match := versions.NUMBERED.fullmatch(column)):
+            numbered.setdefault(match[1], []).append(column)
+
     numbers = []
     for column, (feature, wanted) in named.items():
-        if (held_as := column if column in training.ids else feature) not in training.ids:
+        held_as = column if column in training.ids else feature
+        if held_as not in training.ids and (own_columns := numbered.get(feature, [])):
+            if len(own_columns) > 1 and wanted is None:
+                raise InputError(f"trained_on has {listed(own_columns)}: keep one version of {show(feature)}")
+            held_as = own_columns[0]
+        if held_as not in training.ids:
             hint = suggest(column, training.ids, "it has")
             raise InputError(f"trained_on has no feature {show(column)}: {hint}")
         if (id_ := training.ids[held_as]) is None:

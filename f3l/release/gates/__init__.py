@@ -66,6 +66,7 @@ def judge(
     replayed = replay.check([it for it in still_in() if works[it.feature].result != FAILED], configs, sample)
     for name in works:
         checks[name].append(replayed.get(name, _TOO_COSTLY))
+    as_trials = terms.share is not None
     shipped = {} if terms.share == 0 else plan.passed
     for case in still_in():
         own = checks[case.feature]
@@ -73,11 +74,11 @@ def judge(
         if own[-1].result != FAILED:
             own += [case.store, *layout.check(db, case)]
         if state_after(tuple(own)) != REJECTED and not terms.together:
-            own += model_tests.check(db, [case], sample, stop, shipped)[case.feature]
+            own += model_tests.check(db, [case], sample, stop, shipped, as_trials)[case.feature]
         if state_after(tuple(own)) == LIVE:
             plan.add(case)
     if terms.together and len(still_in()) == len(cases):
-        for name, tested in model_tests.check(db, cases, sample, stop).items():
+        for name, tested in model_tests.check(db, cases, sample, stop, None, as_trials).items():
             checks[name] += tested
     return {name: tuple(own) for name, own in checks.items()}
 

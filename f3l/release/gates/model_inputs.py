@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ from f3l.release.storage.sample import ForTests, Sample
 from f3l.release.storage.versions import Tagged, Version
 from f3l.tables.convert.canonical import arrow_type
 
+MOST_GROUPS = 4  # of trials that a model with `trained_on` gets at once: each doubles the runs of its test
+
 
 class NoInputs(Exception):
     """The model's inputs can't be computed."""
@@ -27,17 +30,28 @@ class NoInputs(Exception):
 class Lineups(NamedTuple):
     """A version for each of a model's columns, by the column's name.
 
-    Some units get trials in place of live versions. A model that is bound to its training set must bear the
-    changes for those too: that is `with_trials`.
+    A unit may get any of the groups of trials, each of which is one trial or those of a release that goes
+    together. A model that is bound to its training set must bear the changes with each choice of them.
     """
 
     before: dict[str, Version]
     after: dict[str, Version]
-    with_trials: dict[str, Version] | None
+    groups: list[dict[str, Version]]
+
+    def mixes(self) -> list[dict[str, Version]]:
+        """The trials of each choice of groups, from none to all."""
+        sizes = range(len(self.groups) + 1)
+        choices = [it for size in sizes for it in itertools.combinations(self.groups, size)]
+        return [{name: it for group in choice for name, it in group.items()} for choice in choices]
 
 
-def lineups(connection: sa.Connection, columns: Sequence[Column], changes: Mapping[str, Version]) -> Lineups:
-    """Raises `NoInputs`."""
+def lineups(
+    connection: sa.Connection,
+    columns: Sequence[Column],
+    changes: Mapping[str, Version],
+    tried: Mapping[str, Version],
+) -> Lineups:
+    """`tried` count as trials, each on its own. Raises `NoInputs`."""
     wanted = {
         (it.feature, number) for it in columns for number in (it.served, it.trained, it.trial) if number
     }
@@ -46,8 +60,13 @@ def lineups(connection: sa.Connection, columns: Sequence[Column], changes: Mappi
         raise NoInputs(f"version {number} of its feature {show(feature)} is lost")
     before = {it.name: found[it.feature, it.trained or it.served] for it in columns}
     after = {it.name: changes.get(it.feature) or found[it.feature, it.served] for it in columns}
-    trials = {it.name: found[it.feature, it.trial] for it in columns if it.trial}
-    return Lineups(before, after, after | trials if trials else None)
+    groups: dict[int | str, dict[str, Version]] = {}
+    for it in columns:
+        if it.feature in tried:
+            groups[it.name] = {it.name: tried[it.feature]}
+        elif it.trial:
+            groups.setdefault(it.together or it.name, {})[it.name] = found[it.feature, it.trial]
+    return Lineups(before, after, list(groups.values()))
 
 
 def tables(

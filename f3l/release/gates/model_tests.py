@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from f3l.base.words import show
 from f3l.release.case import Case
-from f3l.release.gates import command, model_inputs
+from f3l.release.gates import command, model_inputs, together
 from f3l.release.records import FAILED, NEEDS_APPROVAL, NOT_CHECKED, NOT_NEEDED, PASSED, Check
 from f3l.release.storage import database
 from f3l.release.storage.database import Database
@@ -32,11 +32,12 @@ def check(
     sample: Sample | None,
     stop: threading.Event,
     rehearsed: Mapping[str, Version] | None = None,
+    as_trials: bool = False,
 ) -> dict[str, list[Check]]:
     """Each feature's checks, where the changes ship as one: a model's test runs once, on all that it reads.
 
     No test runs after one has failed. `rehearsed` are the changes that a dry run has passed so far, which
-    count as shipped for a model with `trained_on`.
+    count as shipped for a model with `trained_on`. With `as_trials`, they and the changes go on trial.
     """
     checks: dict[str, list[Check]] = {case.feature: [] for case in cases}
     reached: dict[str, tuple[Reader, list[Case]]] = {}
@@ -52,7 +53,7 @@ def check(
         if model.test is None:
             found = Check(GATE, NEEDS_APPROVAL, f"the model {show(model.name)} reads it, and has no test")
         else:
-            found = _test(db, model, own, (rehearsed or {}) if model.trained else {}, sample, stop)
+            found = _test(db, model, own, (rehearsed or {}) if model.trained else {}, as_trials, sample, stop)
         for case in own:
             checks[case.feature].append(found)
         if found.result == FAILED:
@@ -66,14 +67,23 @@ def _test(
     model: Reader,
     cases: Sequence[Case],
     rehearsed: Mapping[str, Version],
+    as_trials: bool,
     sample: Sample | None,
     stop: threading.Event,
 ) -> Check:
     subject, changes = f"the test of {show(model.name)}", {case.feature: case.change for case in cases}
+    shipped, tried = ({}, rehearsed) if as_trials else (rehearsed, {})
     try:
         with db.read() as connection:
-            lineups = model_inputs.lineups(connection, cases[0].columns[model.name], {**rehearsed, **changes})
-        each = [lineup for lineup in lineups if lineup is not None]
+            columns = cases[0].columns[model.name]
+            lineups = model_inputs.lineups(connection, columns, {**shipped, **changes}, tried)
+        if (groups := len(lineups.groups) + as_trials) > model_inputs.MOST_GROUPS:
+            raise model_inputs.NoInputs(
+                f"its units could get any mix of {groups} separate trials, and at most "
+                f"{model_inputs.MOST_GROUPS} are tested: release them with together, or end some"
+            )
+        mixes = lineups.mixes()
+        each = [lineups.before, *[lineups.after | mix for mix in mixes]]
         # A live version that fails must not keep out the change that mends it.
         needed = [it for own in each[0 if model.trained else 1 :] for it in own.values()]
         before, *afters = model_inputs.tables(each, needed, sample)
@@ -82,7 +92,10 @@ def _test(
 
     spine, lacks = spine_for_tests(sample)
     variables = {"F3L_MODEL": model.name, "F3L_FEATURE": _joined(list(changes))}
-    for after, how in zip(afters, ("", ", with its features' trials too,"), strict=False):
+    for after, mix in zip(afters, mixes, strict=True):
+        how = (
+            f", with the {'trials' if len(mix) > 1 else 'trial'} of {together.named(mix)} too," if mix else ""
+        )
         tables = {"before": before, "after": after, "spine": spine}
         failure, printed = _run(model, variables, tables, stop)
         output = database.clean(db.address.scrub(printed))

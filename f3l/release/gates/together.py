@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+import contextlib
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import msgspec
+import sqlalchemy as sa
 
 from f3l.base.words import listed, show
 from f3l.release.records import (
     FAILED,
     LIVE,
     NEEDS_APPROVAL,
+    QUEUED,
     REJECTED,
     TRIAL,
     WAITING,
     WARNING,
     Check,
     Outcome,
+    RegistryError,
 )
-from f3l.release.storage import database, models, terms
+from f3l.release.storage import database, models, schema, terms
 from f3l.release.storage.database import Database
 
 GATE = "together"
@@ -43,7 +47,11 @@ def with_mixes(db: Database, outcomes: Mapping[str, Outcome]) -> dict[str, Outco
     """The outcomes of changes that shipped one by one, with a warning where a model gets a mix of them."""
     if not any(outcome.models and outcome.state in (LIVE, TRIAL) for outcome in outcomes.values()):
         return dict(outcomes)
-    judged = [name for name, it in outcomes.items() if it.release and it.state in (LIVE, TRIAL, REJECTED)]
+    judged = [
+        name
+        for name, it in outcomes.items()
+        if (it.release or it.checks) and it.state in (LIVE, TRIAL, REJECTED)  # a dry run has no release
+    ]
     with db.read() as connection:  # since one that does not compile has no `models`
         readers = models.readers(connection, filter(database.is_storable, judged))
         bound = terms.going_together(connection, [outcomes[name].release or 0 for name in readers])
@@ -62,6 +70,28 @@ def with_mixes(db: Database, outcomes: Mapping[str, Outcome]) -> dict[str, Outco
                 reason = "; ".join(filter(None, [own.reason, str(warning)]))
                 warned[name] = msgspec.structs.replace(own, reason=reason, checks=(*own.checks, warning))
     return warned
+
+
+def warning_of_mixes(db: Database, settled: Iterable[dict[str, Outcome]]) -> Iterator[dict[str, Outcome]]:
+    """Outcomes as they come. Once a release has left the queue, those that get a warning come again."""
+    kept: dict[int | None, dict[str, Outcome]] = {}  # by release
+    for outcomes in settled:
+        for name, outcome in outcomes.items():
+            if outcome.models:
+                kept.setdefault(outcome.release, {})[name] = outcome
+        warned = {}
+        if kept:
+            query = sa.select(schema.jobs.c.release).where(schema.jobs.c.state == QUEUED).distinct()
+            with contextlib.suppress(RegistryError):  # a worker outlasts that, and asks again next time
+                with db.read() as connection:
+                    finished = kept.keys() - set(connection.scalars(query))
+                for release in finished:
+                    own = kept[release]
+                    warned |= {name: it for name, it in with_mixes(db, own).items() if it != own[name]}
+                    del kept[release]
+        yield outcomes
+        if warned:
+            yield warned
 
 
 def _mix(model: str, is_trained: bool, states: Mapping[str, str]) -> str | None:

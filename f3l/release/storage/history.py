@@ -20,6 +20,7 @@ APPROVED = "approved"
 DROPPED = "dropped"  # from the queue, for a newer submission, a rollback or a retirement
 ROLLED_BACK = "rolled back"
 ENDED = "ended"  # a trial, without going live
+REVERTED = "reverted"  # a trial, by a release that goes together: it ends if that ships
 RESTORED = "restored"
 RETIRED = "retired"
 MODEL = "model"
@@ -81,6 +82,20 @@ def newest(connection: sa.Connection, count: int | None, release: int | None = N
     if release is not None:
         query = query.where(schema.history.c.release == release)
     return _entries(connection, connection.execute(query).all()[::-1])
+
+
+def reverted_trials(connection: sa.Connection, releases: Iterable[int]) -> set[str]:
+    """The features whose trials end when one of the releases ships."""
+    if not database.is_migrated(connection):
+        return set()
+    told, trial = schema.history.c, schema.trials.c
+    query = sa.select(trial.feature).where(
+        told.feature == trial.feature,
+        told.version == trial.version,
+        told.event == REVERTED,
+        told.release > trial.release,
+    )
+    return {row.feature for row in database.rows_for(connection, query, told.release, releases)}
 
 
 def decode_checks(text: str) -> tuple[Check, ...]:

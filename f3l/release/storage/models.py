@@ -30,6 +30,7 @@ class Column(msgspec.Struct, frozen=True, gc=False):
     """One of a model's inputs, with the version that it gets. `name` may be such as "ctr@2".
 
     A model with `trained_on` also has the version that it learnt from, and any that a trial serves.
+    `together` is that trial's release, if it goes together.
     """
 
     name: str
@@ -38,6 +39,7 @@ class Column(msgspec.Struct, frozen=True, gc=False):
     pin: int | None
     trained: int | None = None
     trial: int | None = None
+    together: int | None = None
 
 
 def readers(connection: sa.Connection, features: Iterable[str]) -> dict[str, list[Reader]]:
@@ -77,10 +79,12 @@ def columns(connection: sa.Connection, name: str) -> list[Column]:
     if not database.is_migrated(connection):
         return [Column(row[0], *row) for row in connection.execute(query)]
     is_served = (trials.c.feature == feature) & (trials.c.share > 0) & _columns.c.trained.is_not(None)
+    stated = schema.release_terms
     query = (
-        query.add_columns(_columns.c.trained, trials.c.version, _columns.c.name)
+        query.add_columns(_columns.c.trained, trials.c.version, stated.c.release, _columns.c.name)
         .outerjoin(_columns, _SAME_PLACE)
         .outerjoin(trials, is_served)
+        .outerjoin(stated, (stated.c.release == trials.c.release) & stated.c.together)
     )
     return [Column(own_name or row[0], *row) for *row, own_name in connection.execute(query)]
 

@@ -36,6 +36,10 @@ def put(connection: sa.Connection, release: int, terms: Terms) -> None:
         database.insert(connection, schema.release_terms, [{"release": release} | msgspec.to_builtins(terms)])
 
 
+def set_share(connection: sa.Connection, release: int, share: float | None) -> None:
+    connection.execute(schema.release_terms.update().where(_own.release == release).values(share=share))
+
+
 def of_releases(connection: sa.Connection, releases: Iterable[int]) -> dict[int, Terms]:
     found = dict.fromkeys(releases, PLAIN)
     if found and database.is_migrated(connection):
