@@ -79,7 +79,7 @@ def warning_of_mixes(db: Database, settled: Iterable[dict[str, Outcome]]) -> Ite
         for name, outcome in outcomes.items():
             if outcome.models:
                 kept.setdefault(outcome.release, {})[name] = outcome
-        warned = {}
+        warned: dict[str, Outcome] = {}
         if kept:
             query = sa.select(schema.jobs.c.release).where(schema.jobs.c.state == QUEUED).distinct()
             with contextlib.suppress(RegistryError):  # a worker outlasts that, and asks again next time
