@@ -12,11 +12,11 @@ from f3l.base.errors import InputError
 from f3l.base.words import show, suggest
 from f3l.graph.build import Build, declared_tags
 from f3l.graph.config import FeatureConfig
-from f3l.release import gates, submission, succession
+from f3l.release import gates, submission
 from f3l.release.gates import model_inputs, store, together
 from f3l.release.queue import MOST_JOBS, Queue
 from f3l.release.records import FAILED, QUEUED, REJECTED, Check
-from f3l.release.storage import database, sample, usage, versions
+from f3l.release.storage import database, sample, succession, usage, versions
 from f3l.release.storage.sample import Sample
 from f3l.release.storage.terms import PLAIN
 from f3l.release.storage.versions import Version
