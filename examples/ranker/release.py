@@ -1,45 +1,24 @@
-"""After train.py: release the ranker's features, see its test hold a change back, and roll another back."""
+"""Release the ranker's features, see its test hold one change back, and roll another back."""
 
-import argparse
-import shutil
-import sys
-import tempfile
-from pathlib import Path
-
-import lightgbm
-import pyarrow.parquet as pq
+from project import Project, check, main
 
 import f3l
-
-HERE = Path(__file__).resolve().parent
-
-
-def edit(file: Path, old: str, new: str) -> None:
-    file.write_text(file.read_text("utf-8").replace(old, new), "utf-8")
 
 
 def tell(outcomes: dict) -> None:
     for name, outcome in outcomes.items():
         if outcome.state != "unchanged":
             print(f"  {name} v{outcome.version}: {outcome.state}")
-            for check in outcome.checks:
-                if check.gate in ("replay", "model test"):
-                    print(f"    {check}")
+            for found in outcome.checks:
+                if found.gate in ("replay", "model test"):
+                    print(f"    {found}")
 
 
-def run(log: str, out: Path, work: Path) -> None:
-    """`work` gets the registry, and the copy of the definitions that is edited."""
-    features = shutil.copytree(HERE / "features", work / "features")
-    spine = pq.read_table(out / "held_out.parquet")
-    sample = f3l.Sample(spine, at="at", events={"orders": log})
-    registry = f3l.Registry(work / "registry.db")
-
-    print("1. Release every feature, and register the model with its test.")
-    registry.release(f3l.compile(features), sample=sample, reason="The ranker's first features")
-    columns = lightgbm.Booster(model_file=out / "model.txt").feature_name()
-    test = [sys.executable, HERE / "check_ranker.py", out.resolve() / "model.txt"]
-    registry.add_model("ranker", columns, test=test)
-    engine = f3l.Engine.from_registry(registry, model="ranker", store=f3l.MemoryStore({"orders": log}))
+def run(project: Project) -> None:
+    print("1. Release every feature, and register the model with its training set and its test.")
+    registry, sample, spine = project.new_registry(), project.sample, project.spine
+    registry.add_model("ranker", trained_on=project.trained_on, test=check("check_drift.py", project.model))
+    engine = f3l.Engine.from_registry(registry, model="ranker", store=project.store)
     print(f"  {len(registry.live())} features are live, and the ranker reads {len(engine.features)}.")
 
     def served() -> str:
@@ -52,10 +31,10 @@ def run(log: str, out: Path, work: Path) -> None:
     print(served())
 
     print("2. Release three edits: 1m (a minute) written for a month, a smoother trend, and a new feature.")
-    edit(features / "pair.f3", "decayed_count(30d)", "decayed_count(1m)")
-    edit(features / "product.f3", "count() / 3 + 1)", "count() / 3 + 1.1)")
-    (features / "new.f3").write_text("feature customer_lines_7d = bought.window(7d).count()\n", "utf-8")
-    tell(registry.release(f3l.compile(features), sample=sample))
+    project.edit("pair.f3", "decayed_count(30d)", "decayed_count(1m)")
+    project.edit("product.f3", "count() / 3 + 1)", "count() / 3 + 1.1)")
+    (project.features / "new.f3").write_text("feature customer_lines_7d = bought.window(7d).count()\n")
+    tell(registry.release(project.build(), sample=sample))
     print(served())
 
     print("3. Roll the trend back.")
@@ -64,23 +43,9 @@ def run(log: str, out: Path, work: Path) -> None:
     print(served())
 
     print("4. Mend the mistake, and release again: the source still has the trend that was rolled back.")
-    edit(features / "pair.f3", "decayed_count(1m)", "decayed_count(30d)")
-    tell(registry.release(f3l.compile(features), sample=sample))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("log", help="the Online Retail log, as CSV or gzipped CSV")
-    parser.add_argument("--out", type=Path, default=Path("ranker-out"), help="the folder that train.py wrote")
-    arguments = parser.parse_args()
-    if not (arguments.out / "held_out.parquet").exists():
-        sys.exit(f"{arguments.out} holds no model: run train.py first")
-    try:
-        with tempfile.TemporaryDirectory() as work:
-            run(arguments.log, arguments.out, Path(work))
-    except (f3l.Error, OSError) as error:
-        sys.exit(str(error))
+    project.edit("pair.f3", "decayed_count(1m)", "decayed_count(30d)")
+    tell(registry.release(project.build(), sample=sample))
 
 
 if __name__ == "__main__":
-    main()
+    main(run, __doc__)

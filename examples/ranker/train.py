@@ -85,8 +85,8 @@ def serve(engine: f3l.Engine, model: lightgbm.Booster, spine: pa.Table, inputs: 
 def run(log: str, out: Path, most: int) -> None:
     engine = f3l.Engine.from_source(FEATURES, store=f3l.MemoryStore({"orders": log}))
     names, spine = engine.numeric_features, make_spine(log, most)
-    inputs = engine.backfill(spine, at="at").to_numpy()
-    requests = requests_of(spine)
+    backfill = engine.backfill(spine, at="at")
+    inputs, requests = backfill.to_numpy(), requests_of(spine)
     print(f"Backfilled {len(spine):,} rows of {len(names)} features, for {len(requests):,} requests.")
 
     split = requests[int(len(requests) * (1 - HELD_OUT))].start
@@ -98,10 +98,11 @@ def run(log: str, out: Path, most: int) -> None:
 
     out.mkdir(parents=True, exist_ok=True)
     model.save_model(out / "model.txt")
+    pq.write_table(backfill.to_arrow()[:split], out / "train.parquet")  # with each feature's ID
     pq.write_table(held_out, out / "held_out.parquet")
     compared = serve(engine, lightgbm.Booster(model_file=out / "model.txt"), spine, inputs)
     print(f"Served {compared:,} rows: each equals its training row.")
-    print(f"Wrote model.txt and held_out.parquet to {out}.")
+    print(f"Wrote model.txt, train.parquet and held_out.parquet to {out}.")
 
 
 def main() -> None:
