@@ -1,6 +1,8 @@
 """The examples of every page run, and what they assert or show is true."""
 
+import os
 import re
+import sys
 
 import pytest
 
@@ -25,6 +27,7 @@ def runnable(page):
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)  # for models' tests
     for variable in ("F3L_REGISTRY", "F3L_STORE"):  # whoever runs the tests may have their own
         monkeypatch.delenv(variable, raising=False)
 
