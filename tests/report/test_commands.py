@@ -44,6 +44,7 @@ def test_explain_answers_a_request(run):
         "cost_grows",
         "cost_reasons",
         "why",
+        "version",
     ]
     assert list(ran.json["nodes"][0]) == ["id", "label", "type", "inputs", "shared_with", "value", "cause"]
     ran = run("explain", "f.f3", "adult", *REQUEST)
