@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 _TURN = 0.001  # seconds
 _NAP = 1e-5  # a thread that only lets go of the GIL has it again before another can wake
+_IDLE = 0.1  # a thread that is so late was not at this work
 _STEP = 32  # items between looks at the clock
 _ALONE = 2  # the references to an item that only its list holds: the list's, and the argument's
 
@@ -29,13 +30,18 @@ class _Turn(threading.local):
 _turn = _Turn()
 
 
-def give_way() -> None:
-    """Lets other threads run, if this one has had its turn."""
+def give_way(makes_up: bool = False) -> None:
+    """Lets other threads run, if this one has had its turn.
+
+    In the midst of long work it `makes_up` for a step that overran the turn, by resting as long. A request
+    then has the time to end, and does not meet several such steps.
+    """
     if (before := time.perf_counter()) >= _turn.ends and threading.active_count() > 1:
-        time.sleep(_NAP)
+        overrun, longest = before - _turn.ends, sys.getswitchinterval()
+        time.sleep(_NAP + (rest := min(overrun, longest) if makes_up and overrun < _IDLE else 0))
         after = time.perf_counter()
         # Beside a thread that never gives way, turns as long as its own keep this one's half of the time.
-        _turn.ends = after + max(_TURN, min(after - before, sys.getswitchinterval()))
+        _turn.ends = after + max(_TURN, min(after - before - rest, longest))
 
 
 def in_turns(items: Iterable[T]) -> Iterator[T]:
@@ -46,7 +52,7 @@ def in_turns(items: Iterable[T]) -> Iterator[T]:
 def _steps(items: Iterator[T]) -> Iterator[list[T]]:
     while len(step := list(islice(items, _STEP))) == _STEP:
         yield step
-        give_way()
+        give_way(makes_up=True)
     yield step
 
 

@@ -137,7 +137,7 @@ def _make_plan(
         place = places[at] if value is values[at] else value.place(places[at].node, types.FLOAT)
         (once if value.frame is SLOTS else each).append(place)
     graph = _dependents(nodes, edges)
-    give_way()
+    give_way(makes_up=True)
     program = core.Program(
         code=assembler.code,
         registers=assembler.sizes(NodeId=len(nodes) + 1, PauseId=len(pauses)),
@@ -151,11 +151,12 @@ def _make_plan(
         each=each,
         portable=tuning.kernels == "portable",
     )
-    give_way()
+    give_way(makes_up=True)
     fields = [_field(node, value) for node, value in lowering.fields]
     now = lowering.now.place(ALWAYS_READY, types.TIME)
     ops = [emitted for emitted in assembler.ops if emitted.op != "fetch"]
     size, digest = len(assembler.code), _digest(assembler)
+    give_way(makes_up=True)
     return Plan(program, places, now, fields, pauses, nodes, lowering.computed_as, ops, size, digest)
 
 
