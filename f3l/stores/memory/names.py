@@ -46,7 +46,7 @@ class Names:
         layout = read.wanted.layout
         if bound.is_untimed and not self.has_always_all(layout):  # then the feature may be at fault
             bound = bound._replace(is_untimed=False)
-        if self._exact.keys() >= read.names:
+        if not self._exact or self._exact.keys() >= read.names:
             return bound
         for name in layout.names:
             if not self.has(name):
