@@ -62,7 +62,7 @@ class Remarks(NamedTuple):
             faults.add(fault := (source, name, "unfit"))
             message = (
                 "%s; the events were appended. An aggregate that reaches such a value of %s as %s is not "
-                "ready, and an index by it has a null there"
+                "ready, and as a key it is null"
             )
             _appends.log(fault, message, cause, show(name), declared)
 

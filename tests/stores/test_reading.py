@@ -71,7 +71,7 @@ class Metered:
 
         monkeypatch.setattr(self.access.medium, "look", metered)
         clock = types.SimpleNamespace(monotonic=lambda: 1 + self.bytes / BYTES_A_SECOND)
-        for module in ("deadline", "shared.reader.fetch"):
+        for module in ("shared.deadline", "shared.reader.fetch"):
             monkeypatch.setattr(f"f3l.stores.{module}.time", clock)
         self.engine = f3l.Engine(configs(*names), store=self.store)
 
