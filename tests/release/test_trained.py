@@ -26,7 +26,7 @@ def backfill(made, features=None, spine=SPINE):
 
 
 @pytest.fixture
-def registry(registry):
+def registry(unchecked_registry, registry):
     registry.release(build(**FIRST))
     return registry
 
