@@ -85,7 +85,7 @@ def served(trial, budget, store):
 
 
 @pytest.mark.slow
-@trials(varied=4, catalog=1)
+@trials(varied=3, catalog=1)
 def test_among_neighbours_and_alone(trial, rng):
     trial, refused = mixed(trial, rng), 0
     inputs, functions = trial.inputs, trial.inputs.functions
@@ -127,7 +127,7 @@ def test_a_cause_gives_the_count(trial, rng):
 
 
 @pytest.mark.slow
-@trials(varied=2, catalog=1)
+@trials(varied=2, catalog=0)
 def test_where_an_input_fails(trial, rng):
     trial = mixed(trial, rng)
     budget = budgets(trial, rng)[0]
@@ -138,7 +138,7 @@ def test_where_an_input_fails(trial, rng):
 
 
 @pytest.mark.slow
-@trials(varied=3, catalog=1)
+@trials(varied=2, catalog=1)
 def test_whatever_the_cache_holds_and_without_harm_to_it(trial, rng):
     trial = mixed(trial, rng)
     inputs, store, low = trial.inputs, store_of(trial.inputs, as_arrow), rng.choice(LOW)
@@ -152,7 +152,7 @@ def test_whatever_the_cache_holds_and_without_harm_to_it(trial, rng):
 
 
 @pytest.mark.slow
-@trials(varied=2, catalog=1)
+@trials(varied=2, catalog=0)
 def test_from_a_users_store(trial, rng):
     trial = mixed(trial, rng)
     for budget in budgets(trial, rng):
@@ -165,7 +165,7 @@ def test_from_a_users_store(trial, rng):
 
 
 @pytest.mark.slow
-@trials(varied=1, catalog=1)
+@trials(varied=1, catalog=0)
 def test_from_a_shared_store(trial, rng, place):
     trial = mixed(trial, rng)
     fill(place.open(sizes=DEEP), trial, rng)

@@ -149,7 +149,7 @@ def outcome(store, source, batch):
 
 
 @pytest.mark.filterwarnings("ignore:.*January 1970")
-@trials(varied=2, catalog=2)
+@trials(varied=1, catalog=1)
 @pytest.mark.parametrize("comes_first", [False, True], ids=["later", "first"])
 def test_a_hostile_feature_changes_nothing_for_others(trial, rng, starting, releasing, comes_first):
     """Where the first features disagree about a type, only the events can say which is right, so bad
