@@ -60,7 +60,7 @@ def _read_by(model: str, is_migrated: bool) -> sa.Select[Any]:
 
 def _rows(connection: sa.Connection, query: Any, name: Any, names: Sequence[str] | None) -> Iterator[Any]:
     """A few at a time: the collector tracks rows, and thousands at once set off a full collection."""
-    for each in [query] if names is None else (query.where(name.in_(it)) for it in database.chunks(names)):
+    for each in database.statements_for(query, name, names):
         with connection.execute(each) as result:
             yield from in_turns(result)
 

@@ -132,17 +132,20 @@ def chunks(items: Iterable[T], size: int = MOST_PARAMETERS) -> Iterator[list[T]]
         yield chunk
 
 
+def statements_for(statement: Any, column: Any, keys: Iterable[Any] | None) -> Iterable[Any]:
+    """The statement once for each chunk of the keys. None is all."""
+    return [statement] if keys is None else (statement.where(column.in_(chunk)) for chunk in chunks(keys))
+
+
 def rows_for(connection: sa.Connection, query: Any, column: Any, keys: Iterable[Any] | None) -> list[Any]:
     """The query's rows where the column holds one of any number of keys. None is all."""
-    if keys is None:
-        return list(connection.execute(query).all())
-    return [row for chunk in chunks(keys) for row in connection.execute(query.where(column.in_(chunk))).all()]
+    return [row for each in statements_for(query, column, keys) for row in connection.execute(each).all()]
 
 
 def change_for(connection: sa.Connection, statement: Any, column: Any, keys: Iterable[Any]) -> None:
     """Run an update or a delete where the column holds one of any number of keys."""
-    for chunk in chunks(keys):
-        connection.execute(statement.where(column.in_(chunk)))
+    for each in statements_for(statement, column, keys):
+        connection.execute(each)
 
 
 def insert(connection: sa.Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
