@@ -7,6 +7,8 @@
 #include "f3l/ops/map.h"
 #include "f3l/output/dense.h"
 #include "f3l/scan/classify.h"
+#include "f3l/scan/derive.h"
+#include "f3l/scan/lookups.h"
 #include "f3l/scan/readings.h"
 #include "f3l/summaries/recall.h"
 #include "f3l/sweep/keys.h"

@@ -6,7 +6,10 @@ cdef list KEY_MEMORIES = []
 @cython.final
 @cython.no_gc
 cdef class Keys:
-    """It refers to nothing of the run, and never changes."""
+    """It refers to nothing of the run, and never changes.
+
+    A place that holds a list, though its type is a scalar's, has that part of the keys of some lookups.
+    """
 
     cdef c.KeySet keys
     cdef c.Vector *vectors
@@ -18,7 +21,7 @@ cdef class Keys:
             give_back(KEY_MEMORIES, self.memory)
 
     def __cinit__(self, Run run not None, list places not None):
-        cdef size_t count = 0, done = 0, rows, row, part, width = len(places[0]) if places else 0
+        cdef size_t count = 0, done = 0, rows, row, lane, part, width = len(places[0]) if places else 0
         cdef Place place
         cdef c.Vector source
         self.memory = borrow(KEY_MEMORIES)
@@ -33,12 +36,15 @@ cdef class Keys:
         for key in places:
             rows = rows_of_key(run, key)
             for part, place in enumerate(<tuple>key):
-                if part >= width or place.where.kind != self.vectors[part].kind:
-                    raise ValueError("a read's keys must be alike")
                 source = c.vector_at(&run.state, place.where)
+                is_listed = source.kind == c.KIND_COLLECTION
+                if is_listed and rows:
+                    source = source.words.collection.items
+                if rows and (part >= width or source.kind != self.vectors[part].kind):
+                    raise ValueError("a read's keys must be alike")
                 for row in range(rows):
-                    value = c.value_at(&source, c.lane_of(&run.state, place.where.frame, row))
-                    c.put(self.vectors + part, done + row, value)
+                    lane = row if is_listed else c.lane_of(&run.state, place.where.frame, row)
+                    c.put(self.vectors + part, done + row, c.value_at(&source, lane))
             done += rows
         succeeded(c.find_keys(&self.memory.arena, parts, width, count, &self.keys))
 
@@ -59,7 +65,11 @@ cdef class Keys:
 
 cdef Py_ssize_t rows_of_key(Run run, tuple key) except -1:
     cdef Place place
+    cdef c.Vector listed
     for place in key:
+        if place.where.kind == c.KIND_COLLECTION:
+            listed = c.vector_at(&run.state, place.where)
+            return 0 if c.is_null(&listed, 0) else listed.words.collection.length
         if place.per_row:
             return run.width()
     return 1

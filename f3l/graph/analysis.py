@@ -7,8 +7,10 @@ from functools import cache, reduce
 from operator import and_, or_
 from typing import Literal, NamedTuple
 
+from f3l.base.durations import CALENDAR_UNITS, SECOND
 from f3l.base.turns import in_turns
-from f3l.graph.node import Node
+from f3l.base.zones import zone_offsets
+from f3l.graph.node import Node, list_behind, root_of
 from f3l.graph.ops import OPS
 
 ENDLESS = 2**64 - 1  # an age beyond any event's
@@ -44,17 +46,22 @@ class Reach(NamedTuple):
 
     near: int = 0
     far: int = ENDLESS
-    is_counted: bool = False  # by a `latest`, for which the newer events matter whatever window follows
+    is_counted: bool = False  # by a `latest` or a `session`: the newer events matter whatever window follows
+    is_settled: bool = False  # by an `explode` or a step that reads the order: and so do the older ones
+
+
+def is_stored(node: Node) -> bool:
+    """Whether a chain's node reads a source. Those of `each` and `candidates` don't, nor do items."""
+    if node.op == "column" and node.inputs[0].op != "source" and list_behind(node.inputs[0], node.params[0]):
+        return False
+    return root_of(node).op == "source"
 
 
 def source_of(node: Node) -> Source:
-    """Of a source, a column, a step or an aggregate."""
-    while node.op != "source":
-        node = node.inputs[0]
+    """Of a source, a column, a step or an aggregate that `is_stored`."""
+    node = root_of(node)
     name, columns, at, at_type, arrived, arrived_type = node.params
-    keys = zip(
-        columns, [key.params[2] if key.op == "field" else key.type for key in node.inputs], strict=True
-    )
+    keys = zip(columns, [key.params[-1] for key in node.inputs], strict=True)
     return Source(name, tuple(keys), at and (at, at_type), arrived and (arrived, arrived_type))
 
 
@@ -63,7 +70,7 @@ def inputs_of(node: Node) -> list[Input]:
     if node.op == "field":
         return [Input("field", *node.params)]
     if node.op == "column":
-        return [Input("column", source_of(node).name, *node.params)]
+        return [Input("column", source_of(node).name, *node.params)] if is_stored(node) else []
     if node.op == "extern":
         return [Input("extern", node.params[0], str(node.params[1]))]
     if node.op != "source":
@@ -78,17 +85,27 @@ def reaches(nodes: Iterable[Node]) -> dict[str, Reach]:
     aggregates: dict[str, Reach] = {}
     shared = cache(Reach)  # few differ, and the collector would track each
     for node in in_turns(nodes):
-        if node.op == "source":
+        if node.op in ("source", "each", "candidates"):
             steps[node.id] = Reach()
         elif OPS[node.op].kind == "aggregate":
             aggregates[node.id] = steps[node.inputs[0].id]
         elif OPS[node.op].kind == "step":
-            near, far, is_counted = steps[node.inputs[0].id]
-            if node.op == ".window":
+            near, far, is_counted, is_settled = steps[node.inputs[0].id]
+            if node.op in (".window", ".aligned_window") and not is_settled:
                 length, offset = node.params
-                near, far = near if is_counted else max(near, offset), min(far, offset + length)
-            steps[node.id] = shared(near, far, is_counted or node.op == ".latest")
+                slack = _longest(*node.inputs[1].params) if node.inputs[1:] else 0
+                near, far = near if is_counted else max(near, offset), min(far, offset + length + slack)
+            is_counted |= node.op in (".latest", ".session")
+            is_settled |= node.op == ".explode" or node.inputs[-1].ordered
+            steps[node.id] = shared(near, far, is_counted, is_settled)
     return aggregates
+
+
+@cache
+def _longest(unit: str, zone: str) -> int:
+    """No time lies further past the start of its unit. A minute or an hour keeps its offset."""
+    offsets = (0,) if unit in ("minute", "hour") else zone_offsets(zone)[1]
+    return CALENDAR_UNITS[unit] + (max(offsets) - min(offsets)) * SECOND
 
 
 def needs_all(node: Node) -> bool:

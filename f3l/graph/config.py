@@ -14,7 +14,8 @@ from f3l.base.limits import MAX_CONFIG_BYTES, MAX_NODES
 from f3l.base.turns import give_way, in_turns
 from f3l.base.words import printable
 from f3l.graph import types
-from f3l.graph.node import Node, in_dependency_order, make
+from f3l.graph.maker import make
+from f3l.graph.node import Node, in_dependency_order
 from f3l.graph.ops import OPS
 
 FORMAT = 1
@@ -177,7 +178,7 @@ def _assemble(name: str, output: Node, size: int, notes: Annotations) -> Feature
         raise GraphError("a feature needs a name")
     if size > MAX_NODES:
         raise GraphError(f"a feature may have at most {MAX_NODES:,} nodes")
-    if output.source_id is not None:
+    if output.source_id is not None or output.op == "key":
         raise GraphError("a feature must be a value: end it with an aggregate, such as .count()")
     if notes.range is not None:
         low, high = notes.range

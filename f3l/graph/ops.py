@@ -2,7 +2,7 @@
 
 In a signature `T`, `K` and `V` each stand for one scalar type, `A` for any one type, and `...`
 repeats the operand before it. The first signature that fits is taken; an int fits a float, and
-null fits anything. A step's or an aggregate's signature leaves out the events that it reads.
+null fits anything. A signature leaves out the events that its op reads.
 
 An op's name is part of its nodes' IDs, and so are its parameters, in order: neither may change.
 """
@@ -32,6 +32,7 @@ class Op:
     commutative: bool = False
     counts_bools: bool = False  # a bool operand is 0 or 1
     needs_time: bool = False  # refused on a static source
+    needs_order: bool = False  # refused on candidates; a function then takes its chain's origin first
 
 
 OPS: dict[str, Op] = {}
@@ -69,6 +70,18 @@ _op("input", "column", "", "An event's column, inside a step or an aggregate.",
     "ads.max(value * 2) => 16.0", p.text("name"), p.declared("type"))
 _op("input", "extern", "", "A pure, element-wise function that the host program supplies.",
     "double(candidate.bid) => [1.0, 4.0]", p.text("name"), p.whole("version", 0), p.TYPES, p.GIVES)
+_op("input", "key", "", "Any value but a field, as a key of `.by`.",
+    "ads.by(ad_id = ads.last(ad_id)).count() => 3", p.declared("type"))
+_op("input", "lookup", "",
+    "Written `s.by(key = column).other` inside a step or an aggregate: for each event, the newest row of "
+    "its key before the request time, or null.", "ads.sum(ads.by(ad_id = ad_id).value) => 28.0")
+_op("input", "each", "",
+    "`each(name = list, ...)` starts a chain whose rows are the lists' items, side by side.",
+    "each(x = [1, 2, 3], y = [4, 5]).sum(x * y) => 14", p.NAMES)
+_op("input", "candidates", "", "Starts a chain whose rows are the request's candidates.",
+    "candidates.count() => 2")
+_op("input", "of_candidate", "", "A value for each candidate, as an operand in that chain.",
+    "candidate.bid / candidates.max(candidate.bid) => [0.25, 1.0]")
 
 _op("operator", "add", f"{_ARITHMETIC}; time, float! -> time; float!, time -> time",
     "`a + b`. Null where an int overflows. A float added to a time is seconds.", "1 + 2 => 3",
@@ -148,6 +161,8 @@ _op("function", "hour", "time -> int", "The hour, 0 to 23.", 'hour(now, tz="Asia
 _op("function", "weekday", "time -> int", "The day of the week; Monday is 0.", "weekday(now) => 5", p.ZONE)
 _op("function", "day", "time -> int", "The day of the month, from 1.", "day(now) => 10", p.ZONE)
 _op("function", "month", "time -> int", "The month, from 1.", "month(now) => 1", p.ZONE)
+_op("function", "truncate", "time -> time", "The start of its minute, hour, day, week (Monday) or month.",
+    'now - truncate(now, "day", tz="Asia/Tokyo") => 75600.0', p.calendar_unit("unit"), p.ZONE)
 _op("function", "lower", "str -> str", "Each code point in lower case.", 'lower("ÉCU") => "écu"')
 _op("function", "starts_with", "str, str -> bool", "Whether the first starts with the second.",
     'starts_with("click", "cl") => true')
@@ -170,14 +185,28 @@ _op("function", "keys", "map[K, V] -> list[K]", "A map's keys, ascending.",
     'keys(ads.group_by(action).count()) => ["click", "view"]')
 _op("function", "values", "map[K, V] -> list[V]", "A map's values, in its keys' order.",
     "values(ads.group_by(action).count()) => [2, 3]")
+_op("function", "position", "-> int",
+    "Inside a step or an aggregate: 0 for the newest event that the chain has kept so far, 1 for the next.",
+    "ads.where(position() % 2 == 1).sum(value) => 6.0", needs_order=True)
+_op("function", "previous", "A -> A",
+    "Inside a step or an aggregate: the value for the next older event that the chain has kept so far, "
+    "and null for the oldest.", "ads.min(ts - previous(ts)) => 3600.0", needs_order=True)
 
 _op("step", ".window", "-> events", "Keeps the events in `[now - offset - length, now - offset)`.",
-    "ads.window(1d).count() => 2", p.duration("length", 1), p.duration("offset", 0, default=0),
-    needs_time=True)
+    "ads.window(1d).count() => 2", p.LENGTH, p.OFFSET, needs_time=True)
+_op("step", ".aligned_window", "time -> events",
+    "Written `.window(length, align=unit, tz=zone)`: measured back from `truncate(now, unit, tz=zone)`.",
+    'ads.window(2d, align="day").count() => 1', p.LENGTH, p.OFFSET, needs_time=True)
 _op("step", ".where", "bool -> events", "Keeps the events for which the condition is true.",
     "ads.where(ad_id == candidate.ad_id).count() => [3, 0]")
 _op("step", ".latest", "-> events", "Keeps the newest `n`.", "ads.latest(2).sum(value) => 12.0",
-    p.whole("n", 1))
+    p.whole("n", 1), needs_order=True)
+_op("step", ".session", "-> events",
+    "Keeps the newest run of events that are each at most `gap` from the next, and the newest from the "
+    "request time.", "ads.session(1h).count() => 2", p.duration("gap", 1), needs_time=True)
+_op("step", ".explode", "list[T], ... -> events",
+    "Written `.explode(name = list, ...)`: an event becomes one for each item, with the new columns "
+    "beside its own.", "ads.explode(x = [ad_id, 1]).sum(x) => 37", p.NAMES, needs_order=True)
 _op("step", ".group_by", "T -> groups",
     "Makes the aggregate that follows give a map, by ascending non-null key.",
     'ads.group_by(action).count() => {"click": 2, "view": 3}')
@@ -204,10 +233,12 @@ _op("aggregate", ".quantile", _REAL, "The exact quantile, with linear interpolat
 _op("aggregate", ".approx_quantile", _REAL,
     "The value at rank `floor(q * (n - 1))`, from 0, to within 0.8%.",
     "ads.approx_quantile(value, 0.5) => 2.0", p.Q, counts_bools=True)
-_op("aggregate", ".first", "A -> A", "The oldest non-null value.", "ads.first(value) => 1.0")
-_op("aggregate", ".last", "A -> A", "The newest non-null value.", "ads.last(value) => 8.0")
+_op("aggregate", ".first", "A -> A", "The oldest non-null value.", "ads.first(value) => 1.0",
+    needs_order=True)
+_op("aggregate", ".last", "A -> A", "The newest non-null value.", "ads.last(value) => 8.0",
+    needs_order=True)
 _op("aggregate", ".newest", "A -> A", "Written `s.column`: the newest event's value, null included.",
-    'ads.action => "click"')
+    'ads.action => "click"', needs_order=True)
 _op("aggregate", ".mode", "T -> T", "The most frequent value; the smaller wins a tie.",
     "ads.mode(ad_id) => 7")
 _op("aggregate", ".since_first", "-> float", "Seconds since the oldest event.",
@@ -219,7 +250,11 @@ _op("aggregate", ".decayed_count", "-> float", "The sum of weights `0.5 ** (age 
 _op("aggregate", ".decayed_sum", _REAL, "The sum of values times those weights.",
     "ads.window(1d).decayed_sum(value, 1h) => 5.0", p.HALF_LIFE, counts_bools=True, needs_time=True)
 _op("aggregate", ".last_k", "T -> list[T]", "The newest `k` values, newest first.",
-    "ads.last_k(ad_id, 3, distinct=true) => [7, 8, 3]", p.K, p.DISTINCT)
+    "ads.last_k(ad_id, 3, distinct=true) => [7, 8, 3]", p.K, p.DISTINCT, needs_order=True)
 _op("aggregate", ".top_k", "T -> list[T]", "The `k` most frequent values; the smaller wins a tie.",
     "ads.top_k(ad_id, 2) => [7, 3]", p.K)
+_op("aggregate", ".rank", "T -> int",
+    "Only of `candidates`, and with a value for each: 1 more than how many come before it, within its "
+    "group after `group_by`. Null for null, and for one that `where` drops.",
+    "candidates.rank(candidate.bid, descending=true) => [2, 1]", p.flag("descending"))
 # fmt: on

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from f3l.base.durations import CALENDAR_UNITS
 from f3l.base.limits import INT_MAX, INT_MIN, MAX_K
 from f3l.graph import types
 
@@ -87,6 +88,19 @@ def _is_zone(value: Any) -> bool:
     return type(value) is str and is_zone(value)
 
 
+def _is_names(value: Any) -> bool:
+    return type(value) is tuple and all(map(is_name, value))
+
+
+def flag(name: str) -> Param:
+    return Param(name, "bool", "true or false", lambda x: type(x) is bool, False)
+
+
+def calendar_unit(name: str) -> Param:
+    wanted = '"minute", "hour", "day", "week" or "month"'
+    return Param(name, "str", wanted, lambda x: type(x) is str and x in CALENDAR_UNITS)
+
+
 def _is_borders(value: Any) -> bool:
     return (
         type(value) is tuple
@@ -99,11 +113,14 @@ K = whole("k", 1, MAX_K)
 DDOF = whole("ddof", 0, default=1)
 HALF_LIFE = duration("half_life", 1)
 Q = Param("q", "float", "a number from 0 to 1", lambda x: type(x) is float and 0 <= x <= 1)
-DISTINCT = Param("distinct", "bool", "true or false", lambda x: type(x) is bool, False)
+DISTINCT = flag("distinct")
+LENGTH = duration("length", 1)
+OFFSET = duration("offset", 0, default=0)
 ZONE = Param("tz", "str", 'a time zone, such as "Europe/Paris"', _is_zone, "UTC")
 BORDERS = Param("borders", "list", "a list of numbers in ascending order", _is_borders)
 SCOPE = Param("scope", "str", "request or candidate", lambda x: x in ("request", "candidate"))
-KEYS = Param("keys", "list", "a list of columns", lambda x: type(x) is tuple and all(map(is_name, x)))
+KEYS = Param("keys", "list", "a list of columns", _is_names)
+NAMES = Param("names", "list", "a list of names", _is_names)
 TYPES = Param(
     "takes", "list", "a list of types", lambda x: type(x) is tuple and all(t in types.SCALARS for t in x)
 )

@@ -13,14 +13,26 @@ from msgspec.structs import replace
 
 from f3l.base.errors import GraphError
 from f3l.graph import types
-from f3l.graph.node import Node
+from f3l.graph.checks import ONLY_A_COLUMN
+from f3l.graph.node import CANDIDATES, Node
 from f3l.graph.ops import Op
+from f3l.graph.params import NAMES
+from f3l.graph.signatures import fits
 from f3l.language.definitions import Definition
 from f3l.language.diagnostics import Problem, Speller, quoted, suggestion
 from f3l.language.lexer import Position
-from f3l.language.operations import FUNCTIONS, METHODS, Operations, Value, argument_count, type_of
+from f3l.language.operations import (
+    FUNCTIONS,
+    METHODS,
+    Lookup,
+    Operations,
+    Value,
+    argument_count,
+    events_hint,
+    type_of,
+)
 from f3l.language.schema import Schema
-from f3l.language.scopes import Names, Scope
+from f3l.language.scopes import NOT_FOR_EACH_EVENT, Names, Scope
 from f3l.language.syntax import (
     Attribute,
     Call,
@@ -30,13 +42,12 @@ from f3l.language.syntax import (
     Expression,
     Extern,
     Field,
-    Input,
     Name,
     Operator,
     Source,
 )
 
-_WITHOUT_COLUMNS = ("by", "window", "latest")
+_WITHOUT_COLUMNS = ("window", "latest", "session")
 _FOREIGN_METHODS = {
     "filter": "where",
     "avg": "mean",
@@ -116,21 +127,23 @@ class Lowering:
         name = term.name
         round_ = scope.definition.round
         if name in scope.arguments:
+            if len(scope.sources) > 1 and _reads_event(scope.arguments[name]):
+                message = f"the argument {quoted(name)} reads a column where it was written, and "
+                raise Problem(message + NOT_FOR_EACH_EVENT, scope.position(term.at))
             return scope.arguments[name]
         if name in round_.variables:
             return self.operations.constant(round_.variables[name], scope.passage, term.at)
         name = round_.fill(name)
         found = self._names.value(name, scope, term.at)
         source = scope.sources[-1]
-        if isinstance(found, Input):
-            assert source is not None
-            return self._column(source, name, scope, term.at)
+        if isinstance(found, str):
+            if source is not None and found == "column":
+                return self._column(source, name, scope, term.at)
+            return self.operations.node(name)
         if isinstance(found, Source):
             if found.problem:
                 raise found.problem.passed_on(f"source {quoted(name)}", scope.position(term.at))
             return self.source(found)
-        if found is None:
-            return self.operations.node("now")
         return Use(found, scope.position(term.at), source if found.formula.keyword == "let" else None, {})
 
     def _field(self, owner: str, name: str, scope: Scope, at: int) -> Node:
@@ -143,11 +156,13 @@ class Lowering:
     def _column(self, source: Node, name: str, scope: Scope, at: int) -> Node:
         node = self._inputs.get((source, name))
         if node is None:
-            type_ = self._schema.column(source.params[0], name, scope.position(at)).type
+            type_ = self._schema.type_in(source, name, scope.position(at))
             node = self._inputs[source, name] = self.operations.node("column", (source,), (name, type_))
         return node
 
     def _source_of(self, events: Value, name: str, scope: Scope, at: int) -> Node:
+        if isinstance(events, Lookup):
+            raise Problem(ONLY_A_COLUMN, scope.position(at))
         if type_of(events) not in types.SELECTIONS:
             hint = f"; did you mean {name}(...)?" if name in FUNCTIONS else ""
             raise Problem(
@@ -157,8 +172,12 @@ class Lowering:
         return self.operations.nodes[events.source_id]
 
     def _newest(self, events: Value, name: str, scope: Scope, at: int) -> Node:
+        if isinstance(events, Lookup):
+            return self._node(
+                scope, at, "lookup", (self._newest(events.source, name, scope, at), *events.keys)
+            )
         source = self._source_of(events, name, scope, at)
-        if name in METHODS and name not in self._schema.columns[source.params[0]]:
+        if name in METHODS and name not in self._schema.columns_in(source):
             raise Problem(f"{quoted(name)} needs brackets, as in .{name}()", scope.position(at))
         return self._node(scope, at, ".newest", (events, self._column(source, name, scope, at)))
 
@@ -178,7 +197,8 @@ class Lowering:
             ours = _FOREIGN_METHODS.get(name)
             hint = f"; did you mean '{ours}'?" if ours else self._speller.hint(name, METHODS, ["by"])
             raise Problem(f"unknown step or aggregate {quoted(name)}{hint}", scope.position(at))
-        scope.sources.append(None if name in _WITHOUT_COLUMNS else source)
+        if name != "by":  # whose keys may read the event of the step around it
+            scope.sources.append(None if name in _WITHOUT_COLUMNS or source.id == CANDIDATES else source)
 
     def _call(self, call: Call, arguments: tuple[Value, ...], scope: Scope) -> Value | Use:
         round_ = scope.definition.round
@@ -187,14 +207,14 @@ class Lowering:
             call = replace(call, keywords=tuple(map(round_.fill, call.keywords)))
         callee: Definition | Extern | Op
         if call.is_method:
-            scope.sources.pop()
             if name == "by":
                 return self._by(call, arguments, scope)
+            scope.sources.pop()
             callee = METHODS[name]
         else:
             callee = self._names.function(name, scope, call.at)
         if isinstance(callee, Op):
-            return self.operations.call(callee, call, arguments, scope.passage)
+            return self._builtin(callee, call, arguments, scope)
         if callee.problem:
             keyword = "extern" if isinstance(callee, Extern) else "def"
             raise callee.problem.passed_on(f"{keyword} {quoted(name)}", scope.position(call.at))
@@ -211,20 +231,64 @@ class Lowering:
             scope, call.at, "extern", arguments, (name, callee.version, callee.takes, callee.gives)
         )
 
-    def _by(self, call: Call, arguments: tuple[Value, ...], scope: Scope) -> Node:
-        events, *fields = arguments
+    def _by(self, call: Call, arguments: tuple[Value, ...], scope: Scope) -> Node | Lookup:
+        events, *given = arguments
         assert isinstance(events, Node)
         if events.op != "source" or events is not self._inputs[events.params[0]]:
-            raise Problem("'by' must be the first step", scope.position(call.at))
-        if len(call.keywords) < len(fields):
-            message = "'by' takes columns and their fields, as in .by(ad_id = candidate.ad_id)"
+            raise Problem("'by' must be a source's first step", scope.position(call.at))
+        if len(call.keywords) < len(given):
+            message = "'by' takes columns and their values, as in .by(ad_id = candidate.ad_id)"
             raise Problem(message, scope.position(call.starts[0]))
         name, _, *times = events.params
-        for column, field, at in zip(call.keywords, fields, call.starts, strict=True):
-            if not isinstance(field, Node) or field.op != "field":
-                raise Problem("a key must be a request or candidate field", scope.position(at + 2))
-            self._schema.check_key(name, column, field.params[2], scope.position(at))
-        return self._node(scope, call.at, "source", tuple(fields), (name, call.keywords, *times))
+        is_lookup = any(map(_reads_event, given))
+        keys, values = [], {}
+        for column, value, at in zip(call.keywords, given, call.starts, strict=True):
+            if isinstance(value, Node) and value.op == "field":
+                self._schema.check_key(name, column, value.params[2], scope.position(at))
+            declared = self._schema.column(name, column, scope.position(at)).type
+            wanted, have = types.value_type(declared), type_of(value)
+            if wanted not in types.SCALARS:
+                raise Problem(
+                    f"a key must be a scalar, and {quoted(column)} is {declared}", scope.position(at)
+                )
+            if not fits(have, wanted):
+                message = f"the key column {quoted(column)} is {declared}, but its value is {have}"
+                raise Problem(message + events_hint((value,)), scope.position(at + 2))
+            values[column] = node = self.operations.as_node(value)
+            if is_lookup or node.op != "field":
+                node = self._node(scope, at, "key", () if is_lookup else (node,), (declared,))
+            keys.append(node)
+        source = self._node(scope, call.at, "source", tuple(keys), (name, call.keywords, *times))
+        return Lookup(source, tuple([values[column] for column in source.params[1]])) if is_lookup else source
+
+    def _builtin(self, op: Op, call: Call, arguments: tuple[Value, ...], scope: Scope) -> Value:
+        if op.params == (NAMES,):
+            if len(call.keywords) < len(call.starts):
+                name = op.name.lstrip(".")
+                message = f"{name} takes lists, each under a name, as in {op.name}(x = xs)"
+                raise Problem(message, scope.position(call.starts[0]))
+            return self._node(scope, call.at, op.name, arguments, (call.keywords,))
+        if op.kind == "function" and op.needs_order:
+            if (origin := scope.sources[-1]) is None:
+                message = (
+                    f"{op.name} can be used only inside a step or an aggregate, of events or of each(...)"
+                )
+                raise Problem(message, scope.position(call.at))
+            return self.operations.call(
+                op, replace(call, is_method=True), (origin, *arguments), scope.passage
+            )
+        if (
+            call.is_method
+            and (events := self._source_of(arguments[0], op.name, scope, call.at)).id == CANDIDATES
+        ):
+            operands = [
+                self._node(scope, call.at, "of_candidate", (events, it))
+                if isinstance(it, Node) and it.per_candidate and not it.source_id
+                else it
+                for it in arguments[1:]
+            ]
+            arguments = (arguments[0], *operands)
+        return self.operations.call(op, call, arguments, scope.passage)
 
     def _node(
         self, scope: Scope, at: int, op: str, inputs: tuple[Value, ...], params: tuple[object, ...] = ()
@@ -233,6 +297,12 @@ class Lowering:
             return self.operations.node(op, inputs, params)
         except GraphError as error:
             raise Problem(str(error), scope.position(at)) from None
+
+
+def _reads_event(value: Value) -> bool:
+    if isinstance(value, Node):
+        return value.source_id is not None and value.type not in types.SELECTIONS
+    return isinstance(value, Lookup)
 
 
 def _pop(stack: list[Value], count: int) -> tuple[Value, ...]:

@@ -2,26 +2,39 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from f3l.base.durations import SECOND
 from f3l.base.errors import GraphError, TypeMismatch
 from f3l.base.limits import INT_MAX, INT_MIN, MAX_NODES
 from f3l.graph import types
-from f3l.graph.node import Node, literal, make
+from f3l.graph.checks import ONLY_A_COLUMN
+from f3l.graph.maker import literal, make
+from f3l.graph.node import Node
 from f3l.graph.notation import INFIX
 from f3l.graph.ops import OPS, Op
-from f3l.graph.params import REQUIRED, Param
+from f3l.graph.params import REQUIRED, ZONE, Param, calendar_unit
 from f3l.language.diagnostics import Problem, quoted, suggestion
 from f3l.language.lexer import Passage, Position
 from f3l.language.syntax import Call, Constant, Duration, Scalar
 
+
+class Lookup(NamedTuple):
+    """A source under keys that read an event, until a column follows."""
+
+    source: Node
+    keys: tuple[Node, ...]
+
+
 # A duration stays one for as long as possible, since only its use says what it becomes.
-Value = Node | Duration
+Value = Node | Duration | Lookup
 
-FUNCTIONS = {name: op for name, op in OPS.items() if op.kind == "function"}
-METHODS = {name[1:]: op for name, op in OPS.items() if name.startswith(".") and name != ".newest"}
+_WRITTEN_OTHERWISE = (".newest", ".aligned_window")
+FUNCTIONS = {name: op for name, op in OPS.items() if op.kind == "function" or name == "each"}
+METHODS = {name[1:]: op for name, op in OPS.items() if name[0] == "." and name not in _WRITTEN_OTHERWISE}
 
+_ALIGNED = replace(OPS[".window"], params=(*OPS[".window"].params, calendar_unit("align"), ZONE))
 _OPERATORS = {symbol: op for op, symbol in INFIX.items()}
 _MIRRORED = {">": "less", ">=": "less_equal"}
 
@@ -43,6 +56,9 @@ class Operations:
         return self.nodes.setdefault(node.id, node)
 
     def as_node(self, value: Value) -> Node:
+        """Raises `GraphError`."""
+        if isinstance(value, Lookup):
+            raise GraphError(ONLY_A_COLUMN)
         return value if isinstance(value, Node) else self._literal(_plain(value))
 
     def constant(self, constant: Constant, passage: Passage, at: int) -> Value:
@@ -70,8 +86,12 @@ class Operations:
         key = (op.name, call.keywords, arguments)
         known = self._known.get(key)
         if known is None:
-            inputs, params = _bind(op, call, arguments, passage)
+            is_aligned = op.name == ".window" and "align" in call.keywords
+            inputs, params = _bind(_ALIGNED if is_aligned else op, call, arguments, passage)
             try:
+                if is_aligned:
+                    start = self.node("truncate", (self.node("now"),), params[2:])
+                    op, inputs, params = OPS[".aligned_window"], (*inputs, start), params[:2]
                 known = self._known[key] = self.node(op.name, inputs, params)
             except GraphError as error:
                 raise Problem(_call_error(op, inputs, error), Position(passage, call.at)) from None
@@ -103,7 +123,8 @@ class Operations:
                 return self._literal(tuple([item.params[1] for item in items]))
         return self.node(_OPERATORS.get(symbol, symbol), operands)
 
-    def _signed(self, sign: str, operand: Value) -> Value:
+    def _signed(self, sign: str, given: Value) -> Value:
+        operand = given if isinstance(given, Duration) else self.as_node(given)
         if isinstance(operand, Duration):
             return operand if sign == "+" else Duration(-operand.nanoseconds)
         negated = self.node("negate", (operand,))
@@ -120,14 +141,16 @@ class Operations:
 
 
 def type_of(value: Value) -> str:
-    return value.type if isinstance(value, Node) else "duration"
+    if isinstance(value, Node):
+        return value.type
+    return "duration" if isinstance(value, Duration) else types.EVENTS
 
 
 def literal_value(value: Value) -> Any:
     """What a literal holds, a duration in seconds, or `REQUIRED` for anything that is computed."""
     if isinstance(value, Duration):
         return _plain(value)
-    return value.params[1] if value.op == "literal" else REQUIRED
+    return value.params[1] if isinstance(value, Node) and value.op == "literal" else REQUIRED
 
 
 def argument_count(count: int) -> str:
@@ -199,7 +222,7 @@ def _parameter(op: str, param: Param, argument: Value, position: Position) -> An
     return value
 
 
-def _events_hint(operands: tuple[Value, ...]) -> str:
+def events_hint(operands: tuple[Value, ...]) -> str:
     has_events = any(type_of(operand) in types.SELECTIONS for operand in operands)
     return "; events need an aggregate first, such as .count()" if has_events else ""
 
@@ -227,7 +250,7 @@ def _operator_error(symbol: str, operands: tuple[Value, ...], error: GraphError)
         message = f"'{symbol}' can't be applied to {' and '.join(given)}"
         if set(given) == {types.TIME, types.INT} and symbol in ("+", "-"):
             message += "; write a duration, such as 7d"
-    return message + _events_hint(operands)
+    return message + events_hint(operands)
 
 
 def _call_error(op: Op, inputs: tuple[Value, ...], error: GraphError) -> str:
@@ -238,4 +261,4 @@ def _call_error(op: Op, inputs: tuple[Value, ...], error: GraphError) -> str:
         return f"{op.name} takes two values or more; over events, write events.{op.name}(x)"
     legend = "; every T is the same scalar type" if "(T" in str(error) or "[T]" in str(error) else ""
     legend = "; every A is the same type" if "(A" in str(error) else legend
-    return str(error) + (_events_hint(operands) or legend)
+    return str(error) + (events_hint(operands) or legend)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
 from f3l.graph import types
 from f3l.graph.analysis import inputs_of
-from f3l.graph.node import Node
+from f3l.graph.node import Node, list_behind, lists_of, root_of
 from f3l.language.diagnostics import Problem, Speller, quoted
 from f3l.language.lexer import Position
 from f3l.language.syntax import Block, Declaration, Extern, Input, Source
@@ -60,6 +60,26 @@ class Schema:
         if found.problem:
             raise found.problem.passed_on(f"column {quoted(f'{source}.{name}')}", position)
         return found
+
+    def columns_in(self, origin: Node) -> Mapping[str, object]:
+        """The columns that a step over the origin can read."""
+        if origin.op == "source":
+            return self.columns[origin.params[0]]
+        found: dict[str, object] = {}
+        while origin.op[0] == ".":
+            found, origin = lists_of(origin) | found, origin.inputs[0]
+        return {**(self.columns_in(origin) if origin.op == "source" else lists_of(origin)), **found}
+
+    def type_in(self, origin: Node, name: str, position: Position) -> str:
+        """The declared type of one of those columns."""
+        if items := list_behind(origin, name):
+            return types.item_type(items.type)
+        if (root := root_of(origin)).op == "source":
+            return self.column(root.params[0], name, position).type
+        hint = self._speller.hint(name, list(self.columns_in(origin)))
+        if root.op == "candidates":
+            hint = f"; a field is written {quoted(f'candidate.{name}')}"
+        raise Problem(f"{label_of(origin)} has no column {quoted(name)}{hint}", position)
 
     def check_key(self, source: str, column: str, type_: str, position: Position) -> None:
         """Raises unless a field of this declared type can key the source by this column."""
@@ -144,6 +164,11 @@ class Schema:
     def _fail(self, declaration: Declaration, problem: Problem) -> None:
         declaration.problem = problem
         self.problems.append(problem)
+
+
+def label_of(origin: Node) -> str:
+    root = root_of(origin)
+    return quoted(root.params[0] if root.op == "source" else root.op)
 
 
 def _head(source: Source) -> tuple[object, ...]:

@@ -6,6 +6,7 @@ Values and functions have separate names, so a source `log` or a feature `hour` 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
 
 from f3l.graph.node import Node
 from f3l.graph.ops import Op
@@ -13,9 +14,13 @@ from f3l.language.definitions import Definition, Definitions
 from f3l.language.diagnostics import Problem, Speller, quoted
 from f3l.language.lexer import Passage, Position
 from f3l.language.operations import FUNCTIONS, METHODS, Value
-from f3l.language.schema import Schema
-from f3l.language.syntax import Extern, Input, Source
+from f3l.language.schema import Schema, label_of
+from f3l.language.syntax import Extern, Source
 
+NOT_FOR_EACH_EVENT = (
+    "an inner aggregate can't read the outer event; look a column up, as in items.by(item = item).price, "
+    "or index a group_by, as in events.group_by(item).count()[item]"
+)
 _FOREIGN_WORDS = {
     "True": "true",
     "False": "false",
@@ -33,7 +38,7 @@ class Scope:
     definition: Definition
     passage: Passage
     arguments: dict[str, Value]
-    # The source whose columns can be read, last: first that of the step in which a let or a def is
+    # The origin whose columns can be read, last: first that of the step in which a let or a def is
     # used, or None, and then that of each step that the body has entered.
     sources: list[Node | None]
 
@@ -48,20 +53,20 @@ class Names:
         self._schema = schema
         self._speller = speller
 
-    def value(self, name: str, scope: Scope, at: int) -> Input | Source | Definition | None:
-        """The column or the declaration, or None for the builtin `now`.
+    def value(self, name: str, scope: Scope, at: int) -> Source | Definition | Literal["column", "builtin"]:
+        """The declaration, unless it is a column or a builtin.
 
         Other files' features come last, so that adding one never changes what a name means.
         """
         user = scope.definition
         own = self._own("let", name, user)
         source = scope.sources[-1]
-        if source is not None and (column := self._schema.columns[source.params[0]].get(name)):
+        if source is not None and name in self._schema.columns_in(source):
             if own is not None and len(scope.sources) > 1:
-                message = f"{quoted(name)} is both a column of {quoted(source.params[0])} and the let at "
+                message = f"{quoted(name)} is both a column of {label_of(source)} and the let at "
                 raise Problem(f"{message}{own.formula.position}; rename the let", scope.position(at))
             if own is None or own is user:
-                return column
+                return "column"
         if own is not None and own is not user:
             return own
         if found := self._schema.sources.get(name):
@@ -72,9 +77,11 @@ class Names:
         if other := self._from_other_file("let", name, scope, at):
             return other
         if name == "now":
-            return None
+            return "builtin"
         if feature is not None and feature is not user:
             return feature
+        if name == "candidates":  # it came after `now`, and so hides no feature
+            return "builtin"
         if own or feature:
             return user  # a cycle
         raise Problem(self._unknown_value(name, scope), scope.position(at))
@@ -134,13 +141,17 @@ class Names:
                 return f"'{owner}' needs a field after it, as in {owner}.name"
             if name in fields:
                 return f"{unknown}; did you mean {quoted(f'{owner}.{name}')}?"
+        for outer in filter(None, scope.sources[:-1]):
+            if name in schema.columns_in(outer):
+                return f"{quoted(name)} is a column of the outer {label_of(outer)}, and {NOT_FOR_EACH_EVENT}"
         if source is None and self.is_column(name):
             return f"{unknown}; a column can be read only inside a step or an aggregate"
         if name in self._shared["def"] or name in schema.externs or (name in FUNCTIONS and source is None):
             return f"{quoted(name)} is a function: call it, as in {name}(...)"
         near = [*scope.arguments, *round_.variables, *(helper for _, helper in round_.helpers), "now"]
+        near += ["candidates"]
         if source is not None:
-            unknown = f"{quoted(name)} is not a column of {quoted(source.params[0])} or any other known name"
-            near += schema.columns[source.params[0]]
+            unknown = f"{quoted(name)} is not a column of {label_of(source)} or any other known name"
+            near += schema.columns_in(source)
         declared = (schema.sources, self._shared["let"], self._features)
         return unknown + self._speller.hint(name, near, *declared, but=scope.definition.name)

@@ -8,7 +8,7 @@ import msgspec
 
 from f3l.base.turns import in_turns
 from f3l.graph.analysis import reaches
-from f3l.graph.node import Node
+from f3l.graph.node import Node, root_of
 from f3l.plan.inputs import Read
 from f3l.plan.scan.growth import Growth
 
@@ -28,11 +28,14 @@ def aggregates_of(
     """A plan that `is_metered` counts the events that a window's offset passes over, and so needs them."""
     growth = Growth(nodes if is_metered or any(read.outlines for read in reads) else (), heavy)
     reach = reaches(nodes)
-    by_source = {nodes[number - 1].id: read for read in reads for number in read.nodes}
+    by_source: dict[str, list[Read]] = {}  # a lookup's source may be read in several stages
+    for read in reads:
+        for number in read.nodes:
+            by_source.setdefault(nodes[number - 1].id, []).append(read)
     found: dict[Read, list[Aggregate]] = {read: [] for read in reads}
     for number, node in enumerate(in_turns(nodes), 1):
-        if node.id in reach:
-            read, (near, far, _) = by_source[str(node.inputs[0].source_id)], reach[node.id]
+        for read in by_source.get(root_of(node).id, ()) if node.id in reach else ():
+            near, far, *_ = reach[node.id]
             is_summarised = bool(read.outlines) and not growth.obstacle(node)
             is_counted = is_metered and growth.obstacle(node)
             found[read].append(Aggregate(number, 0 if is_counted else near, far, is_summarised))

@@ -1,4 +1,4 @@
-"""What a plan needs from outside: fields, reads of sources, and externs."""
+"""What a plan needs from outside: fields, reads of sources, and externs; and what it may refuse."""
 
 from __future__ import annotations
 
@@ -33,9 +33,10 @@ class Read:
     source: str
     keys: tuple[Declared, ...]
     at: Declared | None
+    stage: int
     number: int = -1  # among the plan's reads
     nodes: list[int] = field(default_factory=list)  # these fail where the read does
-    key_places: list[tuple[core.Place, ...]] = field(default_factory=list)  # for each, where its key is
+    key_places: list[tuple[core.Place, ...]] = field(default_factory=list)  # as `core.Keys` takes them
     columns: dict[Declared, int] = field(default_factory=dict)
     column_nodes: list[set[int]] = field(default_factory=list)  # these fail where a column does
     outlines: list[int] = field(default_factory=list)  # of its scans' summaries
@@ -46,6 +47,17 @@ class Read:
             self.column_nodes.append(set())
         self.column_nodes[number].add(node)
         return number
+
+
+class TooManyRows(str):
+    """The cause of an `explode` that would pass its limit."""
+
+
+class Refusal(NamedTuple):
+    """A node that has met a limit, and fails."""
+
+    node: int
+    cause: TooManyRows
 
 
 class Stage(NamedTuple):

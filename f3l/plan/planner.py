@@ -47,6 +47,7 @@ class Plan:
     program: core.Program
     outputs: list[core.Place]
     now: core.Place
+    group: core.Place | None  # where a backfill gives its rows numbers that are equal within one request
     fields: list[Field]
     pauses: list[Pause]  # by the number that the walk gives
     nodes: list[Node]  # node number n is nodes[n - 1]
@@ -154,10 +155,11 @@ def _make_plan(
     give_way(makes_up=True)
     fields = [_field(node, value) for node, value in lowering.fields]
     now = lowering.now.place(ALWAYS_READY, types.TIME)
-    ops = [emitted for emitted in assembler.ops if emitted.op != "fetch"]
+    ops = [emitted for emitted in assembler.ops if emitted.op not in ("fetch", "refuse")]
     size, digest = len(assembler.code), _digest(assembler)
     give_way(makes_up=True)
-    return Plan(program, places, now, fields, pauses, nodes, lowering.computed_as, ops, size, digest)
+    group = rows.place(ALWAYS_READY, types.INT) if (rows := lowering.placement.group) else None
+    return Plan(program, places, now, group, fields, pauses, nodes, lowering.computed_as, ops, size, digest)
 
 
 def _field(node: Node, value: Value) -> Field:

@@ -12,7 +12,9 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from f3l._engine.core import type_of
+from f3l.base.durations import CALENDAR_UNITS, SECOND
 from f3l.base.limits import INT_MAX, INT_MIN
+from f3l.base.zones import zone_offsets
 from f3l.graph import types
 from f3l.graph.node import Node
 from f3l.graph.signatures import resolve
@@ -176,8 +178,16 @@ def _hash(call: Call) -> Value:
 
 
 def _calendar(call: Call) -> Value:
-    zone = [call.builder.constant(_INTS, table) for table in constants.zone_offsets(call.node.param("tz"))]
-    return call.apply(call.node.op, *call.converted(), *zone, bound=31)
+    return call.apply(call.node.op, *call.converted(), *_zone(call), bound=31)
+
+
+def _truncate(call: Call) -> Value:
+    unit = call.builder.constant(types.INT, CALENDAR_UNITS[call.node.param("unit")] // SECOND)
+    return call.apply("truncate", *call.converted(), *_zone(call), unit)
+
+
+def _zone(call: Call) -> list[Value]:
+    return [call.builder.constant(_INTS, table) for table in zone_offsets(call.node.param("tz"))]
 
 
 def _lower(call: Call) -> Value:
@@ -235,6 +245,7 @@ _RULES: dict[str, Callable[[Call], Value]] = {
     **dict.fromkeys(("min", "max", "coalesce"), _choice),
     **dict.fromkeys(("int", "float", "str"), _cast),
     **dict.fromkeys(("hour", "weekday", "day", "month"), _calendar),
+    "truncate": _truncate,
     "shift": _shift,
     "if": _if,
     "fallback": _fallback,

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import cast
 
 from f3l._engine import core
 from f3l._engine.core import SIMD_WIDTH
 from f3l.base.turns import in_turns
 from f3l.plan.assembler import Assembler
-from f3l.plan.values import FLOAT, SLOTS, STAGE_DEPTH, Value
+from f3l.plan.values import FLOAT, SLOTS, STAGE_DEPTH, Stored, Value
 
 
 def emit_values(
@@ -32,6 +33,9 @@ def emit_values(
             for value in run:
                 assign(assembler, [value])
                 assembler.emit("call_extern", "", [value.node], pause=on_extern(value))
+        elif isinstance(run[0], Stored):
+            for value in run:
+                _emit_stored(assembler, cast(Stored, value))
         else:
             _emit_run(assembler, run, homes)
 
@@ -69,6 +73,15 @@ def _find_homes(runs: list[list[Value]], outputs: Iterable[Value]) -> dict[Value
         for operand, value in in_turns(last_reader.items())
         if value and value.frame is operand.frame and value.kind == operand.kind == FLOAT
     }
+
+
+def _emit_stored(assembler: Assembler, value: Stored) -> None:
+    *keys, last = indices(value.operands)
+    fields: dict[str, object] = {"found": last, "column": value.column, "kind": value.kind}
+    if value.op == "find_newest":
+        fields = {"keys": keys, "now": last, "arrived": [] if value.column is None else [value.column]}
+    target = assign(assembler, [value]).start
+    assembler.emit(value.op, "", [value.node], view=value.read.number, target=target, **fields)
 
 
 def _emit_run(assembler: Assembler, run: list[Value], homes: dict[Value, Value]) -> None:

@@ -11,6 +11,7 @@ from f3l._engine import core
 from f3l._engine.core import type_of
 from f3l.graph import types
 from f3l.plan.assembler import Assembler
+from f3l.plan.inputs import Read
 
 FLOAT, INT, TEXT, COLLECTION = (core.KINDS[name] for name in ("FLOAT", "INT", "TEXT", "COLLECTION"))
 
@@ -52,6 +53,13 @@ class Value(msgspec.Struct, eq=False, gc=False):
         return core.Place(self.frame.number, self.index, self.kind, node, type_of(type_))
 
 
+class Stored(Value, kw_only=True, eq=False, gc=False):
+    """What a lookup takes from a read: its rows, whose arrival is in `column`; or a column of those."""
+
+    read: Read
+    column: int | None
+
+
 class Builder:
     """Makes the values of one scope: the whole request, or one scan."""
 
@@ -72,6 +80,9 @@ class Builder:
             value = Value(type_of(type_).kind, SLOTS, ALWAYS_READY, bound, index=slot, constant=given)
             self.constants[type_, given] = value
         return value
+
+    def null(self, type_: str) -> Value:
+        return self.constant(type_.replace(types.TIME, types.INT), None)
 
     def whole(self, number: int) -> Value:
         """An int constant, as a float where that is exact."""

@@ -9,7 +9,8 @@ from f3l.base.limits import INT_MAX
 from f3l.graph import types
 from f3l.graph.analysis import reaches, source_of
 from f3l.graph.config import Annotations, make_config
-from f3l.graph.node import Node, make
+from f3l.graph.maker import make
+from f3l.graph.node import Node
 from f3l.plan.budget.limits import Budget, OverBudget
 from f3l.report.calls import Call
 from f3l.runtime.catalog import Catalog

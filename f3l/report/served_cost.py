@@ -9,7 +9,8 @@ from f3l.base.durations import duration
 from f3l.base.limits import INT_MAX
 from f3l.base.words import listed, printable
 from f3l.graph.analysis import reaches, source_of
-from f3l.graph.node import Node, make
+from f3l.graph.maker import make
+from f3l.graph.node import Node
 from f3l.graph.ops import OPS
 from f3l.plan.scan.growth import Growth
 from f3l.release.measures.scaling import aggregates_in, most_variants, scaling_of, split_of, variants

@@ -18,7 +18,8 @@ from f3l.base.turns import in_turns
 from f3l.base.words import first_line, nearest, printable, show
 from f3l.graph import types
 from f3l.graph.config import FeatureConfig, output_of, size_of
-from f3l.graph.node import Node, make
+from f3l.graph.maker import make
+from f3l.graph.node import Node
 from f3l.plan.budget.limits import Budget
 from f3l.plan.planner import Plan, Tuning, make_plan
 from f3l.runtime.demand import Demand, demands_of

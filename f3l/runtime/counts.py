@@ -17,7 +17,8 @@ from f3l._engine import core
 from f3l.base.limits import MOST_COUNTED
 from f3l.graph import types
 from f3l.graph.config import Annotations, make_config
-from f3l.graph.node import Node, make
+from f3l.graph.maker import make
+from f3l.graph.node import Node
 from f3l.plan.budget.checkpoint import Checkpoint
 from f3l.plan.budget.formulas import Gauge, Valuation
 from f3l.plan.budget.limits import Budget, Count

@@ -11,6 +11,7 @@ from f3l.base.words import printable
 from f3l.graph.analysis import inputs_of, source_of
 from f3l.graph.node import Node
 from f3l.plan.budget.limits import OverBudget
+from f3l.plan.inputs import TooManyRows
 from f3l.runtime.catalog import STAND_IN, BoundPlan
 from f3l.stores.readers import UnfitValue
 from f3l.stores.retention import PastRetention
@@ -43,6 +44,8 @@ def culprit_of(node: Node, cause: str) -> Culprit:
     """For a node that failed by itself."""
     if isinstance(cause, OverBudget):
         return Culprit("budget", cause.feature)
+    if isinstance(cause, TooManyRows):
+        return Culprit("limit", node.op.lstrip("."))
     if isinstance(cause, UnfitValue):
         return Culprit("column", f"{source_of(node).name}.{cause.column}")
     if not (inputs := inputs_of(node)):  # an aggregate

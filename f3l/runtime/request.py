@@ -15,7 +15,7 @@ from f3l.base.errors import InputError
 from f3l.base.limits import INT_MAX
 from f3l.base.words import show
 from f3l.plan.budget.checkpoint import Checkpoint
-from f3l.plan.inputs import Field, Stage
+from f3l.plan.inputs import Field, Refusal, Stage
 from f3l.plan.planner import Plan
 from f3l.runtime import externs
 from f3l.runtime.catalog import Catalog, Causes
@@ -159,7 +159,7 @@ def walk(
     run: core.Run, plan: Plan, functions: Functions, causes: Causes, failed: Causes, timings: Timings
 ) -> int:
     """Fails the nodes in `failed`, and runs on, adding to `causes` the externs that fail on the way, and
-    the values that are over the budget.
+    the values that are over the budget or a limit.
 
     Gives the number of the pause for the next stage that lacks its views, or -1 at the end.
     """
@@ -168,6 +168,10 @@ def walk(
     while (pause := run.walk(timings)) >= 0 and not isinstance(it := plan.pauses[pause], Stage):
         if isinstance(it, Checkpoint):
             it.enforce(run, plan.program, plan.outputs, causes)
+            continue
+        if isinstance(it, Refusal):
+            causes.setdefault(it.node, it.cause)
+            run.fail(it.node)
             continue
         if run.is_ready(it.result):
             try:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from f3l.graph import types
 from f3l.graph.analysis import Input, inherited_failures, inputs_of, source_of
-from f3l.graph.node import Node, in_dependency_order, make
+from f3l.graph.maker import make
+from f3l.graph.node import Node, in_dependency_order
 from f3l.graph.ops import OPS
 
 

@@ -15,7 +15,7 @@ from f3l.base.durations import SECOND
 from f3l.base.errors import InputError
 from f3l.base.words import fold, show
 from f3l.graph import types
-from f3l.graph.analysis import Declared, inputs_of, source_of
+from f3l.graph.analysis import Declared, inputs_of, is_stored, source_of
 from f3l.graph.config import FeatureConfig, output_of
 from f3l.graph.node import Node, in_dependency_order
 from f3l.graph.ops import OPS
@@ -328,10 +328,10 @@ def uses_in(outputs: Iterable[Node]) -> dict[str, list[Use]]:
     columns: dict[tuple[str, tuple[Declared, ...], Declared | None], set[Declared]] = {}
     aggregates = Counter[object]()
     for node in in_dependency_order(outputs):
-        if node.op in ("source", "column"):
+        if node.op in ("source", "column") and is_stored(node):
             own = columns.setdefault(source_of(node)[:3], set())
             own.update((it.name, it.type) for it in inputs_of(node) if it.kind == "column")
-        elif OPS[node.op].kind == "aggregate":
+        elif OPS[node.op].kind == "aggregate" and is_stored(node):
             aggregates[source_of(node)[:3]] += 1
     uses: dict[str, list[Use]] = {}
     for shape in sorted(columns, key=lambda it: (it[0], -aggregates[it])):

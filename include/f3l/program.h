@@ -48,6 +48,7 @@ typedef struct {
     OP(broadcast, FrameId frame; SlotList sources; KindId kind; VectorIdRange targets;)                      \
     OP(test_ready, NodeIdList nodes; SlotRange targets;)                                                     \
     OP(call_extern, PauseId pause;)                                                                          \
+    OP(refuse, Slot flag; PauseId pause;)                                                                    \
     /* ops/frames.h */                                                                                       \
     OP(distinct, FrameId frame; VectorIdList keys;)                                                          \
     OP(expand, FrameId frame; VectorIdList sources; VectorIdRange targets;)                                  \
@@ -61,7 +62,16 @@ typedef struct {
     OP(fetch, PauseId pause; ViewId last;)                                                                   \
     OP(bind, ViewId view; SlotList keys; KindIdList key_kinds; Slot now; Slot earliest; Slot reach;          \
        NumberList columns; KindIdList kinds; VectorIdRange targets; VectorId times;)                         \
-    OP(find_edges, Slot now; SlotList ages;)                                                                 \
+    OP(find_edges, Slot now; SlotList ages; Flag has_others;)                                                \
+    /* scan/derive.h */                                                                                      \
+    OP(bind_rows, FrameId frame; VectorIdList sources; VectorIdRange targets; VectorId times;)               \
+    OP(derive, VectorIdList sources; VectorIdRange targets; VectorIdList lists; KindIdList kinds;            \
+       VectorIdRange items; Flag is_timed; Slot most; Slot is_over;)                                         \
+    /* scan/lookups.h */                                                                                     \
+    OP(unless_attached, Jump end;)                                                                           \
+    OP(list_keys, VectorIdList keys; SlotList lists;)                                                        \
+    OP(find_newest, ViewId view; VectorIdList keys; Slot now; NumberList arrived; VectorId target;)          \
+    OP(read_newest, ViewId view; VectorId found; Number column; KindId kind; VectorId target;)               \
     /* scan/classify.h */                                                                                    \
     OP(classify_equal, VectorId source; LookupId constants; ClassList classes; ClassesId target;)            \
     OP(classify_ordered, VectorId source; Slot constants; ClassList classes; ClassesId target;)              \
@@ -70,6 +80,7 @@ typedef struct {
     /* scan/select.h */                                                                                      \
     OP(mark, ClassesId source; ClassList classes; Flag negated; BitmapId target;)                            \
     OP(latest, BitmapIdList terms; EdgeId near; EdgeId far; Slot limit; BitmapId target;)                    \
+    OP(session, BitmapIdList terms; EdgeId near; EdgeId far; Slot now; Slot gap; BitmapId target;)           \
     OP(select, BitmapIdList terms; EdgeId near; EdgeIdList fars; Number listed;)                             \
     /* scan/series.h and scan/groups.h */                                                                    \
     OP(measure, StatisticId statistic; KindId kind; VectorIdList values; IdsIdList ids; IdsIdList groups;    \
@@ -115,7 +126,7 @@ typedef struct {
     OP(cut_ranges, EdgeId near; EdgeId far; Slot limit; VectorIdList arrived; Flag each_row;)                \
     OP(sweep, MeasureId measure; VectorId target;)
 
-/* Element-wise functions, each `kernel_<name>` in kernels/. */
+/* Functions of vectors, each `kernel_<name>` in kernels/. */
 #define F3L_KERNELS(K)                                                                                       \
     K(add) K(subtract) K(multiply) K(divide) K(floor_divide) K(modulo) K(power) K(negate) K(abs) K(log)      \
     K(log1p) K(exp) K(sqrt) K(floor) K(ceil) K(round) K(age) K(period) K(weight)                             \
@@ -123,11 +134,12 @@ typedef struct {
     K(abs_int) K(int_to_float) K(float_to_int) K(add_seconds) K(seconds_between)                             \
     K(equal) K(not_equal) K(less) K(less_equal) K(min) K(max) K(and) K(or) K(not) K(if) K(is_null)           \
     K(coalesce) K(bucketize)                                                                                 \
-    K(hour) K(weekday) K(day) K(month) K(hash)                                                               \
+    K(hour) K(weekday) K(day) K(month) K(truncate) K(hash)                                                   \
     K(lower) K(starts_with) K(contains) K(text_length) K(text_to_int) K(text_to_float) K(int_to_text)        \
     K(float_to_text)                                                                                         \
     K(list) K(in) K(item) K(entry) K(length) K(take) K(keys) K(values) K(float_items) K(overlap) K(jaccard)  \
-    K(dot) K(ages)
+    K(dot) K(ages)                                                                                           \
+    K(position) K(older) K(pick) K(rank) K(rank_descending) K(pack) K(dots)
 
 /* Each statistic's row: its accumulator in statistics/ where it gives a float, and where it gives another
    kind; whether a busy key's summaries can hold it, which takes a merge; the ids that it needs of its values;

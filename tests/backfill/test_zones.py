@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import f3l
+from f3l.base.zones import zone_offsets
 from f3l.graph.config import output_of
-from f3l.plan.constants import zone_offsets
 from f3l.runtime.backfill.versions import versions_read
 
 NOON = 1_767_268_800  # of 1 January 2026

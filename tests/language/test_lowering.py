@@ -4,7 +4,7 @@ import pytest
 
 import f3l
 from f3l.base.limits import INT_MIN
-from f3l.graph.node import literal, make
+from f3l.graph.maker import literal, make
 from tests.language.support import configs, id_of
 
 FIELDS = "request { a: int, b: int, c: int, p: bool, q: bool, r: bool }\n"

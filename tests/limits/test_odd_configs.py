@@ -11,7 +11,8 @@ from f3l.base.errors import GraphError
 from f3l.base.limits import INT_MAX, INT_MIN, MAX_K
 from f3l.graph import types
 from f3l.graph.config import Annotations, make_config
-from f3l.graph.node import in_dependency_order, literal, make
+from f3l.graph.maker import literal, make
+from f3l.graph.node import in_dependency_order
 from f3l.graph.ops import OPS
 from f3l.plan import lowering
 from tests.generate.schema import TYPES

@@ -114,7 +114,7 @@ class Meter:
             if node.op == "column":
                 columns[number] = node
         for (source, ascending), columns in together.items():
-            read, keys = lowering.sources[source]
+            read, keys = lowering.placement.selections.sources[source]
             frame = SLOTS if all(key.frame is SLOTS for key in keys) else builder.distinct(tuple(keys))
             rows = [] if frame is SLOTS else [builder.spread(key, ROWS) for key in keys]
             self._emit_pending()

@@ -6,17 +6,33 @@ import msgspec
 
 from f3l.graph.analysis import ENDLESS
 from f3l.graph.node import Node
+from f3l.plan.inputs import Read
 
 # The largest parts of an expression that read no event and differ from row to row, by ID.
 Varying = dict[str, Node]
+NOTHING: Varying = {}
 
 
 class Latest(msgspec.Struct, eq=False, gc=False):
-    """The condition of being among the newest `limit` events of a chain."""
+    """The condition of being among the newest `limit` events of a chain, or in its session with that gap."""
 
     id: str
     chain: Chain
     limit: int
+    is_session: bool
+
+
+class Cut(msgspec.Struct, eq=False, gc=False):
+    """Where the events that a chain has kept become those of a new scan, which numbers them afresh.
+
+    The matches of the chain before it may have moved past it. `peers` then has what they compare, by which
+    `position` and `previous` keep each candidate's events apart.
+    """
+
+    chain: Chain
+    peers: tuple[Node, ...]
+    exploded: Node | None  # the `each` or the `explode`
+    reads: dict[str, Read]  # of the lookups that are made for its events, by their IDs
 
 
 class Equality(msgspec.Struct, frozen=True, gc=False):
@@ -27,7 +43,11 @@ class Equality(msgspec.Struct, frozen=True, gc=False):
 
 
 class Chain(msgspec.Struct, eq=False, gc=False):
-    """The events whose age is above `near` and at most `far`, and that meet every condition."""
+    """The events whose age is above `near` and at most `far`, and that meet every condition.
+
+    They are those of its `cut`, or else of the `source` node that starts it. Ages are from the `clock`, or
+    else from the request's time.
+    """
 
     source: Node
     varying: Varying  # matches aside
@@ -37,6 +57,12 @@ class Chain(msgspec.Struct, eq=False, gc=False):
     near: int = 0
     far: int = ENDLESS
     group: Node | None = None
+    cut: Cut | None = None
+    clock: Node | None = None
+
+    @property
+    def has_edges(self) -> bool:
+        return bool(self.latest) or (self.near, self.far) != (0, ENDLESS)
 
     def grouped_by(self, group: Node | None) -> Chain:
         return self if group is None else msgspec.structs.replace(self, group=group)
@@ -66,20 +92,34 @@ def unite(parts: list[Varying]) -> Varying:
 
 
 def extend(chain: Chain, step: Node, varying: dict[str, Varying]) -> Chain:
-    """The chain after one more step. `varying` has an entry for each node that the step reads."""
+    """The chain after one more step, which needs no cut. `varying` has each node that the step reads."""
     replace = msgspec.structs.replace
-    if step.op == ".window":
+    if step.op in (".window", ".aligned_window"):
         length, offset = step.params
         near = max(chain.near, offset)
-        return replace(chain, near=near, far=max(near, min(chain.far, offset + length)))
-    if step.op == ".latest":
+        return replace(chain, near=near, far=max(near, min(chain.far, offset + length)), clock=clock_of(step))
+    if step.op in (".latest", ".session"):
         chain = chain.unmatched(varying)
-        return replace(chain, conditions=(), latest=Latest(step.id, chain, step.params[0]))
+        return replace(
+            chain, conditions=(), latest=Latest(step.id, chain, step.params[0], step.op == ".session")
+        )
     operand = step.inputs[1]
     if step.op == ".group_by":
         return replace(chain, varying=unite([chain.varying, varying[operand.id]]), group=operand)
-    conditions = operand.inputs if operand.op == "and" else (operand,)
-    if not varying[operand.id]:
+    return filtered(chain, conditions_of(operand), varying)
+
+
+def clock_of(window: Node) -> Node | None:
+    return window.inputs[1] if window.op == ".aligned_window" else None
+
+
+def conditions_of(condition: Node) -> tuple[Node, ...]:
+    return condition.inputs if condition.op == "and" else (condition,)
+
+
+def filtered(chain: Chain, conditions: tuple[Node, ...], varying: dict[str, Varying]) -> Chain:
+    replace = msgspec.structs.replace
+    if not any(varying[it.id] for it in conditions):
         return replace(chain, conditions=chain.conditions + conditions)
     matches = tuple(condition for condition in conditions if equality_of(condition, varying))
     others = tuple(condition for condition in conditions if condition not in matches)

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
+from functools import partial
 
 from f3l.plan.assembler import Scanned
+from f3l.plan.scan.binds import bind_source, emit_bind, emit_edges, emit_terms, lineage
 from f3l.plan.scan.fusion import Fusion, emit_fused
+from f3l.plan.scan.loops import before_and_within
+from f3l.plan.scan.origins import SourceScan
 from f3l.plan.scan.registers import Registers
 from f3l.plan.scan.scan import Aggregation, Match, Scan, Term
 from f3l.plan.scan.statistics import Measure
@@ -18,27 +22,37 @@ from f3l.plan.values import ALWAYS_READY, FLOAT, INT, ROWS, SLOTS, Frame, Value
 _WINDOW_BY_WINDOW = ("LAST_K", "LAST_K_DISTINCT", "TOP_K", "MODE", "QUANTILE")  # each starts afresh
 
 
-def emit_scan(scan: Scan, fusion: Fusion, summaries: Summaries | None) -> None:
-    registers = Registers(scan)
-    registers.assembler.scan = Scanned(scan.read.source, tuple(_nodes(scan, scan.aggregations)))
+def emit_scan(scan: Scan, fusion: Fusion, summaries: Summaries | None, flags: dict[str, int]) -> None:
+    """`flags` are as for `emit_bind`."""
+    registers, root, nodes = Registers(scan), lineage(scan)[0], _nodes(scan, scan.aggregations)
+    assembler = registers.assembler
+    assembler.scan = Scanned(root.read.source if isinstance(root, SourceScan) else root.root.op, tuple(nodes))
+    skipped = assembler.emit("unless_attached", end=0) if scan.key_lists else None
+    bind = partial(emit_bind, scan, registers, nodes, flags)
     if scan.is_sweep:
+        assert isinstance(scan, SourceScan)
         _emit_sweep(scan, registers)
     elif scan.frame is SLOTS:
-        _emit_key(scan, registers, fusion, summaries)
+        _emit_key(scan, registers, bind, fusion, summaries)
     else:
-        _emit_lanes(scan, registers, fusion, summaries)
-    registers.assembler.scan = None
+        _emit_lanes(scan, registers, bind, fusion, summaries)
+    if skipped is not None:
+        assembler.end_loop(skipped, "unless_attached")
+    assembler.scan = None
 
 
-def _emit_key(scan: Scan, registers: Registers, fusion: Fusion, summaries: Summaries | None) -> None:
+def _emit_key(
+    scan: Scan, registers: Registers, bind: Callable[[], None], fusion: Fusion, summaries: Summaries | None
+) -> None:
     """One key's aggregates: from its events, or if it is busy from its summaries."""
     assembler = registers.assembler
     if summaries:
         number, others = assembler.reserve("OutlineId").start, summaries.others
         reach = registers.age_slot(others or 0) if scan.reach_of_others is None else scan.reach_of_others
         assembler.emit("recall", number=number, reach=reach, has_others=others is not None)
-    registers.bind(scan.now)
-    _emit_aggregates(scan, registers, fusion)
+    bind()
+    emit_edges(scan, registers)
+    _emit_aggregates(scan, registers, fusion, scan.builder.pending)
     if summaries:
         listed = len(assembler.ops)
         summaries.emit(number)
@@ -53,7 +67,9 @@ def _emit_results(frame: Frame, registers: Registers, results: list[Value]) -> r
     return targets
 
 
-def _emit_lanes(scan: Scan, registers: Registers, fusion: Fusion, summaries: Summaries | None) -> None:
+def _emit_lanes(
+    scan: Scan, registers: Registers, bind: Callable[[], None], fusion: Fusion, summaries: Summaries | None
+) -> None:
     assembler = registers.assembler
     in_order = sorted(scan.results.items(), key=lambda pair: pair[0].kind == FLOAT)
     results = {own: result for own, result in in_order if own.frame is SLOTS}
@@ -61,9 +77,12 @@ def _emit_lanes(scan: Scan, registers: Registers, fusion: Fusion, summaries: Sum
     targets = _emit_results(scan.frame, registers, list(results.values()))
     if matched:
         _emit_results(ROWS, registers, list(matched.values()))
-    binds_once = not summaries and {*scan.loaded.values()}.isdisjoint([*scan.keys, scan.now])
+    binds_once = not summaries and not scan.binds_for_each_lane
     if binds_once:
-        registers.bind(scan.now)
+        before, within = before_and_within(scan)
+        bind()
+        emit_edges(scan, registers)
+        emit_values(assembler, before)
     loaded = assign(assembler, list(scan.loaded.values()))
     begin = assembler.emit(
         "begin_lanes", frame=scan.frame.number, sources=indices(scan.loaded), loaded=loaded, end=0
@@ -71,9 +90,9 @@ def _emit_lanes(scan: Scan, registers: Registers, fusion: Fusion, summaries: Sum
     for keys, frame in scan.inner_frames.items():
         assembler.emit("distinct_in_lane", frame=frame.number, keys=indices(keys))
     if binds_once:
-        _emit_aggregates(scan, registers, fusion)
+        _emit_aggregates(scan, registers, fusion, within)
     else:
-        _emit_key(scan, registers, fusion, summaries)
+        _emit_key(scan, registers, bind, fusion, summaries)
     for frame in scan.inner_frames.values():
         own = [it for it in matched if it.frame is frame]
         rows = [matched[it].index for it in own]
@@ -82,17 +101,16 @@ def _emit_lanes(scan: Scan, registers: Registers, fusion: Fusion, summaries: Sum
         "next_lane",
         results=indices(results),
         nullable=sum(result.kind != FLOAT for result in results),
-        may_point=any(result.kind not in (FLOAT, INT) for result in scan.results),
+        may_point=bool(scan.key_lists) or any(result.kind not in (FLOAT, INT) for result in scan.results),
         targets=targets,
     )
     assembler.end_loop(begin, "begin_lanes")
 
 
-def _emit_aggregates(scan: Scan, registers: Registers, fusion: Fusion) -> None:
-    assembler = registers.assembler
-    assembler.emit("find_edges", now=scan.now.index, ages=registers.age_slots())
-    emit_values(assembler, scan.builder.pending)
-    registers.bitmaps(term for term in scan.terms.values() if term.latest)
+def _emit_aggregates(scan: Scan, registers: Registers, fusion: Fusion, values: list[Value]) -> None:
+    emit_terms(scan, registers, values)
+    for parts, slots in scan.key_lists:
+        registers.assembler.emit("list_keys", keys=indices(parts), lists=slots)
     selections: dict[tuple[tuple[Term, ...], int], list[Aggregation]] = {}
     for each in emit_fused(scan, registers, fusion):
         selections.setdefault((each.terms, each.near), []).append(each)
@@ -145,16 +163,16 @@ def _emit_selection(scan: Scan, registers: Registers, aggregations: list[Aggrega
             assembler.emit(op, measure.statistic.lower(), _nodes(scan, nested), **fields)
 
 
-def _emit_sweep(scan: Scan, registers: Registers) -> None:
+def _emit_sweep(scan: SourceScan, registers: Registers) -> None:
     assembler = registers.assembler
     _emit_results(scan.frame, registers, list(scan.aggregations.values()))
     scan.keys = [Value(key.kind, SLOTS, ALWAYS_READY) for key in scan.keys]  # a field may be a key twice
     earliest = Value(INT, SLOTS, ALWAYS_READY)
-    loaded = assign(assembler, [*scan.keys, scan.now, earliest])
+    loaded = assign(assembler, [*scan.keys, scan.clock, earliest])
     begin = assembler.emit(
-        "begin_keys", keys=indices(scan.key_rows), now=scan.now_rows.index, loaded=loaded, end=0
+        "begin_keys", keys=indices(scan.key_rows), now=scan.clock_rows.index, loaded=loaded, end=0
     )
-    registers.bind(earliest)
+    bind_source(scan, registers, earliest)
     emit_sweeps(scan, registers)
     assembler.emit("next_key")
     assembler.end_loop(begin, "begin_keys")

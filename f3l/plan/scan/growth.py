@@ -7,12 +7,21 @@ from collections.abc import Container, Iterable
 import msgspec
 
 from f3l.base.turns import in_turns
-from f3l.graph.node import Node, make
-from f3l.plan.scan.chains import Equality
+from f3l.graph.maker import make
+from f3l.graph.node import Node, is_open
+from f3l.plan.scan.chains import Equality, conditions_of
 from f3l.plan.scan.statistics import merges
 
 MOST_VARIANTS = 256  # of one expression that a key's summaries are split by
 MOST_JOINT_VARIANTS = 4096  # of several
+
+_VARYING = ("field", "now", "extern", "lookup", "position", "previous")
+_OBSTACLES = {
+    ".latest": "it comes after latest",
+    ".session": "it comes after session",
+    ".explode": "it comes after explode",
+    ".aligned_window": "its window is aligned",
+}
 
 
 class Selected(msgspec.Struct, frozen=True, gc=False):
@@ -37,12 +46,16 @@ class Growth:
 
     def add(self, node: Node) -> None:
         if node.op == "source":
-            self.selected[node.id] = Selected()
+            self.selected[node.id] = Selected(
+                obstacle="it is looked up for each event" if is_open(node) else None
+            )
+        elif node.op in ("each", "candidates"):
+            self.selected[node.id] = Selected(obstacle="its rows depend on the request")
         elif node.op[0] == "." and node.source_id is not None:
             self.selected[node.id] = self._after(node, self.selected[node.inputs[0].id])
         elif (
-            node.derived
-            or node.op in ("field", "now")
+            node.op[0] == "."
+            or node.op in _VARYING
             or (node.op != "column" and any(operand.id in self._varying for operand in node.inputs))
         ):
             self._varying.add(node.id)
@@ -54,7 +67,7 @@ class Growth:
         if aggregate.id in self._heavy:
             return "it computes too much for each event"
         if aggregate.inputs[-1].id in self._varying:
-            return "its operand depends on the request"
+            return _needs_events(aggregate.inputs[-1]) or "its operand depends on the request"
         return self.selected[aggregate.inputs[0].id].obstacle
 
     def before_split(self, events: Node) -> Node:
@@ -72,15 +85,17 @@ class Growth:
     def _after(self, step: Node, before: Selected) -> Selected:
         if step.op == ".window" or before.obstacle:
             return before
-        if step.op == ".latest":
-            return Selected(obstacle="it comes after latest")
+        if step.op in _OBSTACLES:
+            return Selected(obstacle=_OBSTACLES[step.op])
         operand = step.inputs[1]
+        if reason := _needs_events(operand):
+            return Selected(obstacle=reason)
         if step.op == ".group_by":
             if operand.id in self._varying:
                 return Selected(obstacle="its groups depend on the request")
             return msgspec.structs.replace(before, group=operand)
         conditions, equalities = list(before.conditions), list(before.equalities)
-        for condition in operand.inputs if operand.op == "and" else (operand,):
+        for condition in conditions_of(operand):
             if condition.id not in self._varying:
                 conditions.append(condition)
             elif equality := self._equality(condition):
@@ -95,3 +110,9 @@ class Growth:
         of_row, of_event = sorted(condition.inputs, key=lambda side: side.source_id is not None)
         is_apart = of_row.source_id is None and of_event.source_id and of_event.id not in self._varying
         return Equality(of_event, of_row) if is_apart else None
+
+
+def _needs_events(operand: Node) -> str | None:
+    if operand.lookups:
+        return "it makes a lookup for each event"
+    return "it reads the events' order" if operand.ordered else None

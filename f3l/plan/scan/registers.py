@@ -24,7 +24,8 @@ class Registers:
         self._in_order |= {it.values for it in measures if it.traits.ids == "ORDERED_IDS"}
 
         windows = {(each.near, each.far) for each in in_turns(scan.aggregations)}
-        windows |= {(it.latest[0].near, it.latest[0].far) for it in scan.terms.values() if it.latest}
+        filters = [*[it.latest[0] for it in scan.terms.values() if it.latest], scan.passed_on]
+        windows |= {(it.near, it.far) for it in filters if it}
         self.ages = sorted({0, *(age for window in windows for age in window)})
         self.edges = {age: edge for edge, age in enumerate(self.ages)}
         self.assembler.need("EdgeId", len(self.ages))
@@ -35,24 +36,6 @@ class Registers:
 
     def age_slot(self, age: int) -> int:
         return self.int_slot(signed(age))
-
-    def bind(self, earliest: Value) -> None:
-        scan = self._scan
-        self.assembler.emit(
-            "bind",
-            "",
-            [scan.times.node],
-            view=scan.read.number,
-            keys=indices(scan.keys),
-            key_kinds=[key.kind for key in scan.keys],
-            now=scan.now.index,
-            earliest=earliest.index,
-            reach=self.age_slot(self.ages[-1]) if scan.reach is None else scan.reach,
-            columns=list(scan.columns),
-            kinds=[column.kind for column in scan.columns.values()],
-            targets=scan.assign_columns(),
-            times=scan.times.index,
-        )
 
     def int_slot(self, number: int) -> int:
         return self._scan.builder.constant(types.INT, number).index
@@ -111,11 +94,13 @@ class Registers:
     def _emit_bitmap(self, term: Term) -> int:
         term.register = target = self._next("BitmapId")
         if term.latest:
-            among, limit = term.latest
-            terms, edges = among.terms, {"near": self.edges[among.near], "far": self.edges[among.far]}
-            self.assembler.emit(
-                "latest", terms=self.bitmaps(terms), limit=self.int_slot(limit), target=target, **edges
-            )
+            among, latest = term.latest
+            fields = {"near": self.edges[among.near], "far": self.edges[among.far], "target": target}
+            terms, limit = self.bitmaps(among.terms), self.int_slot(latest.limit)
+            if latest.is_session:
+                self.assembler.emit("session", terms=terms, now=self._scan.now.index, gap=limit, **fields)
+            else:
+                self.assembler.emit("latest", terms=terms, limit=limit, **fields)
         elif term.membership:
             classifier, passing = term.membership.classifier, term.membership.classes
             failing = sorted({*range(len(classifier.places))} - {*passing})

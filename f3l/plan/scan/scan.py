@@ -8,17 +8,14 @@ from typing import NamedTuple
 
 import msgspec
 
-from f3l._engine.core import type_of
-from f3l.graph import types
-from f3l.graph.analysis import source_of
 from f3l.graph.node import Node
-from f3l.plan.inputs import Read
 from f3l.plan.scalars import lower_scalar
 from f3l.plan.scan.chains import Chain, Latest
-from f3l.plan.scan.classes import IS_TRUE, Membership, Test, test_of
+from f3l.plan.scan.classes import Membership, Test, test_of
 from f3l.plan.scan.statistics import Measure, measure_of
-from f3l.plan.schedule import assign
-from f3l.plan.values import EVENTS, FLOAT, INT, ROWS, SLOTS, STAGE_DEPTH, Builder, Frame, Value
+from f3l.plan.values import EVENTS, INT, ROWS, SLOTS, STAGE_DEPTH, Builder, Frame, Value
+
+_OWN = ("position", "previous", "lookup", "of_candidate")
 
 
 class Lowered(NamedTuple):
@@ -30,11 +27,20 @@ class Lowered(NamedTuple):
     now: Value
 
 
-class Keyed(NamedTuple):
-    """A source node's read, and the values that are its key."""
+class Setting(NamedTuple):
+    """What a scan has in common with those that it is derived from."""
 
-    read: Read
-    keys: list[Value]
+    frame: Frame
+    stage: int
+    is_sweep: bool
+    loaded: dict[Value, Value]  # each vector that the loop reads, and its slot
+
+
+class KeyLists(NamedTuple):
+    """The parts of a lookup's key for each event, and the slots that they are listed in."""
+
+    parts: list[Value]
+    slots: list[int]
 
 
 class Term(msgspec.Struct, eq=False, gc=False):
@@ -42,7 +48,7 @@ class Term(msgspec.Struct, eq=False, gc=False):
 
     number: int
     tested: tuple[Value, Test] | None = None
-    latest: tuple[Filter, int] | None = None
+    latest: tuple[Filter, Latest] | None = None
     membership: Membership | None = None  # the test, once the vector's classes are known
     register: int = -1
 
@@ -73,18 +79,19 @@ class Aggregation(msgspec.Struct, frozen=True, gc=False):
 
 
 class Scan:
-    """It runs once where `frame` is the slots, and otherwise once for each lane, or each key of a sweep."""
+    """It runs once where `frame` is the slots, and otherwise once for each lane, or each key of a sweep.
 
-    def __init__(
-        self, outer: Lowered, source: Node, keyed: Keyed, frame: Frame, stage: int, is_sweep: bool
-    ) -> None:
+    Each subclass, in origins.py, says where its events come from.
+    """
+
+    def __init__(self, outer: Lowered, chain: Chain, setting: Setting) -> None:
         self.builder = Builder(outer.builder.assembler, outer.builder)
-        self.read, self.key_rows = keyed
+        self.frame, stage, self.is_sweep, self.loaded = setting
         self.depth = (stage + 1) * STAGE_DEPTH  # of its aggregates
-        self.frame = frame
-        self.is_sweep = is_sweep
         self.aggregates: list[Node] = []
         self.aggregations: dict[Aggregation, Value] = {}
+        self.passed_on: Filter | None = None  # the events of the scan that is derived from this one
+        self.key_lists: list[KeyLists] = []
         # Under a budget, the slots of how far back it goes, and how far for what has no summary.
         self.reach: int | None = None
         self.reach_of_others: int | None = None
@@ -92,25 +99,30 @@ class Scan:
         self.around_map: Callable[[Value, Value], AbstractContextManager[None]] | None = None
         self.inner_frames: dict[tuple[Value, ...], Frame] = {}  # of a loop, by their keys
         self.results: dict[Value, Value] = {}  # of a loop over lanes: each value and its vector
-        self.loaded: dict[Value, Value] = {}  # each vector that the loop reads, and its slot
-        self.columns: dict[int, Value] = {}  # by their numbers in the read
+        self.reads_lane = False
         self.terms: dict[str, Term] = {}
         self._outer = outer
         self._values: dict[str, Value] = {}
         self._measures: dict[tuple[object, ...], Measure] = {}
         self._filters: dict[Chain, Filter] = {}
-        number = outer.numbers[source.id]
-        self.times = Value(INT, EVENTS, number)
-        self.keys = [self.from_outside(key) for key in self.key_rows]
-        self.now_rows = outer.now
-        self.now = self.from_outside(outer.now)
         self._always: list[Term] = []
-        arrived = source_of(source).arrived
-        self.arrived = seen = self._column(*arrived, number) if arrived else None
-        if seen and not is_sweep:  # a sweep compares it with each row's time
-            self._always.append(
-                self._term("arrived", (self.builder.apply("less", FLOAT, number, seen, self.now), IS_TRUE))
-            )
+        self.root = chain.source
+        self.times = Value(INT, EVENTS, outer.numbers[chain.source.id])
+        self.clock_rows = outer.values[chain.clock.id] if chain.clock else outer.now
+        self.clock = self.from_outside(self.clock_rows)
+        # No aggregate of a sweep asks for the request's time where that is not the clock.
+        self.now = self.clock if self.is_sweep else self.from_outside(outer.now)
+
+    @property
+    def binds_for_each_lane(self) -> bool:
+        raise NotImplementedError
+
+    def column(self, name: str, declared: str, node: int) -> Value:
+        raise NotImplementedError
+
+    def _own_value(self, node: Node, number: int, operands: list[Value]) -> Value:
+        """Of an expression that only one kind of scan has."""
+        raise NotImplementedError
 
     def add(
         self, aggregate: Node, chain: Chain, match: Match | None = None, limit: int | None = None
@@ -122,7 +134,7 @@ class Scan:
         measure = self._measures.get(key)
         if measure is None:
             measure = self._measures[key] = measure_of(self, aggregate, chain.group)
-        kept = self._filter(chain)
+        kept = self.filter(chain)
         aggregation = Aggregation(measure, kept.terms, kept.near, kept.far, match, limit)
         measure.far = max(measure.far, chain.far)
         value = self.aggregations.get(aggregation)
@@ -149,7 +161,9 @@ class Scan:
             if part.source_id is None:
                 value = self.from_outside(self._outer.values[part.id])
             elif part.op == "column":
-                value = self._column(part.param("name"), part.param("type"), number)
+                value = self.column(part.param("name"), part.param("type"), number)
+            elif part.op in _OWN:
+                value = self._own_value(part, number, [self._values[it.id] for it in _operands_of(part)])
             else:
                 operands = [self._values[operand.id] for operand in part.inputs]
                 inputs = [self._outer.numbers[operand.id] for operand in part.inputs]
@@ -167,8 +181,7 @@ class Scan:
         stack = [node]
         while stack:
             top = stack[-1]
-            is_leaf = top.source_id is None or top.op == "column"
-            missing = [] if is_leaf else [operand for operand in top.inputs if operand.id not in self._values]
+            missing = [operand for operand in _operands_of(top) if operand.id not in self._values]
             if missing:
                 stack += missing
             elif stack.pop().id not in self._values:
@@ -177,16 +190,10 @@ class Scan:
     def from_outside(self, value: Value) -> Value:
         if value.frame is SLOTS:
             return value
-        rows = self._outer.builder.spread(value, ROWS)
+        rows, self.reads_lane = self._outer.builder.spread(value, ROWS), True
         return self.loaded.setdefault(rows, Value(value.kind, SLOTS, value.node, value.bound))
 
-    def _column(self, name: str, declared: str, node: int) -> Value:
-        kind, bound = type_of(declared).kind, 1.0 if declared == types.BOOL else float("inf")
-        return self.columns.setdefault(
-            self.read.column(name, declared, node), Value(kind, EVENTS, self.times.node, bound)
-        )
-
-    def _filter(self, chain: Chain) -> Filter:
+    def filter(self, chain: Chain) -> Filter:
         if chain not in self._filters:
             earlier: list[Latest] = []
             latest = chain.latest
@@ -194,9 +201,7 @@ class Scan:
                 earlier.append(latest)
                 latest = latest.chain.latest
             for latest in reversed(earlier):
-                self.terms[latest.id] = Term(
-                    len(self.terms), latest=(self._filter(latest.chain), latest.limit)
-                )
+                self.terms[latest.id] = Term(len(self.terms), latest=(self.filter(latest.chain), latest))
             terms = [self.terms[chain.latest.id]] if chain.latest else self._always[:]
             terms += map(self.term_of, chain.conditions)
             ordered = sorted(set(terms), key=lambda term: term.number)
@@ -206,13 +211,13 @@ class Scan:
     def term_of(self, condition: Node) -> Term:
         return self.terms.get(condition.id) or self._term(condition.id, test_of(condition, self.events))
 
-    def assign_columns(self) -> range:
-        """Gives the vectors that `bind` fills their places, and says which the columns' are."""
-        columns = list(self.columns.values())
-        if self.times.index < 0:
-            assign(self.builder.assembler, [*columns, self.times])
-        return range(self.times.index - len(columns), self.times.index)
-
     def _term(self, id_: str, tested: tuple[Value, Test]) -> Term:
         self.terms[id_] = Term(len(self.terms), tested)
         return self.terms[id_]
+
+
+def _operands_of(node: Node) -> tuple[Node, ...]:
+    """Those whose values the scan needs, to work out the node's."""
+    if node.source_id is None or node.op in ("column", "of_candidate"):
+        return ()
+    return node.inputs[node.op in _OWN :]

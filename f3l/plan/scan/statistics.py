@@ -91,6 +91,10 @@ def is_age(aggregate: Node) -> bool:
     return aggregate.op in (".since_first", ".since_last")
 
 
+def is_decayed(aggregate: Node) -> bool:
+    return aggregate.op in (".decayed_count", ".decayed_sum")
+
+
 def _plain(scan: Scope, node: Node) -> Measure:
     """The statistic of the aggregate's name, of its operand, and with its first parameter."""
     signature = resolve(node.op, (node.inputs[1].type,))

@@ -13,10 +13,12 @@ from f3l._engine.core import type_of
 from f3l.base.turns import in_turns
 from f3l.graph import types
 from f3l.graph.node import Node
-from f3l.plan.scan.chains import Chain
+from f3l.plan.scan.binds import bind_source
+from f3l.plan.scan.chains import NOTHING, Chain
 from f3l.plan.scan.growth import MOST_JOINT_VARIANTS, MOST_VARIANTS, Selected
+from f3l.plan.scan.origins import Keyed, SourceScan
 from f3l.plan.scan.registers import Registers
-from f3l.plan.scan.scan import Keyed, Lowered, Scan, Term
+from f3l.plan.scan.scan import Lowered, Setting, Term
 from f3l.plan.scan.statistics import Measure, is_age, measure_of
 from f3l.plan.schedule import emit_values, indices
 from f3l.plan.values import FLOAT, ROWS, SLOTS, Frame, Value
@@ -62,8 +64,10 @@ class Summaries:
     """Collects what a scan's aggregates need of summaries. It evaluates events with a scan of its own, which
     like a sweep's reads nothing of the request."""
 
-    def __init__(self, outer: Lowered, source: Node, direct: Scan, thresholds: Thresholds) -> None:
-        self.events = Scan(outer, source, Keyed(direct.read, direct.keys), SLOTS, 0, is_sweep=True)
+    def __init__(self, outer: Lowered, source: Node, direct: SourceScan, thresholds: Thresholds) -> None:
+        self.events = SourceScan(
+            outer, Chain(source, NOTHING), Setting(SLOTS, 0, True, {}), Keyed(direct.read, direct.keys)
+        )
         self.splits: dict[Split, dict[tuple[Term, ...], dict[int, Summary]]] = {}
         self.reach = 0  # of the scan's aggregates that are summarised
         self.others: int | None = None  # and of those that are not, if any
@@ -150,7 +154,7 @@ class Summaries:
             is_in_loop=self._direct.frame is not SLOTS,
             end=0,
         )
-        registers.bind(events.now)
+        bind_source(events, registers, events.now)
         emit_values(assembler, events.builder.pending)
         bitmaps = {
             terms: tuple(registers.bitmaps(terms)) for sieves in self.splits.values() for terms in sieves

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from f3l.plan.scan.origins import SourceScan
 from f3l.plan.scan.registers import Registers
-from f3l.plan.scan.scan import Aggregation, Match, Scan, Term
+from f3l.plan.scan.scan import Aggregation, Match, Term
 from f3l.plan.schedule import emit_values, indices
 from f3l.plan.values import MOST_COUNT
 
@@ -22,7 +23,7 @@ class _Window(NamedTuple):
 _Windows = dict[_Window, list[Aggregation]]
 
 
-def emit_sweeps(scan: Scan, registers: Registers) -> None:
+def emit_sweeps(scan: SourceScan, registers: Registers) -> None:
     assembler = registers.assembler
     assembler.emit("find_row_edges", ages=registers.age_slots())
     emit_values(assembler, scan.builder.pending)
@@ -39,7 +40,9 @@ def emit_sweeps(scan: Scan, registers: Registers) -> None:
             _emit_selection(scan, registers, terms, windows)
 
 
-def _emit_selection(scan: Scan, registers: Registers, terms: tuple[Term, ...], windows: _Windows) -> None:
+def _emit_selection(
+    scan: SourceScan, registers: Registers, terms: tuple[Term, ...], windows: _Windows
+) -> None:
     assembler = registers.assembler
     listed = any(_needs_list(scan, each) for aggregations in windows.values() for each in aggregations)
     served = _nodes(scan, *windows.values())
@@ -52,7 +55,9 @@ def _emit_selection(scan: Scan, registers: Registers, terms: tuple[Term, ...], w
             assembler.emit("sweep", measure.statistic.lower(), [result.node], **fields)
 
 
-def _emit_ranges(scan: Scan, registers: Registers, window: _Window, aggregations: list[Aggregation]) -> None:
+def _emit_ranges(
+    scan: SourceScan, registers: Registers, window: _Window, aggregations: list[Aggregation]
+) -> None:
     is_general = window.each_row or scan.arrived or aggregations[0].match
     registers.assembler.emit(
         "cut_ranges" if is_general else "find_ranges",
@@ -67,9 +72,9 @@ def _emit_ranges(scan: Scan, registers: Registers, window: _Window, aggregations
     )
 
 
-def _needs_list(scan: Scan, each: Aggregation) -> bool:
+def _needs_list(scan: SourceScan, each: Aggregation) -> bool:
     return bool(each.measure.statistic != "COUNT" or each.measure.groups or each.match or scan.arrived)
 
 
-def _nodes(scan: Scan, *lists: list[Aggregation]) -> list[int]:
+def _nodes(scan: SourceScan, *lists: list[Aggregation]) -> list[int]:
     return [scan.aggregations[each].node for aggregations in lists for each in aggregations]

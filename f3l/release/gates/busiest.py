@@ -55,7 +55,7 @@ def focus_of(nodes: Sequence[Node], tariff: Tariff) -> Focus:
     for node in [it for it in nodes if it.id in tariff.reaches and it.inputs[0].timed]:
         selected, source = tariff.growth.selected[node.inputs[0].id], str(node.inputs[0].source_id)
         if tariff.grows(node) or selected.equalities or is_sized(node.type):
-            near, far, _ = tariff.reaches[node.id]
+            near, far, *_ = tariff.reaches[node.id]
             spans.setdefault(source, set()).update(
                 [Span(source, far), Span(source, max(far - near, 1), near)]
             )

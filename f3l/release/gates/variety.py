@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from f3l.graph.node import Node, make
+from f3l.graph.maker import make
+from f3l.graph.node import Node
 from f3l.plan.scan.growth import Growth
 from f3l.plan.scan.summaries import Thresholds
 from f3l.release.measures.scaling import most_variants, plain_name, split_of, variants

@@ -37,7 +37,7 @@ class Spine:
             except Mismatch as mismatch:
                 self.causes[field.place.node] = str(mismatch)
         widest = max(bound.plan.reads, key=lambda read: (bool(read.keys), len(read.columns)), default=None)
-        places = widest.key_places[0] if widest else ()
+        places = widest.key_places[0] if widest and widest.key_places else ()
         keys = [self.columns[place.node] for place in places if place.node in self.columns]
         self.segment = core.Segment(keys, self.times, table.num_rows, self._memory, core.Memory())
         self.order = self.segment.order()

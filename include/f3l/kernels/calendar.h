@@ -4,14 +4,17 @@
 
 #include "f3l/kernels/ints.h"
 
-enum { SECONDS_A_DAY = 86400 };
+enum { A_SECOND = 1000000000, SECONDS_A_DAY = 86400 };
+
+static inline int64_t whole_seconds(const Word *x) { return floored_quotient(x[0].integer, A_SECOND); }
+
+static inline size_t changes_so_far(const Word *x) {
+    const Collection *changes = x[1].collection;
+    return count_below(KIND_INT, changes->items.words, changes->length, (Word){.integer = whole_seconds(x) + 1});
+}
 
 static inline int64_t local_seconds(const Word *x) {
-    int64_t seconds = floored_quotient(x[0].integer, 1000000000);
-    const Collection *changes = x[1].collection, *offsets = x[2].collection;
-    size_t past =
-        count_below(KIND_INT, changes->items.words, changes->length, (Word){.integer = seconds + 1});
-    return seconds + offsets->items.words[past].integer;
+    return whole_seconds(x) + x[2].collection->items.words[changes_so_far(x)].integer;
 }
 
 static inline int64_t local_days(const Word *x) { return floored_quotient(local_seconds(x), SECONDS_A_DAY); }
@@ -37,13 +40,39 @@ static inline int64_t months_since_march(int64_t days) { return (5 * days + 2) /
 STRICT_KERNEL(hour, 3) { return real_value(floored_remainder(local_seconds(x), SECONDS_A_DAY) / 3600); }
 
 /* 1970 began on a Thursday. */
-STRICT_KERNEL(weekday, 3) { return real_value(floored_remainder(local_days(x) + 3, 7)); }
+static inline int64_t days_into_week(int64_t days) { return floored_remainder(days + 3, 7); }
 
-STRICT_KERNEL(day, 3) {
-    int64_t days = days_since_march(local_days(x));
-    return real_value(days - (153 * months_since_march(days) + 2) / 5 + 1);
+static inline int64_t days_into_month(int64_t days) {
+    days = days_since_march(days);
+    return days - (153 * months_since_march(days) + 2) / 5;
 }
+
+STRICT_KERNEL(weekday, 3) { return real_value(days_into_week(local_days(x))); }
+STRICT_KERNEL(day, 3) { return real_value(days_into_month(local_days(x)) + 1); }
 
 STRICT_KERNEL(month, 3) {
     return real_value((months_since_march(days_since_march(local_days(x))) + 2) % 12 + 1);
+}
+
+/* The second since which the zone's clocks have shown `midnight` or later. They may have skipped it, or
+   shown it twice. */
+static inline int64_t first_second_from(const Word *x, int64_t midnight) {
+    const Word *changes = x[1].collection->items.words, *offsets = x[2].collection->items.words;
+    size_t past = changes_so_far(x);
+    for (; past && midnight - offsets[past].integer <= changes[past - 1].integer; past--) {
+        if (changes[past - 1].integer + offsets[past - 1].integer <= midnight)
+            return changes[past - 1].integer;
+    }
+    return midnight - offsets[past].integer;
+}
+
+/* The unit is given as its greatest length in seconds. An hour that the clocks repeat is two hours. */
+STRICT_KERNEL(truncate, 4) {
+    const int64_t unit = x[3].integer;
+    int64_t start = whole_seconds(x) - floored_remainder(local_seconds(x), unit), days = local_days(x);
+    if (unit >= SECONDS_A_DAY) {
+        days -= unit == SECONDS_A_DAY ? 0 : unit == 7 * SECONDS_A_DAY ? days_into_week(days) : days_into_month(days);
+        start = first_second_from(x, days * SECONDS_A_DAY);
+    }
+    return __builtin_mul_overflow(start, A_SECOND, &start) ? NULL_VALUE : int_value(start);
 }

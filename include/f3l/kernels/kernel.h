@@ -1,5 +1,6 @@
 /* A kernel is an element-wise function. The same one serves a run of slots, candidates, events and
-   spine rows, which is why a value has the same bits wherever it is computed. */
+   spine rows, which is why a value has the same bits wherever it is computed. Those of order.h and dots.h
+   take a vector as a whole, and so never a run of slots. */
 #pragma once
 
 #include "f3l/base/simd.h"
@@ -33,7 +34,7 @@ typedef void (*Kernel)(const Call *call);
 typedef Value (*Function)(const Call *call, const Word *x);
 
 ALWAYS_INLINE void for_values(const Call *call, size_t arity, Function function) {
-    enum { MOST_OPERANDS = 3 };
+    enum { MOST_OPERANDS = 4 };
     Vector operands[MOST_OPERANDS], out = *call->out;
     for (size_t operand = 0; operand < arity; operand++)
         operands[operand] = *call->operands[operand];

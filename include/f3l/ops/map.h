@@ -4,7 +4,9 @@
 #include "f3l/kernels/calendar.h"
 #include "f3l/kernels/collections.h"
 #include "f3l/kernels/decay.h"
+#include "f3l/kernels/dots.h"
 #include "f3l/kernels/hash.h"
+#include "f3l/kernels/order.h"
 #include "f3l/kernels/text.h"
 #include "f3l/run.h"
 
@@ -99,3 +101,9 @@ static void run_test_ready(Run *run, const Op_test_ready *op) {
 }
 
 static void run_call_extern(Run *run, const Op_call_extern *op) { pause_walk(run, op->pause); }
+
+/* Pauses if an op of the last scan has set the flag, having met a limit. */
+static void run_refuse(Run *run, const Op_refuse *op) {
+    if (run->slots[op->flag].real)
+        pause_walk(run, op->pause);
+}

@@ -34,11 +34,15 @@ static inline size_t events_in(const Span *spans, size_t count) {
     return events;
 }
 
+static inline Span span_of_id(const Part *part, uint32_t id) {
+    const uint32_t *starts = part->segment->starts + id;
+    return (Span){part, starts[0], id ? starts[1] - starts[0] : 0};
+}
+
 static inline Span span_of_key(Run *run, const Part *part, const Vector *const *keys) {
     uint32_t id;
     find_in_index(&part->segment->index, run->scratch, keys, 1, &id);
-    const uint32_t *starts = part->segment->starts + id;
-    return (Span){part, starts[0], id ? starts[1] - starts[0] : 0};
+    return span_of_id(part, id);
 }
 
 /* Those of them that the scan reaches. */
@@ -219,14 +223,17 @@ static inline void make_room_for_selections(Run *run) {
     run->scan.partition = (Partition){.groups = lists, .ends = lists + room, .events = lists + 2 * room};
 }
 
-/* For each age, which ascend from 0, how many events are no older. */
+/* For each age, which ascend from 0, how many events are no older. Unless the scan `has_others`, all of
+   its events lie between the first and the last. */
 static void run_find_edges(Run *run, const Op_find_edges *op) {
     int64_t *limits = NEW(run->scratch, int64_t, op->ages.count);
     for (size_t edge = 0; edge < op->ages.count; edge++) {
         limits[edge] = time_before(run->slots[op->now], run->slots[items_of(run, op->ages)[edge]]);
         run->scan.edges[edge] = edge ? event_count(run) : 0;
     }
-    if (op->ages.count > 2) /* the first and the last are known */
+    if (op->has_others)
+        count_since(run->scan.times, event_count(run), limits, op->ages.count, run->scan.edges);
+    else if (op->ages.count > 2) /* the first and the last are known */
         count_since(run->scan.times, event_count(run), limits + 1, op->ages.count - 2, run->scan.edges + 1);
     make_room_for_selections(run);
 }

@@ -53,6 +53,25 @@ static void run_latest(Run *run, const Op_latest *op) {
     run->scan.bitmaps[op->target] = bits;
 }
 
+/* Likewise for the newest run of them that are each at most `gap` from the next, or from `now`. */
+static void run_session(Run *run, const Op_session *op) {
+    size_t near = run->scan.edges[op->near], far = run->scan.edges[op->far];
+    uint64_t *met = run->scan.selection.bits, *bits = new_bitmap(run), newer = run->slots[op->now].bits;
+    const uint64_t gap = run->slots[op->gap].bits;
+    memset(bits, 0, bitmap_words(run) * sizeof *bits);
+    run->scan.bitmaps[op->target] = bits;
+    intersect(run, op->terms, near, far, met);
+    for (size_t word = near / 64; word <= far / 64; word++) {
+        for (uint64_t rest = met[word]; rest; rest &= rest - 1) {
+            const uint64_t time = run->scan.times[64 * word + lowest_bit(rest)].bits;
+            if (newer - time > gap)
+                return;
+            bits[word] |= rest & -rest;
+            newer = time;
+        }
+    }
+}
+
 /* How many selected events are newer than the event. */
 static inline uint32_t rank_of(const Selection *selection, size_t event) {
     return selection->before[event / 64] +

@@ -1,0 +1,139 @@
+"""Gives each source and step its chain, cuts chains where a new scan must start, and collects their reads."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from f3l.graph.analysis import source_of
+from f3l.graph.node import Node, is_open, lists_of
+from f3l.plan.inputs import Read
+from f3l.plan.scan.chains import (
+    NOTHING,
+    Chain,
+    Cut,
+    Varying,
+    clock_of,
+    conditions_of,
+    equality_of,
+    extend,
+    filtered,
+    unite,
+)
+from f3l.plan.scan.origins import Keyed
+from f3l.plan.scan.scan import Lowered
+from f3l.plan.values import ROWS
+
+
+class Selections:
+    """It is given the steps in order. `varying` has each of their operands by then."""
+
+    def __init__(self, outer: Lowered, varying: dict[str, Varying], is_shared: bool) -> None:
+        self.chains: dict[str, Chain] = {}
+        self.sources: dict[str, Keyed] = {}  # but for those of lookups
+        self.reads: dict[tuple[object, ...], Read] = {}
+        self.lookups: list[tuple[Chain, Node, Read]] = []  # each with the chain for whose events it is made
+        self._outer, self._varying, self._is_shared = outer, varying, is_shared
+        self._by_row = outer.now.frame is ROWS
+        self._cuts: dict[tuple[str, ...], Chain] = {}  # the chain that starts at each
+
+    def add(self, node: Node) -> None:
+        if node.op == "source":
+            chain = self._of_source(node)
+        elif node.op == "candidates":
+            chain = Chain(node, NOTHING)
+        elif node.op == "each":
+            chain = self._exploded(Chain(node, NOTHING), node)
+        elif node.op == ".explode":
+            chain = self._exploded(self._chain_for(node.inputs[0], node.inputs[1:]), node)
+        else:
+            chain = self._of_step(node)
+        self.chains[node.id] = chain
+
+    def of_aggregate(self, node: Node) -> Chain:
+        events, *operands = node.inputs
+        chain = self.chains[events.id]
+        # A loop over candidates then works on the few events that are kept, and not on all that are bound.
+        is_few = chain.latest and not chain.varying and operands and self._varying[operands[0].id]
+        operands += [chain.group] if chain.group else []
+        if not is_few and not _needs_cut(operands):
+            return chain
+        if not chain.group:
+            return self._cut(events, operands)
+        return extend(self._cut(events.inputs[0], operands), events, self._varying)
+
+    def _of_source(self, node: Node) -> Chain:
+        if is_open(node):
+            return Chain(node, NOTHING)
+        builder, values = self._outer.builder, self._outer.values
+        keys = [builder.convert(values[key.id], key.type, key.type) for key in node.inputs]
+        self.sources[node.id] = Keyed(self._read(node, node.stage), keys)
+        return Chain(
+            node, unite([NOTHING, *[self._varying[key.id] for key in node.inputs if not self._by_row]])
+        )
+
+    def _read(self, source: Node, stage: int) -> Read:
+        shape = source_of(source)[:3]
+        # A shared store loads a read's keys as far back as it reaches, so other keys must not add to that.
+        apart = [key.id for key in source.inputs if self._is_shared]
+        read = self.reads.setdefault((stage, shape, *apart), Read(*shape, stage))
+        if (number := self._outer.numbers[source.id]) not in read.nodes:
+            read.nodes.append(number)
+        return read
+
+    def _of_step(self, step: Node) -> Chain:
+        events, chain = step.inputs[0], self.chains[step.inputs[0].id]
+        if step.op in (".window", ".aligned_window"):
+            clocks = [it and it.id for it in (chain.clock, clock_of(step))]
+            chain = self._cut(events, ()) if chain.has_edges and clocks[0] != clocks[1] else chain
+        elif step.op == ".where" and _needs_cut(step.inputs[1:]):
+            # Filtering first leaves fewer keys to look up. It would change the events' order, though.
+            conditions = conditions_of(step.inputs[1])
+            first = tuple([it for it in conditions if not it.derived and not step.inputs[1].ordered])
+            others = tuple([it for it in conditions if it not in first])
+            return filtered(self._cut(events, others, first), others, self._varying)
+        return extend(chain, step, self._varying)
+
+    def _chain_for(self, events: Node, operands: Sequence[Node]) -> Chain:
+        return self._cut(events, operands) if _needs_cut(operands) else self.chains[events.id]
+
+    def _cut(self, events: Node, operands: Sequence[Node], conditions: tuple[Node, ...] = ()) -> Chain:
+        """A chain that starts with the events that meet the conditions, and can read the operands."""
+        key = (events.id, *[it.id for it in conditions])
+        if key not in self._cuts:
+            before = filtered(self.chains[events.id], conditions, self._varying)
+            if self._by_row or _needs_cut(before.matches):
+                before = before.unmatched(self._varying)
+            equalities = filter(None, [equality_of(it, self._varying) for it in before.matches])
+            cut = Cut(replace(before, matches=()), tuple([it.of_event for it in equalities]), None, {})
+            self._cuts[key] = Chain(before.source, before.varying, matches=before.matches, cut=cut)
+        for lookup in _lookups_in(operands):
+            self._add_lookup(self._cuts[key], lookup, max(events.stage, lookup.stage) + lookup.lookups)
+        return self._cuts[key]
+
+    def _exploded(self, before: Chain, node: Node) -> Chain:
+        before = before.unmatched(self._varying)
+        varying = unite([before.varying, *[self._varying[it.id] for it in lists_of(node).values()]])
+        return Chain(before.source, varying, cut=Cut(before, (), node, {}))
+
+    def _add_lookup(self, chain: Chain, lookup: Node, stage: int) -> None:
+        assert chain.cut
+        if lookup.id not in chain.cut.reads:
+            read = chain.cut.reads[lookup.id] = self._read(lookup.inputs[0].inputs[0], stage)
+            self.lookups.append((chain, lookup, read))
+
+
+def _needs_cut(operands: Sequence[Node]) -> bool:
+    return any(it.ordered or it.lookups for it in operands)
+
+
+def _lookups_in(operands: Sequence[Node]) -> list[Node]:
+    """Each after those that its keys read."""
+    found: dict[str, Node] = {}
+    pending = [it for it in operands if it.lookups]
+    while pending:
+        if (node := pending.pop()).id not in found:
+            found[node.id] = node
+            pending += [it for it in node.inputs if it.lookups]
+    return sorted([it for it in found.values() if it.op == "lookup"], key=lambda it: (it.lookups, it.id))
