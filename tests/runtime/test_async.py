@@ -1,13 +1,11 @@
-"""`extract_async`, and the workers under it. Events order every step: a time limit only ends a failure."""
+"""`extract_async` gives what `extract` does, wherever a read runs and whatever happens during it."""
 
 import asyncio
 import contextvars
 import gc
 import logging
-import subprocess
 import sys
 import threading
-import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -18,19 +16,14 @@ import f3l
 from f3l.base.throttle import Throttled
 from f3l.runtime import logs
 from f3l.runtime.result import run_of
-from f3l.stores import feed, workers
-from f3l.stores.workers import on_worker
+from f3l.stores import feed
 from tests.plain.bridge import compiled
 from tests.runtime import ads
 from tests.runtime.ads import ANSWERS, AT, CANDIDATES, EVENTS, HEADER, REQUEST
+from tests.runtime.loops import PATIENCE, Gate, down, pool, run, warnings_fail  # noqa: F401
 
-pytestmark = pytest.mark.filterwarnings(
-    "error::RuntimeWarning",
-    "error::pytest.PytestUnraisableExceptionWarning",
-    "error::pytest.PytestUnhandledThreadExceptionWarning",
-)
+pytestmark = warnings_fail
 
-PATIENCE = 30  # seconds
 FROM_THE_STORE = {"action", "recent", "seen", "spent", "views"}
 
 
@@ -57,48 +50,15 @@ class Deferring(Plain):
         return Async.read(self, queries)
 
 
-class Gate:
-    """Holds the workers that pass it until it is opened. Make it on the loop."""
+def behind(gate, store):
+    def respond(queries):
+        gate.hold()
+        return store.read(queries)
 
-    def __init__(self):
-        self.loop = asyncio.get_running_loop()
-        self.arrivals = asyncio.Semaphore(0)
-        self.opened = threading.Event()
-
-    def hold(self):
-        if not self.opened.is_set():
-            self.loop.call_soon_threadsafe(self.arrivals.release)
-            assert self.opened.wait(PATIENCE)
-
-    def before(self, store):
-        def respond(queries):
-            self.hold()
-            return store.read(queries)
-
-        return Plain(respond)
+    return Plain(respond)
 
 
 every_read = pytest.mark.parametrize("kind", [Plain, Async, Deferring])
-
-
-@pytest.fixture(autouse=True)
-def pool(monkeypatch):
-    monkeypatch.setattr(workers, "_pool", workers._Pool())
-    return workers._pool
-
-
-def run(coroutine):
-    """Fails on what the loop would only log, such as an error in a callback."""
-    complaints = []
-
-    async def watched():
-        asyncio.get_running_loop().set_exception_handler(lambda _, context: complaints.append(context))
-        async with asyncio.timeout(PATIENCE):
-            return await coroutine
-
-    result = asyncio.run(watched())
-    assert complaints == []
-    return result
 
 
 def served(engine, request=REQUEST, **changes):
@@ -158,13 +118,6 @@ def test_a_bad_call_raises_what_extract_does(kind, changes):
     with pytest.raises(f3l.InputError) as raised:
         run(served(ads.engine(store=kind()), **changes))
     assert str(raised.value) == str(expected.value)
-
-
-def down(_):
-    try:
-        raise OSError("refused")
-    except OSError as error:
-        raise f3l.StoreError("it is down") from error
 
 
 FAILURES = [
@@ -286,7 +239,7 @@ def test_a_read_has_its_thread_and_the_callers_context(kind):
 def test_200_blocked_reads_hold_up_neither_the_loop_nor_each_other():
     async def main():
         gate = Gate()
-        engine = ads.engine(store=gate.before(Plain()))
+        engine = ads.engine(store=behind(gate, Plain()))
         tasks = [asyncio.create_task(served(engine)) for _ in range(200)]
         for _ in tasks:
             await gate.arrivals.acquire()
@@ -328,7 +281,7 @@ def test_several_loops_share_an_engine():
 def test_a_request_keeps_its_plan_and_its_inputs():
     async def main():
         gate, events = Gate(), {}
-        engine = ads.engine(store=gate.before(Plain()))
+        engine = ads.engine(store=behind(gate, Plain()))
         candidates = CANDIDATES | {"ad": np.array(CANDIDATES["ad"])}
         task = asyncio.create_task(served(engine, events=events, candidates=candidates))
         await gate.arrivals.acquire()
@@ -344,7 +297,7 @@ def test_a_request_keeps_its_plan_and_its_inputs():
 
 @every_read
 @pytest.mark.parametrize("turns", range(4))
-def test_a_request_may_be_cancelled_at_any_turn_of_the_loop(kind, turns, pool):
+def test_a_request_may_be_cancelled_at_any_turn_of_the_loop(kind, turns, pool):  # noqa: F811
     engine = ads.engine(store=kind())
 
     async def main():
@@ -362,7 +315,7 @@ def test_a_request_may_be_cancelled_at_any_turn_of_the_loop(kind, turns, pool):
 
 
 @pytest.mark.parametrize("late", [Plain(), Plain(down), Async()])
-def test_a_read_that_outlasts_its_request_touches_no_other(late, pool, monkeypatch):
+def test_a_read_that_outlasts_its_request_touches_no_other(late, pool, monkeypatch):  # noqa: F811
     memories, read = [], feed.QueryFeed._read
 
     def spy(self, needs, memory):
@@ -373,7 +326,7 @@ def test_a_read_that_outlasts_its_request_touches_no_other(late, pool, monkeypat
 
     async def main():
         gate = Gate()
-        engine = ads.engine(store=(store := gate.before(late)))
+        engine = ads.engine(store=(store := behind(gate, late)))
         with no_run_is_kept(engine):
             task = asyncio.create_task(served(engine, {"user": 2}))
             await gate.arrivals.acquire()
@@ -408,116 +361,3 @@ def test_cancelling_reaches_an_async_read():
         assert store.was_cancelled
 
     run(main())
-
-
-# The workers.
-
-
-def test_past_the_limit_calls_queue_and_a_cancelled_one_never_runs(monkeypatch, pool):
-    monkeypatch.setattr(workers, "_MOST_WORKERS", 1)
-    called = []
-
-    async def main():
-        gate = Gate()
-        first = asyncio.create_task(on_worker(gate.hold))
-        dropped, kept = (asyncio.create_task(on_worker(called.append, it)) for it in ("dropped", "kept"))
-        await gate.arrivals.acquire()
-        dropped.cancel()
-        gate.opened.set()
-        assert pool.wait_until_idle(PATIENCE)
-        await asyncio.wait([first, dropped, kept])
-
-    run(main())
-    assert called == ["kept"]
-
-
-def test_without_a_new_thread_calls_share_those_that_there_are(monkeypatch):
-    def refuse(_):
-        raise RuntimeError("can't start new thread")
-
-    async def main():
-        with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="new thread"):
-            patch.setattr(threading.Thread, "start", refuse)
-            await on_worker(int)
-        gate = Gate()
-        first = asyncio.create_task(on_worker(gate.hold))
-        await gate.arrivals.acquire()
-        with monkeypatch.context() as patch:
-            patch.setattr(threading.Thread, "start", refuse)
-            second = asyncio.create_task(on_worker(int, "3"))
-            await asyncio.sleep(0)
-        gate.opened.set()
-        assert await asyncio.gather(first, second) == [None, 3]
-
-    run(main())
-
-
-def test_calls_in_a_row_share_a_worker():
-    async def main():
-        return {await on_worker(threading.current_thread) for _ in range(50)}
-
-    assert len(run(main())) == 1
-
-
-def test_an_idle_worker_ends(monkeypatch):
-    monkeypatch.setattr(workers, "_IDLE_SECONDS", 0)
-    for _ in range(2):
-        worker = run(on_worker(threading.current_thread))
-        worker.join(PATIENCE)
-        assert not worker.is_alive()
-
-
-def test_an_error_makes_no_cycle_that_holds_the_arguments():
-    freed = threading.Event()
-
-    async def main():
-        argument = Plain()
-        weakref.finalize(argument, freed.set)
-        try:
-            await on_worker(down, argument)
-        except f3l.StoreError:
-            return "raised"
-
-    gc.disable()
-    try:
-        assert run(main()) == "raised"
-        assert freed.wait(PATIENCE)
-    finally:
-        gc.enable()
-
-
-def test_a_worker_outlives_its_loop(pool):
-    async def main():
-        gate = Gate()
-        task = asyncio.create_task(on_worker(gate.hold))
-        await gate.arrivals.acquire()
-        return gate, task
-
-    gate, _ = run(main())
-    gate.opened.set()
-    assert pool.wait_until_idle(PATIENCE)
-    assert run(on_worker(int, "3")) == 3
-
-
-FORK_AND_EXIT = """
-import asyncio, os, signal, threading
-from f3l.stores.workers import on_worker
-
-async def abandon():
-    begun = threading.Event()
-    task = asyncio.create_task(on_worker(lambda: (begun.set(), threading.Event().wait())))
-    await on_worker(begun.wait)
-
-asyncio.run(abandon())
-if not (child := os.fork()):
-    signal.alarm(20)
-    os._exit(asyncio.run(on_worker(int, "7")))
-print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
-"""
-
-
-@pytest.mark.slow
-def test_a_child_has_its_own_workers_and_a_hung_call_does_not_stop_the_exit():
-    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", FORK_AND_EXIT]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
-    assert (done.returncode, done.stdout, done.stderr) == (0, "7\n", "")
