@@ -11,7 +11,7 @@ from tests.docs import project
 from tests.docs.pages import PAGES, ROOT, Block, blocks, follow
 from tests.stores.conftest import space  # noqa: F401
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("children_lack_pandas")]
 
 # No test runs what downloads, needs what was downloaded, starts or calls a service, or runs tests itself.
 NOT_RUN = re.compile(r"pip (install|download)|Rscript|online_retail|curl |uvicorn |pytest|-m bench\.|\.ci/")

@@ -39,13 +39,13 @@ def schema_2():
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=[needs_postgres, pytest.mark.slow])])
-def new_location(request, tmp_path, monkeypatch):
+def new_location(request, path_in_memory, monkeypatch):
     """Gives a place where there is no registry yet: a file's path, or a schema's URL."""
     monkeypatch.setenv("F3L_USER", "tester")
     monkeypatch.delenv("F3L_REGISTRY", raising=False)
     if request.param == "sqlite":
         numbers = itertools.count()
-        yield lambda: str(tmp_path / f"registry-{next(numbers)}.db")
+        yield lambda: str(path_in_memory / f"registry-{next(numbers)}.db")
         return
 
     import psycopg

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.csv
 import pytest
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("children_lack_pandas")]
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "ranker"
 

@@ -20,8 +20,8 @@ extern f(int) -> int version 1
 
 
 @pytest.fixture
-def registry(tmp_path):
-    with f3l.Registry(tmp_path / "registry.db") as registry:
+def registry(path_in_memory):
+    with f3l.Registry(path_in_memory / "registry.db") as registry:
         yield registry
 
 

@@ -21,6 +21,12 @@ CALL = [
 
 
 @pytest.fixture
+def path_in_memory(tmp_path):
+    """The commands look for the registry in the working folder."""
+    return tmp_path
+
+
+@pytest.fixture
 def engine(registry, tmp_path):
     release(registry, views=count(2), kept=count(30))
     release(registry, 0.5, views=f"{count(4)} * 10")

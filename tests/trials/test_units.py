@@ -65,7 +65,7 @@ def test_a_share_reaches_its_part_and_releases_are_independent():
 
 
 @pytest.mark.slow
-def test_another_process_reaches_the_same_units(registry, tmp_path):
+def test_another_process_reaches_the_same_units(registry, path_in_memory):
     release(registry, a=1)
     number = release(registry, 0.05, a=2)
     code = (
@@ -73,7 +73,7 @@ def test_another_process_reaches_the_same_units(registry, tmp_path):
         "engine = f3l.Engine.from_registry(f3l.Registry(sys.argv[1]), unit='user')\n"
         "print([user for user in range(100_000) if engine.extract({'user': user})['a'] == 2])"
     )
-    printed = subprocess.check_output([sys.executable, "-c", code, tmp_path / "registry.db"])
+    printed = subprocess.check_output([sys.executable, "-c", code, path_in_memory / "registry.db"])
     assert set(json.loads(printed)) == reached(number, 0.05)
 
 
