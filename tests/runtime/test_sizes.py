@@ -18,6 +18,7 @@ HEADER = """
 request { ids: list[int], text: str }
 candidate { id: int, word: str }
 source log() at ts { ts: time(s), id: int, word: str, small: int, x: float }
+let recent = log.window(300s)
 """
 
 # The event with id n is n + 1 seconds old. The rows are shuffled.
@@ -90,9 +91,9 @@ def test_many_candidates_with_distinct_keys(store):
 
 
 def test_many_features_with_constants_on_one_column(store):
-    expressions = [f"log.window(300s).where(id == {n}).count()" for n in range(MANY - 1, -1, -1)]
+    expressions = [f"recent.where(id == {n}).count()" for n in reversed(range(2**16 + 300))]
     for values in results(expressions, store, tunings=TUNINGS[:1]):
-        assert values == [0] * (MANY - 300) + [1] * 300
+        assert values == [0] * 2**16 + [1] * 300
 
 
 def test_more_words_windows_and_cells_than_a_byte_counts(store):
