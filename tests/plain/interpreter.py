@@ -1,10 +1,12 @@
 """Evaluates a feature one node, one candidate and one event at a time."""
 
+import operator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import zip_longest
 
 import numpy as np
 
+from f3l.graph.node import list_behind, root_of
 from f3l.graph.ops import OPS
 from f3l.graph.signatures import resolve
 from tests.plain.aggregates import AGGREGATES
@@ -26,9 +28,15 @@ class Inputs:
     functions: dict = field(default_factory=dict)
 
 
-class Event(NamedTuple):
-    row: int
-    age: int | None
+@dataclass(unsafe_hash=True, slots=True)
+class Event:
+    """A row of a chain. `items` are the named items that `each` and `explode` gave it."""
+
+    row: int | None = None  # in its source's table, or among the candidates
+    age: int | None = None
+    items: tuple = ()
+    position: int = field(default=0, compare=False)
+    older: "Event | None" = field(default=None, compare=False, repr=False)
 
 
 def length(table):
@@ -39,7 +47,7 @@ def params_of(node):
     return {param.name: value for param, value in zip(OPS[node.op].params, node.params, strict=True)}
 
 
-def lookup(mapping, name):
+def needed(mapping, name):
     if name not in mapping:
         raise Failed
     return mapping[name]
@@ -77,23 +85,25 @@ class Interpreter:
         return self.loaded[node.id] is not NOT_READY
 
     def read(self, source, column, declared):
-        return [bind(value, declared) for value in lookup(lookup(self.inputs.events, source), column)]
+        return [bind(value, declared) for value in needed(needed(self.inputs.events, source), column)]
 
     def load_field(self, node, scope, name, type):
         if scope == "request":
-            return {None: bind(lookup(self.inputs.request, name), type)}
-        return [bind(value, type) for value in lookup(self.inputs.candidates or {}, name)]
+            return {None: bind(needed(self.inputs.request, name), type)}
+        return [bind(value, type) for value in needed(self.inputs.candidates or {}, name)]
 
     def load_column(self, node, name, type):
-        return self.read(node.inputs[0].param("name"), name, type)
+        if list_behind(node.inputs[0], name):
+            return None
+        return self.read(root_of(node).param("name"), name, type)
 
     def load_source(self, node, name, keys, at, at_type, arrived, arrived_type):
-        """Each event that counts, newest first, with its key."""
+        """The events that count, newest first, by key."""
         now = self.inputs.now
-        rows = range(length(lookup(self.inputs.events, name)))
+        rows = range(length(needed(self.inputs.events, name)))
         columns = [self.read(name, key, by.param("type")) for key, by in zip(keys, node.inputs, strict=True)]
         if at is None:
-            events = [Event(row, None) for row in reversed(rows)]
+            events = [Event(row) for row in reversed(rows)]
         else:
             times = self.read(name, at, at_type)
             seen = self.read(name, arrived, arrived_type) if arrived else times
@@ -101,10 +111,13 @@ class Interpreter:
                 raise Failed
             known = [row for row in rows if times[row] < now and seen[row] is not None and seen[row] < now]
             events = sorted((Event(row, now - times[row]) for row in known), key=lambda e: (e.age, -e.row))
-        return [([column[event.row] for column in columns], event) for event in events]
+        by_key = {}
+        for event in events:
+            by_key.setdefault(tuple(column[event.row] for column in columns), []).append(event)
+        return by_key
 
     def load_extern(self, node, name, version, takes, gives):
-        function = lookup(self.inputs.functions, f"{name}@{version}")
+        function = needed(self.inputs.functions, f"{name}@{version}")
         rows = {row: self.operands(node.inputs, takes, row, None) for row in self.candidates_of(node)}
         called = [row for row in rows if None not in rows[row]]
         if not called:
@@ -119,69 +132,134 @@ class Interpreter:
         items = map(Time, returned.tolist()) if returned.dtype.kind == "M" else returned.tolist()
         return dict.fromkeys(rows) | {row: bind(x, gives) for row, x in zip(called, items, strict=True)}
 
-    # Values, of nodes that are ready.
+    # Values, of nodes that are ready. An expression inside a step or an aggregate is given an event.
 
-    def value(self, node, candidate, row=None):
+    def value(self, node, candidate, event=None):
         candidate = candidate if node.per_candidate else None
-        row = row if node.source_id else None
-        if (node.id, candidate, row) not in self.values:
-            self.values[node.id, candidate, row] = TWINS[node.op](self, node, candidate, row)
-        return self.values[node.id, candidate, row]
+        event = event if node.source_id else None
+        if node.ordered or (node.id, candidate, event) not in self.values:
+            self.values[node.id, candidate, event] = TWINS[node.op](self, node, candidate, event)
+        return self.values[node.id, candidate, event]
 
-    def operands(self, nodes, types, candidate, row):
-        values = [self.value(node, candidate, row) for node in nodes]
+    def operands(self, nodes, types, candidate, event):
+        values = [self.value(node, candidate, event) for node in nodes]
         return list(map(convert, values, types))
 
-    def scalar(self, node, candidate, row):
+    def scalar(self, node, candidate, event):
         types = resolve(node.op, tuple(operand.type for operand in node.inputs)).operands
-        return tidy(SCALARS[node.op](*self.operands(node.inputs, types, candidate, row), **params_of(node)))
+        return tidy(SCALARS[node.op](*self.operands(node.inputs, types, candidate, event), **params_of(node)))
 
-    def literal(self, node, candidate, row):
+    def literal(self, node, candidate, event):
         value = node.param("value")
         return list(value) if isinstance(value, tuple) else value
 
-    def fallback(self, node, candidate, row):
-        return convert(self.value(next(filter(self.ready, node.inputs)), candidate, row), node.type)
+    def fallback(self, node, candidate, event):
+        return convert(self.value(next(filter(self.ready, node.inputs)), candidate, event), node.type)
 
-    def source(self, node, candidate, row):
-        wanted = [self.value(key, candidate) for key in node.inputs]
-        events = [event for key, event in self.loaded[node.id] if key == wanted and None not in key]
-        return events if node.timed else events[:1]
+    def key(self, node, candidate, event):
+        return convert(self.value(node.inputs[0], candidate), node.type)
 
-    def window(self, node, candidate, row):
-        length, offset = node.params
-        events = self.value(node.inputs[0], candidate)
-        return [event for event in events if offset < event.age <= offset + length]
+    def column(self, node, candidate, event):
+        stored = self.loaded[node.id]
+        return dict(event.items)[node.param("name")] if stored is None else stored[event.row]
 
-    def where(self, node, candidate, row):
-        events, condition = node.inputs
+    def lookup(self, node, candidate, event):
+        newest, *keys = node.inputs
+        source, column = newest.inputs
+        key = self.operands(keys, [it.type for it in source.inputs], candidate, event)
+        found = self.events_of(source, key)
+        return self.value(column, None, found[0]) if found else None
+
+    def previous(self, node, candidate, event):
+        return self.value(node.inputs[1], candidate, event.older) if event.older else None
+
+    # Chains. Each gives its events, newest first.
+
+    def events_of(self, source, key):
+        events = [] if None in key else self.loaded[source.id].get(tuple(key), [])
+        return events if source.timed else events[:1]
+
+    def source(self, node, candidate, event):
+        return self.events_of(node, [self.value(key, candidate) for key in node.inputs])
+
+    def candidates(self, node, candidate, event):
+        return [Event(row) for row in range(length(self.inputs.candidates or {}))]
+
+    def kept(self, node, candidate):
+        """The events that a step or an aggregate is given, each told its place among them."""
+        placed = []
+        for at, it in reversed(list(enumerate(self.value(node.inputs[0], candidate)))):
+            placed.append(Event(it.row, it.age, it.items, at, placed[-1] if placed else None))
+        return placed[::-1]
+
+    def items(self, node, lists, candidate, event):
+        """The lists' items side by side, with their names."""
+        rows = zip_longest(*[self.value(it, candidate, event) or [] for it in lists])
+        return [tuple(zip(node.param("names"), row, strict=True)) for row in rows]
+
+    def each(self, node, candidate, event):
+        return [Event(items=items) for items in self.items(node, node.inputs, candidate, None)]
+
+    def explode(self, node, candidate, event):
         return [
-            event for event in self.value(events, candidate) if self.value(condition, candidate, event.row)
+            Event(event.row, event.age, event.items + items)
+            for event in self.kept(node, candidate)
+            for items in self.items(node, node.inputs[1:], candidate, event)
         ]
 
-    def latest(self, node, candidate, row):
-        return self.value(node.inputs[0], candidate)[: node.param("n")]
+    def window(self, node, candidate, event):
+        length, offset = node.params
+        offset += sum(self.inputs.now - self.value(start, None) for start in node.inputs[1:])
+        return [event for event in self.kept(node, candidate) if offset < event.age <= offset + length]
 
-    def group_by(self, node, candidate, row):
-        events, key = node.inputs
+    def where(self, node, candidate, event):
+        return [event for event in self.kept(node, candidate) if self.value(node.inputs[1], candidate, event)]
+
+    def latest(self, node, candidate, event):
+        return self.kept(node, candidate)[: node.param("n")]
+
+    def session(self, node, candidate, event):
+        run = []
+        for event in self.kept(node, candidate):
+            if event.age - (run[-1].age if run else 0) > node.param("gap"):
+                break
+            run.append(event)
+        return run
+
+    def group_by(self, node, candidate, event):
         groups = {}
-        for event in self.value(events, candidate):
-            groups.setdefault(self.value(key, candidate, event.row), []).append(event)
+        for event in self.kept(node, candidate):
+            groups.setdefault(self.value(node.inputs[1], candidate, event), []).append(event)
         return {key: groups[key] for key in sorted(groups.keys() - {None})}
 
-    def aggregate(self, node, candidate, row):
+    def groups(self, node, candidate):
+        """What an aggregate is given, by key. Without `group_by` that is one group, under None."""
+        events = node.inputs[0]
+        return (
+            self.value(events, candidate) if events.op == ".group_by" else {None: self.kept(node, candidate)}
+        )
+
+    def aggregate(self, node, candidate, event):
         selected, *operand = node.inputs
         types = resolve(node.op, tuple(one.type for one in operand)).operands
 
         def of(events):
-            values = [self.operands(operand, types, candidate, e.row)[0] if operand else 1 for e in events]
+            values = [self.operands(operand, types, candidate, e)[0] if operand else 1 for e in events]
             kept = [i for i, value in enumerate(values) if value is not None or node.op == ".newest"]
             values, ages = [values[i] for i in kept], [events[i].age for i in kept]
             return tidy(AGGREGATES[node.op](values, ages, **params_of(node)))
 
-        events = self.value(selected, candidate)
-        result = {key: of(events[key]) for key in events} if selected.op == ".group_by" else of(events)
+        results = {key: of(events) for key, events in self.groups(node, candidate).items()}
+        result = results if selected.op == ".group_by" else results[None]
         return convert(result, node.type) if node.op == ".sum" else result  # 0.0 for no floats
+
+    def rank(self, node, candidate, event):
+        comes_before = operator.gt if node.param("descending") else operator.lt
+        for rows in self.groups(node, None).values():
+            values = {it.row: self.value(node.inputs[1], None, it) for it in rows}
+            if (own := values.get(candidate)) is not None:
+                return 1 + sum(it is not None and comes_before(it, own) for it in values.values())
+        return None
 
 
 LOADERS = {
@@ -193,13 +271,24 @@ LOADERS = {
 
 TWINS = {
     "literal": Interpreter.literal,
-    "now": lambda self, node, candidate, row: self.inputs.now,
-    "field": lambda self, node, candidate, row: self.loaded[node.id][candidate],
-    "extern": lambda self, node, candidate, row: self.loaded[node.id][candidate],
-    "column": lambda self, node, candidate, row: self.loaded[node.id][row],
-    "source": Interpreter.source,
+    "now": lambda self, node, candidate, event: self.inputs.now,
+    "field": lambda self, node, candidate, event: self.loaded[node.id][candidate],
+    "extern": lambda self, node, candidate, event: self.loaded[node.id][candidate],
+    "column": Interpreter.column,
+    "key": Interpreter.key,
+    "lookup": Interpreter.lookup,
+    "of_candidate": lambda self, node, candidate, event: self.value(node.inputs[1], event.row),
+    "position": lambda self, node, candidate, event: event.position,
+    "previous": Interpreter.previous,
     "fallback": Interpreter.fallback,
+    "source": Interpreter.source,
+    "each": Interpreter.each,
+    "candidates": Interpreter.candidates,
+    ".explode": Interpreter.explode,
+    ".session": Interpreter.session,
+    ".rank": Interpreter.rank,
     ".window": Interpreter.window,
+    ".aligned_window": Interpreter.window,
     ".where": Interpreter.where,
     ".latest": Interpreter.latest,
     ".group_by": Interpreter.group_by,
