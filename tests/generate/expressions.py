@@ -15,7 +15,8 @@ from tests.generate.schema import EXTERNS, SOURCES, TYPES, WINDOWS, draw, names_
 # comparison or a rounding after them would turn a difference in the last bit into a large one.
 INEXACT = ("log1p", ".var", ".std", ".decayed_count", ".decayed_sum")
 
-_ZONES = ["Europe/Paris", "America/St_Johns", "Asia/Kathmandu", "Australia/Lord_Howe", "UTC"]
+UNITS = ["minute", "hour", "day", "week", "month"]
+ZONES = ["Europe/Paris", "America/St_Johns", "Asia/Kathmandu", "Australia/Lord_Howe", "UTC"]
 _DURATIONS = list(WINDOWS)
 
 
@@ -39,9 +40,10 @@ _PLAIN_FUNCTIONS = """abs log log1p exp sqrt floor ceil min max clip int float s
 SPELLINGS = {
     **{name: call(name) for name in _PLAIN_FUNCTIONS.split()},
     **{
-        name: call(name, "", *(f'tz="{zone}"' for zone in _ZONES))
+        name: call(name, "", *(f'tz="{zone}"' for zone in ZONES))
         for name in ("hour", "weekday", "day", "month")
     },
+    "truncate": call("truncate", *(f'"{unit}", tz="{zone}"' for unit in UNITS for zone in ZONES)),
     "add": infix("+"),
     "subtract": infix("-"),
     "shift": form("({} + 1h)", "({} - 7d)", "({} - 500ms)", "({} + 15000w)"),
@@ -99,7 +101,7 @@ def instances(signature):
 
 
 @cache
-def _giving(type_, aggregates):
+def giving(type_, aggregates):
     """For each op that can give the type, the operand types with which it does."""
     found = {}
     for op in SPELLINGS:
@@ -138,7 +140,7 @@ class Writer:
             return self.extern(type_, depth)
         aggregate = not inside and rng.random() < 0.4
         grouped = aggregate and types.is_map(type_)
-        op, choices = rng.choice(_giving(types.item_type(type_) if grouped else type_, aggregate))
+        op, choices = rng.choice(giving(types.item_type(type_) if grouped else type_, aggregate))
         key = types.key_type(type_) if grouped else None
         return self.apply(op, rng.choice(choices), depth, inside, key)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from f3l.graph.analysis import inputs_of
 from f3l.graph.node import in_dependency_order
 from tests.generate.schema import DOMAINS, FUNCTIONS, NOW, WINDOWS, draw
 from tests.plain.interpreter import Inputs
@@ -14,16 +15,9 @@ def reads(configs):
     """The declared type of each input, by owner (a scope or a source) and name."""
     found = {"request": {}, "candidate": {}}
     for node in in_dependency_order(config._output for config in configs):
-        if node.op == "field":
-            scope, name, type_ = node.params
-            found[scope][name] = type_
-        elif node.op == "column":
-            found[node.inputs[0].param("name")][node.param("name")] = node.param("type")
-        elif node.op == "source":
-            name, keys, at, at_type, arrived, arrived_type = node.params
-            columns = {key: field.type for key, field in zip(keys, node.inputs, strict=True)}
-            columns |= {at: at_type, arrived: arrived_type}
-            found.setdefault(name, {}).update({name: type_ for name, type_ in columns.items() if name})
+        for it in inputs_of(node):
+            if it.kind != "extern":
+                found.setdefault(it.owner, {}).update({it.name: it.type} if it.name else {})
     return found
 
 

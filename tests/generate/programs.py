@@ -1,6 +1,7 @@
-"""Two kinds of program, each a list of features' expressions."""
+"""The kinds of program, each a list of features' expressions."""
 
 from f3l.graph import types
+from tests.generate.chains import ChainWriter
 from tests.generate.expressions import SPELLINGS, Writer, instances, signatures_of, spell
 from tests.generate.schema import DOMAINS, TYPES, WINDOWS
 
@@ -16,6 +17,23 @@ def varied(rng):
             if op.startswith(".") and gives in types.SCALARS:
                 features.append(writer.apply(op, takes, 1, key=rng.choice(types.SCALARS)))
     return features + [writer.expression(rng.choice(TYPES[:10]), 3) for _ in range(20)]
+
+
+def nested(rng, across=False):
+    """Chains that read other values, lists and their own order. Several share each start."""
+    writer = ChainWriter(rng, across)
+    features = []
+    for op in [op for op in SPELLINGS if op.startswith(".")] * 3:
+        takes, gives = rng.choice(instances(rng.choice(signatures_of(op))))
+        key = rng.choice(types.SCALARS) if gives in types.SCALARS and rng.random() < 0.2 else None
+        features.append(writer.apply(op, takes, rng.choice([1, 2, 2]), key=key))
+    features += [writer.rank(2) for _ in range(12 if across else 0)]
+    return features + [writer.expression(rng.choice(TYPES[:10]), 3) for _ in range(15)]
+
+
+def across(rng):
+    """Those too, with chains of `candidates` anywhere. A backfill of them needs groups."""
+    return nested(rng, across=True)
 
 
 _AGGREGATES = """count() count() count(amount) count_distinct(category) count_distinct(action) sum(amount)

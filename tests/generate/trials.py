@@ -17,6 +17,8 @@ from tests.scale import seeds
 _KINDS = {
     "varied": (programs.varied, [25, 40, 70, 0, 12, 33, 3, 1]),
     "catalog": (programs.catalog, [300, 129, 520, 64, 200, 0, 7]),
+    "nested": (programs.nested, [30, 18, 45, 8, 24, 0, 2]),
+    "across": (programs.across, [20, 35, 12, 3]),
 }
 _CANDIDATES = [5, 3, 9, 1, 4, 0, 6, 18, 2]
 
@@ -62,12 +64,15 @@ def trial_of(kind, seed):
     return Trial(expressions, configs, inputs)
 
 
-def trials(varied, catalog):
+def trials(varied, catalog, nested=None, across=0):
     """Runs a test on so many seeds of each kind. It takes the fixtures `trial` and `rng`.
 
-    All but the first are marked slow.
+    Unless `nested` is given, it takes a third of the seeds of `varied`. All but the first are marked slow.
     """
-    counts = {"varied": varied, "catalog": catalog}
+    if nested is None:
+        nested = (varied + 1) // 3
+        varied -= nested
+    counts = {"varied": varied, "catalog": catalog, "nested": nested, "across": across}
     wanted = [(kind, seed) for kind in counts for seed in seeds(counts[kind])]
     chosen = [
         pytest.param((kind, seed), id=f"{kind}-{seed}", marks=pytest.mark.slow if number else ())
