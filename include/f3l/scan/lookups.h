@@ -9,6 +9,7 @@ static void run_unless_attached(Run *run, const Op_unless_attached *op) {
         run->next = (const Header *)(run->code + op->end);
 }
 
+/* The next power of two above. A list always has the room that its length gives, which so is not stored. */
 static inline size_t room_for_keys(size_t count) { return (size_t)2 << (63 - __builtin_clzll(count | 1)); }
 
 /* Adds each vector of events to the list in its slot, which starts as null. Only this op has that list. */
@@ -19,7 +20,7 @@ static void run_list_keys(Run *run, const Op_list_keys *op) {
         const Vector slot = slots_from(run, items_of(run, op->lists)[part], KIND_COLLECTION);
         Collection *list = is_null(&slot, 0) ? NULL : (Collection *)slot.words->collection;
         const size_t held = list ? list->length : 0;
-        if (!list || held + count > room_for_keys(held)) {
+        if (!list || held + count >= room_for_keys(held)) {
             Collection *grown = new_list(run->kept, keys->kind, room_for_keys(held + count));
             for (size_t at = 0; at < held; at++)
                 put(&grown->items, at, value_at(&list->items, at));
