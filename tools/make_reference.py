@@ -60,6 +60,23 @@ _SECTIONS = {
 }
 
 
+# The name and the forms of what is written unlike its row of the op table. hash has a rule of its own.
+_FORMS = {
+    "key": ("by", "s.by(column = T, ...) -> events"),
+    "lookup": ("by, for each event", "s.by(column = T, ...).other -> A"),
+    "each": ("each", "each(name = list[T], ...) -> events"),
+    "candidates": ("candidates", "candidates -> events"),
+    "of_candidate": ("a candidate's value", "candidates.max(T)"),
+    "map": ("map", "{K: V, ...} -> map[K, V]"),
+    "time": ("time", "time(text) -> time"),
+    "hash": ("hash", "hash(T, ..., [buckets], seed=0) -> int", "hash(list[T], ..., [buckets], seed=0) -> list[int]"),
+    ".aligned_window": ("window, aligned", '.window(length, offset=0s, align=unit, tz="UTC") -> events'),
+    ".explode": ("explode", ".explode(name = list[T], ...) -> events"),
+    ".newest": ("a column", "s.column -> A"),
+    ".last_k_with_nulls": ("last_k, with nulls", ".last_k(T, k, keep_nulls=true) -> list[T]"),
+}
+
+
 def _constant(param: Param) -> str:
     if param.default is REQUIRED:
         return param.name
@@ -71,10 +88,10 @@ def _constant(param: Param) -> str:
 def _signatures(op: Op) -> list[str]:
     """An operator's are bare types; the others' are written as calls."""
     signatures = [text.replace("!", "") for text in op.signatures]
-    if op.kind in ("input", "operator") or op.name == ".newest":
+    if op.kind in ("input", "operator"):
         return signatures
     calls = []
-    for text in signatures or ["T, ... -> int", "list[T], ... -> list[int]"]:  # hash has a rule of its own
+    for text in signatures:
         operands, _, result = text.partition("-> ")
         arguments = filter(None, [operands.strip(), *map(_constant, op.params)])
         calls.append(f"{op.name}({', '.join(arguments)}) -> {result}")
@@ -82,10 +99,11 @@ def _signatures(op: Op) -> list[str]:
 
 
 def _row(op: Op) -> str:
+    name, *forms = _FORMS.get(op.name) or (op.written, *_signatures(op))
     cells = [
-        op.name.lstrip("."),
-        "<br>".join(f"`{text}`" for text in _signatures(op)),
-        op.summary + (" Not for a static source." if op.needs_time else ""),
+        name,
+        "<br>".join(f"`{text}`" for text in forms),
+        op.summary + " Needs events with a time." * op.needs_time + " Not for `candidates`." * op.needs_order,
         f"`{op.example}`<br>gives `{op.answer}`",
     ]
     return f"| {' | '.join(cells)} |"

@@ -19,6 +19,15 @@ Kind = Literal["input", "operator", "function", "step", "aggregate"]
 
 
 @dataclass(frozen=True)
+class Variant:
+    """An op that is written as another, `of`, with more arguments. Since that one's parameters can't change,
+    what they add is an op of its own. They are given only by name, and the first of them picks it."""
+
+    of: str
+    params: tuple[p.Param, ...]
+
+
+@dataclass(frozen=True)
 class Op:
     """`example` is an expression over the reference page's data, and `answer` its value."""
 
@@ -33,6 +42,12 @@ class Op:
     counts_bools: bool = False  # a bool operand is 0 or 1
     needs_time: bool = False  # refused on a static source
     needs_order: bool = False  # refused on candidates; a function then takes its chain's origin first
+    variant: Variant | None = None
+
+    @property
+    def written(self) -> str:
+        """Its name in the language."""
+        return (self.variant.of if self.variant else self.name).lstrip(".")
 
 
 OPS: dict[str, Op] = {}
@@ -45,17 +60,19 @@ def _op(
     summary: str,
     example: str,
     *params: p.Param,
+    variant: Variant | None = None,
     **traits: bool,
 ) -> None:
     expression, _, answer = example.partition(" => ")
     listed = tuple(filter(None, signatures.split("; ")))
-    OPS[name] = Op(name, kind, listed, summary, expression, answer, params, **traits)
+    OPS[name] = Op(name, kind, listed, summary, expression, answer, params, variant=variant, **traits)
 
 
 _ARITHMETIC = "int, int -> int; float, float -> float"
 _SAME_NUMBER = "int -> int; float -> float"
 _COMPARISON = "int, int -> bool; int, float! -> bool; float!, int -> bool; T, T -> bool"
 _REAL = "float -> float"
+_VECTOR = "list[float] -> list[float]"
 
 # fmt: off
 _op("input", "literal", "", "A number, text, `true`, `false`, `null`, or a list of these.",
@@ -73,10 +90,11 @@ _op("input", "extern", "", "A pure, element-wise function that the host program 
 _op("input", "key", "", "Any value but a field, as a key of `.by`.",
     "ads.by(ad_id = ads.last(ad_id)).count() => 3", p.declared("type"))
 _op("input", "lookup", "",
-    "Written `s.by(key = column).other` inside a step or an aggregate: for each event, the newest row of "
-    "its key before the request time, or null.", "ads.sum(ads.by(ad_id = ad_id).value) => 28.0")
+    "Inside a step or an aggregate, where the key reads the event: for each event, the newest row of its "
+    "key before the request time, or null.", "ads.sum(ads.by(ad_id = ad_id).value) => 28.0")
 _op("input", "each", "",
-    "`each(name = list, ...)` starts a chain whose rows are the lists' items, side by side.",
+    "Starts a chain whose rows are the lists' items, side by side. A shorter list is filled with null, "
+    "and a null list is empty.",
     "each(x = [1, 2, 3], y = [4, 5]).sum(x * y) => 14", p.NAMES)
 _op("input", "candidates", "", "Starts a chain whose rows are the request's candidates.",
     "candidates.count() => 2")
@@ -120,6 +138,9 @@ _op("operator", "if", "bool, A, A -> A", "`a if c else b`. A null `c` takes `b`.
     "1 if null else 2 => 2")
 _op("operator", "list", "T, ... -> list[T]", "`[a, b]` of any scalars.",
     "[request.user_id, 2] => [1, 2]")
+_op("operator", "map", "list[K], list[V] -> map[K, V]",
+    "`{k: v, ...}` of literals, in any order. No key may be null or repeat, and some value must not be null.",
+    '{"b": 2, "a": 1}["b"] => 2')
 _op("operator", "index", "list[T], int -> T; map[K, V], K -> V",
     "`xs[i]`, from 0 or from the end at -1, and `m[k]`. Null where there is no such item.",
     "[4, 5, 6][-1] => 6")
@@ -130,6 +151,11 @@ _op("function", "log1p", _REAL, "`log(1 + x)`, accurate near 0; null at -1 and b
     "log1p(0) => 0.0")
 _op("function", "exp", _REAL, "e to the power of `x`.", "exp(0) => 1.0")
 _op("function", "sqrt", _REAL, "The square root; null below 0.", "sqrt(9) => 3.0")
+_op("function", "sin", _REAL, "The sine of an angle in radians; null for an infinity.", "sin(0) => 0.0")
+_op("function", "cos", _REAL, "The cosine, likewise.", "cos(0) => 1.0")
+_op("function", "distance_km", "float, float, float, float -> float",
+    "`distance_km(lat1, lon1, lat2, lon2)`, of degrees: the great circle's length on a sphere of radius "
+    "6,371.0088 km. Null for a latitude beyond 90 either way.", "round(distance_km(0, 0, 0, 1), 1) => 111.2")
 _op("function", "floor", _SAME_NUMBER, "Rounds down.", "floor(-1.5) => -2.0")
 _op("function", "ceil", _SAME_NUMBER, "Rounds up.", "ceil(1.2) => 2.0")
 _op("function", "round", _SAME_NUMBER, "Rounds `x * 10 ** digits` half to even, and scales back.",
@@ -161,17 +187,30 @@ _op("function", "hour", "time -> int", "The hour, 0 to 23.", 'hour(now, tz="Asia
 _op("function", "weekday", "time -> int", "The day of the week; Monday is 0.", "weekday(now) => 5", p.ZONE)
 _op("function", "day", "time -> int", "The day of the month, from 1.", "day(now) => 10", p.ZONE)
 _op("function", "month", "time -> int", "The month, from 1.", "month(now) => 1", p.ZONE)
-_op("function", "truncate", "time -> time", "The start of its minute, hour, day, week (Monday) or month.",
+_op("function", "year", "time -> int", "The year.", "year(now) => 2026", p.ZONE)
+_op("function", "epoch", "time -> float", "Seconds since 1970 began in UTC.", "epoch(now) => 1768046400.0")
+_op("function", "time", "-> time", "The time of an ISO 8601 literal, in UTC unless it has an offset.",
+    'now - time("2026-01-10") => 43200.0', p.AT)
+_op("function", "truncate", "time -> time",
+    'The start of its `"minute"`, `"hour"`, `"day"`, `"week"` (Monday) or `"month"`. A day whose midnight '
+    "the clocks skip starts when they change, and an hour that they repeat is two hours.",
     'now - truncate(now, "day", tz="Asia/Tokyo") => 75600.0', p.calendar_unit("unit"), p.ZONE)
 _op("function", "lower", "str -> str", "Each code point in lower case.", 'lower("ÉCU") => "écu"')
 _op("function", "starts_with", "str, str -> bool", "Whether the first starts with the second.",
     'starts_with("click", "cl") => true')
 _op("function", "contains", "str, str -> bool", "Whether the first holds the second.",
     'contains("click", "lic") => true')
+_op("function", "split", "str, str -> list[str]",
+    "`split(text, separator)`: the pieces between separators, empty ones included. An empty separator "
+    "gives each code point.", 'split("a,,b", ",") => ["a", "", "b"]')
 _op("function", "len", "str -> int; list[T] -> int; map[K, V] -> int",
     "The number of code points, items or keys.", 'len("écu") => 3')
 _op("function", "take", "list[T], int -> list[T]", "The first `n` items; null for a negative `n`.",
     "take([4, 5, 6], 2) => [4, 5]")
+_op("function", "index_of",
+    "list[int], int -> int; list[float]!, int -> int; list[int], float! -> int; list[T], T -> int",
+    "The place of the first item that equals the value, from 0; null where none does.",
+    "index_of([4, 5, 5], 5) => 1")
 _op("function", "overlap", "list[T], list[T] -> int", "How many distinct non-null items both hold.",
     "overlap([1, 2, 2], [2, 3]) => 1")
 _op("function", "jaccard", "list[T], list[T] -> float",
@@ -195,8 +234,9 @@ _op("function", "previous", "A -> A",
 _op("step", ".window", "-> events", "Keeps the events in `[now - offset - length, now - offset)`.",
     "ads.window(1d).count() => 2", p.LENGTH, p.OFFSET, needs_time=True)
 _op("step", ".aligned_window", "time -> events",
-    "Written `.window(length, align=unit, tz=zone)`: measured back from `truncate(now, unit, tz=zone)`.",
-    'ads.window(2d, align="day").count() => 1', p.LENGTH, p.OFFSET, needs_time=True)
+    "The window, measured back from `truncate(now, align, tz=tz)` in place of `now`.",
+    'ads.window(2d, align="day").count() => 1', p.LENGTH, p.OFFSET, needs_time=True,
+    variant=Variant(".window", (p.calendar_unit("align"), p.ZONE)))
 _op("step", ".where", "bool -> events", "Keeps the events for which the condition is true.",
     "ads.where(ad_id == candidate.ad_id).count() => [3, 0]")
 _op("step", ".latest", "-> events", "Keeps the newest `n`.", "ads.latest(2).sum(value) => 12.0",
@@ -205,8 +245,8 @@ _op("step", ".session", "-> events",
     "Keeps the newest run of events that are each at most `gap` from the next, and the newest from the "
     "request time.", "ads.session(1h).count() => 2", p.duration("gap", 1), needs_time=True)
 _op("step", ".explode", "list[T], ... -> events",
-    "Written `.explode(name = list, ...)`: an event becomes one for each item, with the new columns "
-    "beside its own.", "ads.explode(x = [ad_id, 1]).sum(x) => 37", p.NAMES, needs_order=True)
+    "An event becomes one for each item, with the new columns beside its own.",
+    "ads.explode(x = [ad_id, 1]).sum(x) => 37", p.NAMES, needs_order=True)
 _op("step", ".group_by", "T -> groups",
     "Makes the aggregate that follows give a map, by ascending non-null key.",
     'ads.group_by(action).count() => {"click": 2, "view": 3}')
@@ -218,9 +258,12 @@ _op("aggregate", ".count_distinct", "T -> int", "How many different values, exac
 _op("aggregate", ".approx_count_distinct", "T -> int",
     "An estimate of how many different values, with a standard error of 1.6%.",
     "ads.approx_count_distinct(ad_id) => 3")
-_op("aggregate", ".sum", _SAME_NUMBER, "The total; 0 of nothing. Exact for ints, or null if too large.",
+_op("aggregate", ".sum", f"{_SAME_NUMBER}; {_VECTOR}",
+    "The total; 0 of nothing. Exact for ints, or null if too large. Lists are added item by item, skipping "
+    "null items, and give null of nothing or where their lengths differ.",
     "ads.sum(value) => 15.0", counts_bools=True)
-_op("aggregate", ".mean", _REAL, "The average.", 'ads.mean(action == "click") => 0.4', counts_bools=True)
+_op("aggregate", ".mean", f"{_REAL}; {_VECTOR}", "The average. Lists are taken as by `sum`.",
+    'ads.mean(action == "click") => 0.4', counts_bools=True)
 _op("aggregate", ".min", "T -> T", "The least.", "ads.min(value) => 1.0")
 _op("aggregate", ".max", "T -> T", "The greatest.", 'ads.max(action) => "view"')
 _op("aggregate", ".var", _REAL, "The variance; null with `ddof` values or fewer.",
@@ -237,7 +280,7 @@ _op("aggregate", ".first", "A -> A", "The oldest non-null value.", "ads.first(va
     needs_order=True)
 _op("aggregate", ".last", "A -> A", "The newest non-null value.", "ads.last(value) => 8.0",
     needs_order=True)
-_op("aggregate", ".newest", "A -> A", "Written `s.column`: the newest event's value, null included.",
+_op("aggregate", ".newest", "A -> A", "The newest event's value, null included.",
     'ads.action => "click"', needs_order=True)
 _op("aggregate", ".mode", "T -> T", "The most frequent value; the smaller wins a tie.",
     "ads.mode(ad_id) => 7")
@@ -251,6 +294,14 @@ _op("aggregate", ".decayed_sum", _REAL, "The sum of values times those weights."
     "ads.window(1d).decayed_sum(value, 1h) => 5.0", p.HALF_LIFE, counts_bools=True, needs_time=True)
 _op("aggregate", ".last_k", "T -> list[T]", "The newest `k` values, newest first.",
     "ads.last_k(ad_id, 3, distinct=true) => [7, 8, 3]", p.K, p.DISTINCT, needs_order=True)
+_op("aggregate", ".last_k_with_nulls", "T -> list[T]",
+    "The values of the newest `k` events, null included, so that lists of several columns line up. "
+    "It can't be `distinct`.", "ads.last_k(value, 3, keep_nulls=true) => [8.0, 4.0, null]", p.K,
+    needs_order=True, variant=Variant(".last_k", (p.flag("keep_nulls"),)))
+_op("aggregate", ".first_k", "T -> list[T]", "The oldest `k` values, oldest first.",
+    "ads.first_k(value, 3) => [1.0, 2.0, 4.0]", p.K, needs_order=True)
+_op("aggregate", ".largest_k", "T -> list[T]", "The greatest `k` values, greatest first, repeats included.",
+    "ads.largest_k(ad_id, 3) => [8, 7, 7]", p.K)
 _op("aggregate", ".top_k", "T -> list[T]", "The `k` most frequent values; the smaller wins a tie.",
     "ads.top_k(ad_id, 2) => [7, 3]", p.K)
 _op("aggregate", ".rank", "T -> int",

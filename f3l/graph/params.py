@@ -17,7 +17,7 @@ REQUIRED: Any = object()
 
 @dataclass(frozen=True)
 class Param:
-    """`kind` is how the language writes it; a duration is held in nanoseconds."""
+    """`kind` is how the language writes it; a duration or a time is held in nanoseconds."""
 
     name: str
     kind: str
@@ -116,6 +116,12 @@ Q = Param("q", "float", "a number from 0 to 1", lambda x: type(x) is float and 0
 DISTINCT = flag("distinct")
 LENGTH = duration("length", 1)
 OFFSET = duration("offset", 0, default=0)
+AT = Param(
+    "at",
+    "time",
+    'ISO 8601 text, such as "2026-01-01" or "2026-01-01T09:30:00+01:00"',
+    lambda x: type(x) is int and abs(x) <= INT_MAX,
+)
 ZONE = Param("tz", "str", 'a time zone, such as "Europe/Paris"', _is_zone, "UTC")
 BORDERS = Param("borders", "list", "a list of numbers in ascending order", _is_borders)
 SCOPE = Param("scope", "str", "request or candidate", lambda x: x in ("request", "candidate"))

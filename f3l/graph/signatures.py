@@ -45,7 +45,7 @@ def resolve(op: str, given: tuple[str, ...]) -> Signature:
         ):
             return Signature(tuple(operand.rstrip("!") for operand in operands), result)
     takes = " or ".join(f"({text.partition('->')[0].strip()})" for text in OPS[op].signatures)
-    raise TypeMismatch(f"{op.lstrip('.')} takes {takes.replace('!', '')}, not ({', '.join(given)})")
+    raise TypeMismatch(f"{OPS[op].written} takes {takes.replace('!', '')}, not ({', '.join(given)})")
 
 
 def fits(have: str, want: str) -> bool:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from f3l.base.cached import cached_property
 from f3l.base.limits import MAX_NESTING
 from f3l.language import literals
 from f3l.language.diagnostics import Problem, quoted
 from f3l.language.lexer import END, RESERVED, Passage, Position, name_of
 from f3l.language.syntax import Constant, Name, Scalar
 
-_CLOSERS = {"(": ")", "[": "]"}
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 # What people bring from other languages.
 _HINTS = {
@@ -112,6 +113,21 @@ class Cursor:
                 raise Problem(f"this '{self.tokens[opened]}' is never closed", self.position(opened))
             raise self.unexpected(f"{otherwise}'{closer}'")
         self.depth -= 1
+
+    @cached_property
+    def map_ends(self) -> set[int]:
+        """Where a brace closes a map and not a family, even in a declaration that can't be parsed."""
+        ends, depth, is_in_body = set(), 0, False
+        for at, token in enumerate(self.tokens):
+            is_in_body |= token == "="
+            if token == "{" and is_in_body:
+                depth += 1
+            elif token == "}" and depth:
+                depth -= 1
+                ends.add(at)
+            elif token == "}":
+                is_in_body = False
+        return ends
 
     def unexpected(self, wanted: str, hint: str = "") -> Problem:
         token = self.peek()

@@ -132,6 +132,8 @@ def _operand(cursor: Cursor, out: Expression) -> None:
         cursor.close(opened)
     elif token == "[":
         _list(cursor, out)
+    elif token == "{":
+        _map(cursor, out)
     elif token in ("request", "candidate") and tokens[cursor.index + 1] == ".":
         out.append(field(cursor))
     elif (token in RESERVED or not token.isidentifier()) and (constant := cursor.constant()):
@@ -172,3 +174,15 @@ def _list(cursor: Cursor, out: Expression) -> None:
         out[first:] = [Constant(at, "".join(cursor.tokens[at : cursor.index]), tuple(values))]
     else:
         out.append(Operator(at, "list", count))
+
+
+def _map(cursor: Cursor, out: Expression) -> None:
+    at = cursor.index
+    count = 0
+    for _ in cursor.items("{"):
+        expression(cursor, out)
+        if not cursor.accept(":"):
+            raise cursor.unexpected("':'", '; a map is written {"a": 1, "b": 2}, and a list [1, 2]')
+        expression(cursor, out)
+        count += 2
+    out.append(Operator(at, "map", count))

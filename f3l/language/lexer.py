@@ -70,6 +70,17 @@ class Passage:
     def starts_line(self, index: int) -> bool:
         return index == 0 or "\n" in self.file.text[self.spans[index - 1][1] : self.spans[index][0]]
 
+    def argument_at(self, index: int) -> str:
+        """The text of the argument that starts with that token, on one line."""
+        tokens, end, depth = self.tokens(), index, 0
+        while depth or tokens[end] not in (",", ")"):
+            depth += (tokens[end] in ("(", "[", "{")) - (tokens[end] in (")", "]", "}"))
+            end += 1
+        spans = self.spans
+        return "".join(
+            " " * (at > index and spans[at - 1][1] < spans[at][0]) + tokens[at] for at in range(index, end)
+        )
+
     def comments_above(self) -> list[str]:
         """The text of the comment lines just above it, from the top."""
         text = self.file.text

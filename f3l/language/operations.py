@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from f3l.base.durations import SECOND
@@ -13,8 +13,9 @@ from f3l.graph.checks import ONLY_A_COLUMN
 from f3l.graph.maker import literal, make
 from f3l.graph.node import Node
 from f3l.graph.notation import INFIX
+from f3l.graph.notation import literal as literal_text
 from f3l.graph.ops import OPS, Op
-from f3l.graph.params import REQUIRED, ZONE, Param, calendar_unit
+from f3l.graph.params import REQUIRED, Param
 from f3l.language.diagnostics import Problem, quoted, suggestion
 from f3l.language.lexer import Passage, Position
 from f3l.language.syntax import Call, Constant, Duration, Scalar
@@ -30,11 +31,11 @@ class Lookup(NamedTuple):
 # A duration stays one for as long as possible, since only its use says what it becomes.
 Value = Node | Duration | Lookup
 
-_WRITTEN_OTHERWISE = (".newest", ".aligned_window")
 FUNCTIONS = {name: op for name, op in OPS.items() if op.kind == "function" or name == "each"}
-METHODS = {name[1:]: op for name, op in OPS.items() if name[0] == "." and name not in _WRITTEN_OTHERWISE}
+METHODS = {name[1:]: op for name, op in OPS.items() if name[0] == "." and name != ".newest" and not op.variant}
 
-_ALIGNED = replace(OPS[".window"], params=(*OPS[".window"].params, calendar_unit("align"), ZONE))
+_VARIANTS = {op.variant.of: (op.name, op.variant.params) for op in OPS.values() if op.variant}
+_LONGEST_SHOWN = 60  # characters of an argument that a message repeats
 _OPERATORS = {symbol: op for op, symbol in INFIX.items()}
 _MIRRORED = {">": "less", ">=": "less_equal"}
 
@@ -86,15 +87,17 @@ class Operations:
         key = (op.name, call.keywords, arguments)
         known = self._known.get(key)
         if known is None:
-            is_aligned = op.name == ".window" and "align" in call.keywords
-            inputs, params = _bind(_ALIGNED if is_aligned else op, call, arguments, passage)
+            inputs, params = _bind(op, call, arguments, passage)
+            own, more = params[: len(op.params)], params[len(op.params) :]
             try:
-                if is_aligned:
-                    start = self.node("truncate", (self.node("now"),), params[2:])
-                    op, inputs, params = OPS[".aligned_window"], (*inputs, start), params[:2]
-                known = self._known[key] = self.node(op.name, inputs, params)
+                if more and more[0]:
+                    known = _MAKERS[_VARIANTS[op.name][0]](self, inputs, *own, *more)
+                else:
+                    known = self.node(op.name, inputs, own)
             except GraphError as error:
-                raise Problem(_call_error(op, inputs, error), Position(passage, call.at)) from None
+                message = _call_error(op, inputs, error, call, passage)
+                raise Problem(message, Position(passage, call.at)) from None
+            self._known[key] = known
         return known
 
     def _literal(self, value: object) -> Node:
@@ -121,7 +124,40 @@ class Operations:
             items = [self.as_node(operand) for operand in operands]
             if all(item.op == "literal" and not types.is_list(item.type) for item in items):
                 return self._literal(tuple([item.params[1] for item in items]))
+        elif symbol == "map":
+            return self._map(operands[::2], operands[1::2])
         return self.node(_OPERATORS.get(symbol, symbol), operands)
+
+    def _map(self, keys: tuple[Value, ...], items: tuple[Value, ...]) -> Node:
+        if not keys:
+            raise GraphError("an empty map has no type; write null, in which every key gives null too")
+        listed_keys, listed_items = self._map_part("keys", keys), self._map_part("values", items)
+        entries = {}
+        for key, item in zip(listed_keys, listed_items, strict=True):
+            if key is None:
+                raise GraphError("a map's key can't be null")
+            if key in entries:
+                raise GraphError(f"this map has the key {_shortened(literal_text(key))} twice")
+            entries[key] = item
+        if all(item is None for item in listed_items):
+            raise GraphError("a map's values can't all be null, since they give it its type")
+        return self.node("map", tuple(map(self._literal, zip(*sorted(entries.items()), strict=True))))
+
+    def _map_part(self, part: str, given: tuple[Value, ...]) -> tuple[Any, ...]:
+        """The keys or the values, converted to one type as a list's items are."""
+        listed = tuple(map(literal_value, given))
+        for number, (value, one) in enumerate(zip(listed, given, strict=True), 1):
+            if value is REQUIRED or isinstance(value, tuple):
+                wrong = "is computed" if value is REQUIRED else f"is {type_of(one)}"
+                raise GraphError(
+                    f"a map's {part} must be numbers, text or bools, written as literals, "
+                    f"and that of entry {number} {wrong}"
+                )
+        try:
+            return tuple(literal(listed).params[1])
+        except TypeMismatch:
+            found = dict.fromkeys(type_of(one) for one in given if type_of(one) != types.NULL)
+            raise GraphError(f"a map's {part} must be of one type, not {' and '.join(found)}") from None
 
     def _signed(self, sign: str, given: Value) -> Value:
         operand = given if isinstance(given, Duration) else self.as_node(given)
@@ -138,6 +174,31 @@ class Operations:
         ):
             return self._literal(-operand.params[1])
         return negated
+
+
+def _aligned_window(
+    operations: Operations, inputs: tuple[Value, ...], length: int, offset: int, align: str, tz: str
+) -> Node:
+    start = operations.node("truncate", (operations.node("now"),), (align, tz))
+    return operations.node(".aligned_window", (*inputs, start), (length, offset))
+
+
+def _last_k_with_nulls(
+    operations: Operations, inputs: tuple[Value, ...], k: int, distinct: bool, keep_nulls: bool
+) -> Node:
+    if distinct:
+        raise GraphError(
+            "last_k takes distinct=true or keep_nulls=true, not both: "
+            "nulls are kept so that lists line up, which dropping repeats would undo"
+        )
+    return operations.node(".last_k_with_nulls", inputs, (k,))
+
+
+# Each variant's node, from the operands and all the parameters that were written.
+_MAKERS: dict[str, Callable[..., Node]] = {
+    ".aligned_window": _aligned_window,
+    ".last_k_with_nulls": _last_k_with_nulls,
+}
 
 
 def type_of(value: Value) -> str:
@@ -166,8 +227,9 @@ def _plain(value: Scalar | tuple[Scalar, ...]) -> object:
 def _bind(
     op: Op, call: Call, arguments: tuple[Value, ...], passage: Passage
 ) -> tuple[tuple[Value, ...], tuple[Any, ...]]:
-    """Parts the arguments into the node's inputs and its parameters."""
-    name = op.name.lstrip(".")
+    """Parts the arguments into the node's inputs and its parameters, and then any that its variant adds."""
+    name = op.written
+    more = _VARIANTS[op.name][1] if op.name in _VARIANTS else ()
     events = arguments[: call.is_method]
     given = [
         (value, Position(passage, at))
@@ -178,19 +240,25 @@ def _bind(
     if unnamed > count + len(op.params):
         raise Problem(f"{name} takes at most {argument_count(count + len(op.params))}", given[-1][1])
 
-    names = [param.name for param in op.params]
+    names = [param.name for param in (*op.params, *more)]
     by_name = dict(zip(names, given[count:unnamed], strict=False))
     for keyword, (value, position) in zip(call.keywords, given[unnamed:], strict=True):
         if keyword in by_name:
             raise Problem(f"{quoted(keyword)} is given twice", position)
         if keyword not in names:
             hint = "; to compare, write '=='" if name == "where" else suggestion(keyword, names)
-            hint = hint or (f"; it has {' and '.join(map(quoted, names))}" if names else "")
+            hint = hint or (f"; it has {_listed(names)}" if names else "")
             raise Problem(f"{name} has no parameter {quoted(keyword)}{hint}", position)
         by_name[keyword] = (value, position)
 
+    if more and more[0].name not in by_name:
+        if stray := next((param.name for param in more if param.name in by_name), None):
+            message = f"the {quoted(stray)} of {name} needs an {quoted(more[0].name)} too: {more[0].wanted}"
+            raise Problem(message, by_name[stray][1])
+        more = ()
+
     params = []
-    for param in op.params:
+    for param in (*op.params, *more):
         if param.name in by_name:
             params.append(_parameter(name, param, *by_name[param.name]))
         elif param.default is REQUIRED:
@@ -201,8 +269,13 @@ def _bind(
     return (*events, *(value for value, _ in given[:count])), tuple(params)
 
 
+def _listed(names: list[str]) -> str:
+    *others, last = map(quoted, names)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
 def _operand_count(op: Op) -> int:
-    """Of an op with parameters, whose operands are scalars."""
+    """In its first signature, which must have no map."""
     operands = op.signatures[0].partition("->")[0].strip()
     return operands.count(",") + 1 if operands else 0
 
@@ -211,6 +284,8 @@ def _parameter(op: str, param: Param, argument: Value, position: Position) -> An
     value = literal_value(argument)
     if param.kind == "float" and type(value) in (int, float):
         value = float(value)
+    elif param.kind == "time" and value is not REQUIRED:
+        value = _nanoseconds(value, position) if type(value) is str else None
     if isinstance(argument, Duration) != (param.kind == "duration"):
         fits = False
     else:
@@ -220,6 +295,17 @@ def _parameter(op: str, param: Param, argument: Value, position: Position) -> An
         hint = "; it must be a literal, not computed" if value is REQUIRED else ""
         raise Problem(f"the {quoted(param.name)} of {op} must be {param.wanted}{hint}", position)
     return value
+
+
+def _nanoseconds(text: str, position: Position) -> int | None:
+    # These bring in NumPy, which few builds need.
+    from f3l.tables.convert.instants import from_iso
+    from f3l.tables.mismatch import Unfit
+
+    try:
+        return from_iso(text)
+    except Unfit as unfit:
+        raise Problem(unfit.reason, position) from None
 
 
 def events_hint(operands: tuple[Value, ...]) -> str:
@@ -253,12 +339,38 @@ def _operator_error(symbol: str, operands: tuple[Value, ...], error: GraphError)
     return message + events_hint(operands)
 
 
-def _call_error(op: Op, inputs: tuple[Value, ...], error: GraphError) -> str:
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}..."
+
+
+def _over_items(op: Op, operand: Value, written: str) -> str | None:
+    """How to take an aggregate of the items of a list or a map, where that is what the operand is."""
+    type_, name = type_of(operand), op.written
+    if not isinstance(operand, Node) or not (types.is_list(type_) or types.is_map(type_)):
+        return None
+    if not (op.signatures[0].startswith("T") or types.item_type(type_) in types.NUMERIC):
+        return None
+    items = f"values({written})" if types.is_map(type_) else written
+    aggregate = f".{name}(x{', ...' * any(param.default is REQUIRED for param in op.params)})"
+    if operand.source_id is not None:
+        return f"for the items of all events, write .explode(x = {items}){aggregate}"
+    return f"for its items, write each(x = {items}){aggregate}"
+
+
+def _call_error(op: Op, inputs: tuple[Value, ...], error: GraphError, call: Call, passage: Passage) -> str:
     if not isinstance(error, TypeMismatch):
         return str(error)
     operands = inputs[op.name.startswith(".") :]
-    if op.name in ("min", "max") and len(operands) == 1:
-        return f"{op.name} takes two values or more; over events, write events.{op.name}(x)"
+    is_extreme = op.name in ("min", "max")
+    if len(operands) == 1 and (is_extreme or (op.kind == "aggregate" and _operand_count(op))):
+        written = _shortened(passage.argument_at(call.starts[0]))
+        hint = _over_items(op, operands[0], written)
+        if is_extreme and hint:
+            return f"{op.name}({written}) has one {type_of(operands[0])}, not two values or more; {hint}"
+        if is_extreme:
+            return f"{op.name} takes two values or more; over events, write events.{op.name}(x)"
+        if hint:
+            return f"{error}; {hint}"
     legend = "; every T is the same scalar type" if "(T" in str(error) or "[T]" in str(error) else ""
     legend = "; every A is the same type" if "(A" in str(error) else legend
     return str(error) + (events_hint(operands) or legend)

@@ -178,7 +178,11 @@ def _hash(call: Call) -> Value:
 
 
 def _calendar(call: Call) -> Value:
-    return call.apply(call.node.op, *call.converted(), *_zone(call), bound=31)
+    return call.apply(call.node.op, *call.converted(), *_zone(call), bound=2262 if call.node.op == "year" else 31)
+
+
+def _time(call: Call) -> Value:
+    return call.builder.constant(types.INT, call.node.param("at"))
 
 
 def _truncate(call: Call) -> Value:
@@ -199,6 +203,13 @@ def _lower(call: Call) -> Value:
 def _len(call: Call) -> Value:
     (value,) = call.converted()
     return call.apply("text_length" if value.kind == TEXT else "length", value, bound=MOST_COUNT)
+
+
+def _map(call: Call) -> Value:
+    if types.key_type(call.node.type) not in (types.INT, types.STR):  # the core loads no such constant
+        return _plain(call)
+    keys, items = (operand.constant for operand in call.operands)
+    return call.builder.constant(call.node.type, tuple(zip(keys, items, strict=True)))
 
 
 def _index(call: Call) -> Value:
@@ -222,8 +233,8 @@ def _looked_up(call: Call, collection: Value, key: Value) -> Value | None:
     return call.builder.look_up(collection, key, type_of(call.node.type).kind, call.number, bound)
 
 
-def _overlap(call: Call) -> Value:
-    return call.apply("overlap", *call.converted(), bound=MOST_COUNT)
+def _counted(call: Call) -> Value:
+    return call.apply(call.node.op, *call.converted(), bound=MOST_COUNT)
 
 
 def _cosine(call: Call) -> Value:
@@ -244,7 +255,10 @@ _RULES: dict[str, Callable[[Call], Value]] = {
     **dict.fromkeys(("and", "or"), _connective),
     **dict.fromkeys(("min", "max", "coalesce"), _choice),
     **dict.fromkeys(("int", "float", "str"), _cast),
-    **dict.fromkeys(("hour", "weekday", "day", "month"), _calendar),
+    **dict.fromkeys(("hour", "weekday", "day", "month", "year"), _calendar),
+    **dict.fromkeys(("overlap", "index_of"), _counted),
+    "time": _time,
+    "map": _map,
     "truncate": _truncate,
     "shift": _shift,
     "if": _if,
@@ -257,6 +271,5 @@ _RULES: dict[str, Callable[[Call], Value]] = {
     "len": _len,
     "index": _index,
     "in": _in,
-    "overlap": _overlap,
     "cosine": _cosine,
 }

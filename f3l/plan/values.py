@@ -72,11 +72,11 @@ class Builder:
         self._frames: dict[tuple[Value, ...], Frame] = {}
 
     def constant(self, type_: str, given: Any) -> Value:
-        """A list is given as a tuple."""
+        """A list is given as a tuple, and a map as a tuple of pairs."""
         value = self.constants.get((type_, given))
         if value is None:
             bound = 1.0 if type_ == types.BOOL else math.inf
-            slot = self.assembler.constant(type_, given)
+            slot = self.assembler.constant(type_, dict(given) if given and types.is_map(type_) else given)
             value = Value(type_of(type_).kind, SLOTS, ALWAYS_READY, bound, index=slot, constant=given)
             self.constants[type_, given] = value
         return value

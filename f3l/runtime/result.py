@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 import numpy.typing as npt
@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from f3l._engine import core
 from f3l.base.errors import Error, InputError, NotReady
+from f3l.base.limits import INT_MAX, INT_MIN
 from f3l.base.words import counted, first_line, show
 from f3l.graph import types
 from f3l.runtime.catalog import Catalog, Causes, names_of
@@ -22,6 +23,12 @@ T = TypeVar("T")
 Floats = npt.NDArray[np.floating[Any]]
 
 _IDS = types.list_of(types.INT)
+# What may fill an array of each type of list.
+_FILLS: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "list[bool]": ("True or False", lambda fill: fill in (0, 1)),
+    _IDS: ("a whole number of 64 bits", lambda fill: INT_MIN <= fill <= INT_MAX and fill == int(fill)),
+    "list[float]": ("a number", lambda fill: not isinstance(fill, int) or fill.bit_length() < 1024),
+}
 
 
 class OutOfMemory(Error, MemoryError):
@@ -35,6 +42,14 @@ class Sparse:
     keys: list[str]
     values: npt.NDArray[np.int64]
     lengths: npt.NDArray[np.int32]
+
+
+class Lists(NamedTuple):
+    """A feature's lists, end to end: one for each row, or one that all rows share. A null one is empty."""
+
+    lengths: npt.NDArray[np.integer[Any]]
+    items: npt.NDArray[Any]
+    null_items: npt.NDArray[np.bool_]
 
 
 class Result(ABC):
@@ -107,6 +122,21 @@ class Result(ABC):
         values, lengths = within_memory("result", self._ids, positions)
         return Sparse([catalog.features[at] for at in positions], values, lengths)
 
+    def padded(self, name: str, length: int, fill: float = 0) -> npt.NDArray[Any]:
+        """A list feature as rows by `length`, cut or filled at the end. Null and not ready are `fill`."""
+        at = self._catalog.position(name)
+        type_ = self._catalog.outputs[at].type
+        if type_ not in _FILLS:
+            hint = "; hash(...) turns them into ints" if type_ == types.list_of(types.STR) else ""
+            raise InputError(f"padded takes lists of bool, int or float, and {show(name)} is {type_}{hint}")
+        if isinstance(length, bool) or not isinstance(length, int | np.integer) or length < 0:
+            raise InputError(f"length must be a whole number from 0, not {show(length)}")
+        wanted, fits = _FILLS[type_]
+        number = fill.item() if isinstance(fill, np.number | np.bool_) else fill
+        if not isinstance(number, int | float) or not fits(number):
+            raise InputError(f"fill must be {wanted}, since {show(name)} is {type_}, not {show(fill)}")
+        return within_memory("result", lambda: _padded(self._lists(at), self._rows, int(length), fill))
+
     def __repr__(self) -> str:
         sizes = f"{counted(len(self._catalog.features), 'feature')}, {counted(self._rows, 'row')}"
         return f"<Result: {sizes}, {len(self.errors):,} not ready>"
@@ -123,6 +153,9 @@ class Result(ABC):
 
     @abstractmethod
     def _ids(self, positions: list[int]) -> tuple[npt.NDArray[np.int64], npt.NDArray[np.int32]]: ...
+
+    @abstractmethod
+    def _lists(self, at: int) -> Lists: ...
 
 
 class RequestResult(Result):
@@ -176,6 +209,25 @@ class RequestResult(Result):
     def _ids(self, positions: list[int]) -> tuple[npt.NDArray[np.int64], npt.NDArray[np.int32]]:
         places = self._catalog.online.places
         return self._run.sparse([places[at] for at in positions], self._rows)
+
+    def _lists(self, at: int) -> Lists:
+        place = self._catalog.online.places[at]
+        _, offsets, (nulls, items) = self._run.export(place, self._rows if place.per_row else 1)
+        return Lists(np.diff(offsets), items, nulls)
+
+
+def _padded(lists: Lists, rows: int, length: int, fill: float) -> npt.NDArray[Any]:
+    lengths, items, null_items = lists
+    if max(rows, 1) * length * items.itemsize > INT_MAX:  # which NumPy calls a ValueError
+        raise MemoryError(f"no array has {counted(rows, 'row')} of {length:,}")
+    filler = items.dtype.type(fill)
+    padded = np.full((rows, length), filler)
+    if width := min(length, int(lengths.max(initial=0))):
+        places = np.arange(width)
+        # A place past a list's end takes the filler, which stands after all the items.
+        sources = np.where(places < lengths[:, None], (lengths.cumsum() - lengths)[:, None] + places, -1)
+        padded[:, :width] = np.append(np.where(null_items, filler, items), filler)[sources]
+    return padded
 
 
 def run_of(result: RequestResult) -> tuple[core.Run, Causes]:

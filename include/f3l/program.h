@@ -129,16 +129,16 @@ typedef struct {
 /* Functions of vectors, each `kernel_<name>` in kernels/. */
 #define F3L_KERNELS(K)                                                                                       \
     K(add) K(subtract) K(multiply) K(divide) K(floor_divide) K(modulo) K(power) K(negate) K(abs) K(log)      \
-    K(log1p) K(exp) K(sqrt) K(floor) K(ceil) K(round) K(age) K(period) K(weight)                             \
+    K(log1p) K(exp) K(sqrt) K(floor) K(ceil) K(round) K(age) K(period) K(weight) K(sin) K(cos) K(distance_km)\
     K(add_ints) K(subtract_ints) K(multiply_ints) K(floor_divide_ints) K(modulo_ints) K(negate_int)          \
     K(abs_int) K(int_to_float) K(float_to_int) K(add_seconds) K(seconds_between)                             \
     K(equal) K(not_equal) K(less) K(less_equal) K(min) K(max) K(and) K(or) K(not) K(if) K(is_null)           \
     K(coalesce) K(bucketize)                                                                                 \
-    K(hour) K(weekday) K(day) K(month) K(truncate) K(hash)                                                   \
+    K(hour) K(weekday) K(day) K(month) K(year) K(epoch) K(truncate) K(hash)                                  \
     K(lower) K(starts_with) K(contains) K(text_length) K(text_to_int) K(text_to_float) K(int_to_text)        \
-    K(float_to_text)                                                                                         \
+    K(float_to_text) K(split)                                                                                \
     K(list) K(in) K(item) K(entry) K(length) K(take) K(keys) K(values) K(float_items) K(overlap) K(jaccard)  \
-    K(dot) K(ages)                                                                                           \
+    K(dot) K(index_of) K(map) K(ages)                                                                        \
     K(position) K(older) K(pick) K(rank) K(rank_descending) K(pack) K(dots)
 
 /* Each statistic's row: its accumulator in statistics/ where it gives a float, and where it gives another
@@ -158,6 +158,11 @@ typedef struct {
     S(NEWEST,                FLOAT_END,     END,           MERGES,  NO_IDS,      NO_BANK, NO_BANK)           \
     S(LAST_K,                LATEST,        LATEST,        MERGES,  NO_IDS,      NO_BANK, NO_BANK)           \
     S(LAST_K_DISTINCT,       LATEST,        LATEST,        MERGES,  IDS,         NO_BANK, NO_BANK)           \
+    S(LAST_K_WITH_NULLS,     LATEST_OF_ALL, LATEST_OF_ALL, MERGES,  NO_IDS,      NO_BANK, NO_BANK)           \
+    S(FIRST_K,               OLDEST,        OLDEST,        MERGES,  NO_IDS,      NO_BANK, NO_BANK)           \
+    S(LARGEST_K,             LARGEST,       LARGEST,       MERGES,  NO_IDS,      NO_BANK, NO_BANK)           \
+    S(ITEM_SUM,              ITEM_TOTALS,   ITEM_TOTALS,   MERGES,  NO_IDS,      NO_BANK, NO_BANK)           \
+    S(ITEM_MEAN,             ITEM_TOTALS,   ITEM_TOTALS,   MERGES,  NO_IDS,      NO_BANK, NO_BANK)           \
     S(APPROX_COUNT_DISTINCT, SKETCH,        SKETCH,        MERGES,  NO_IDS,      NO_BANK, NO_BANK)           \
     S(APPROX_QUANTILE,       HISTOGRAM,     HISTOGRAM,     MERGES,  NO_IDS,      NO_BANK, NO_BANK)           \
     S(QUANTILE,              QUANTILE,      QUANTILE,      GROWS,   NO_IDS,      NO_BANK, NO_BANK)           \

@@ -4,13 +4,15 @@ import math
 import operator
 import re
 import struct
+from bisect import bisect_left
+from datetime import datetime, timedelta
 from functools import cache
 from importlib import resources
 from zoneinfo import ZoneInfo
 
 import xxhash
 
-from tests.plain.values import Near, Time, tidy
+from tests.plain.values import SECOND, Near, Time, tidy
 
 
 def strict(function):
@@ -134,6 +136,42 @@ def local(time, tz):
     return time.datetime().astimezone(_zone(tz))
 
 
+def _clock(second, tz):
+    return datetime.fromtimestamp(second, _zone(tz))
+
+
+def _first_second(low, high, holds):
+    return low + bisect_left(range(low, high), True, key=holds)
+
+
+def truncate(time, unit, tz):
+    second = time // SECOND
+    clock = _clock(second, tz)
+    if unit in ("minute", "hour"):
+        start = second - clock.second - 60 * clock.minute * (unit == "hour")
+        start = _first_second(start, second, lambda it: _clock(it, tz).utcoffset() == clock.utcoffset())
+        return Time(start * SECOND)
+    day = clock.date() - timedelta({"day": 0, "week": clock.weekday(), "month": clock.day - 1}[unit])
+    midnight = datetime(day.year, day.month, day.day, tzinfo=_zone(tz))
+    # The two differ where the clocks skip midnight, or show it twice.
+    early, late = sorted(int(midnight.replace(fold=fold).timestamp()) for fold in (0, 1))
+    start = _first_second(early, min(late, second), lambda it: _clock(it, tz).date() >= day)
+    begins_again = late <= second and _clock(late - 1, tz).date() < day
+    return Time((late if begins_again else start) * SECOND)
+
+
+def of_angle(function):
+    return lambda x: function(x) if math.isfinite(x) else None
+
+
+def distance_km(lat1, lon1, lat2, lon2):
+    if max(abs(lat1), abs(lat2)) > 90 or not math.isfinite(lon2 - lon1):
+        return None
+    north, east = math.sin(math.radians(lat2 - lat1) / 2), math.sin(math.radians(lon2 - lon1) / 2)
+    haversine = north * north + math.cos(math.radians(lat1)) * math.cos(math.radians(lat2)) * (east * east)
+    return 2 * 6371.0088 * math.asin(math.sqrt(min(haversine, 1)))
+
+
 _STRICT = {
     "add": add,
     "subtract": subtract,
@@ -150,12 +188,16 @@ _STRICT = {
     "less_equal": operator.le,
     "not": operator.not_,
     "in": lambda x, items: True if x in items else None if None in items else False,
+    "map": lambda keys, items: dict(zip(keys, items, strict=True)),
     "index": index,
     "abs": abs,
     "log": lambda x: math.log(x) if x > 0 else None,
     "log1p": lambda x: Near(math.log1p(x)) if x > -1 else None,
     "exp": exp,
     "sqrt": lambda x: math.sqrt(x) if x >= 0 else None,
+    "sin": of_angle(math.sin),
+    "cos": of_angle(math.cos),
+    "distance_km": distance_km,
     "floor": to_whole(math.floor),
     "ceil": to_whole(math.ceil),
     "round": round_,
@@ -170,11 +212,17 @@ _STRICT = {
     "weekday": lambda time, tz: local(time, tz).weekday(),
     "day": lambda time, tz: local(time, tz).day,
     "month": lambda time, tz: local(time, tz).month,
+    "year": lambda time, tz: local(time, tz).year,
+    "epoch": lambda time: time / SECOND,
+    "time": lambda at: Time(at),
+    "truncate": truncate,
     "lower": lambda text: "".join(map(str.lower, text)),
     "starts_with": str.startswith,
     "contains": operator.contains,
+    "split": lambda text, separator: text.split(separator) if separator else list(text),
     "len": len,
     "take": lambda items, n: items[:n] if n >= 0 else None,
+    "index_of": lambda items, x: items.index(x) if x in items else None,
     "overlap": overlap,
     "jaccard": lambda a, b: divide(overlap(a, b), len({*a, *b} - {None})),
     "dot": dot,

@@ -121,7 +121,14 @@ def _sum(scan: Scope, node: Node) -> Measure:
     loose = scan.events(node.inputs[1])
     if node.inputs[1].type != types.FLOAT and loose.bound * MOST_COUNT < MOST_EXACT:
         return Measure("SUM", loose, bound=loose.bound * MOST_COUNT, is_whole=True)
-    return _plain(scan, node)
+    return _total(scan, node)
+
+
+def _total(scan: Scope, node: Node) -> Measure:
+    measure = _plain(scan, node)
+    if measure.kind == COLLECTION:
+        measure.statistic = f"ITEM_{measure.statistic}"
+    return measure
 
 
 def _one_of(scan: Scope, node: Node) -> Measure:
@@ -172,6 +179,7 @@ _RULES: dict[str, Callable[[Scope, Node], Measure]] = {
     **dict.fromkeys((".decayed_count", ".decayed_sum"), _decayed),
     ".approx_count_distinct": _estimate,
     ".sum": _sum,
+    ".mean": _total,
     ".median": _median,
     ".last_k": _last_k,
 }

@@ -17,7 +17,7 @@ from f3l.runtime.backfill.feature_ids import FeatureIds, in_catalog, with_ids
 from f3l.runtime.backfill.spine import fields_served
 from f3l.runtime.backfill.versions import VERSIONS
 from f3l.runtime.catalog import Catalog
-from f3l.runtime.result import Floats, Result, float_type, within_memory
+from f3l.runtime.result import Floats, Lists, Result, float_type, within_memory
 from f3l.tables.convert.exported import to_array
 from f3l.tables.convert.instants import EPOCH
 from f3l.tables.intake import Table
@@ -104,6 +104,13 @@ class RowsResult(Result):
             values.append(ids.drop_null().to_numpy())
             lengths.append(np.bincount(rows[np.asarray(ids.is_valid())], minlength=self._rows))
         return np.concatenate(values), np.concatenate(lengths).astype(np.int32)
+
+    def _lists(self, at: int) -> Lists:
+        lists = self._exact[at]
+        items = lists.flatten()
+        numbers = items.fill_null(pa.scalar(0).cast(items.type)).to_numpy(zero_copy_only=False)
+        lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+        return Lists(lengths, numbers, np.asarray(items.is_null()))
 
 
 def ids_of(result: RowsResult) -> FeatureIds:

@@ -10,7 +10,8 @@ static inline int64_t whole_seconds(const Word *x) { return floored_quotient(x[0
 
 static inline size_t changes_so_far(const Word *x) {
     const Collection *changes = x[1].collection;
-    return count_below(KIND_INT, changes->items.words, changes->length, (Word){.integer = whole_seconds(x) + 1});
+    const Word next_second = {.integer = whole_seconds(x) + 1};
+    return count_below(KIND_INT, changes->items.words, changes->length, next_second);
 }
 
 static inline int64_t local_seconds(const Word *x) {
@@ -54,6 +55,20 @@ STRICT_KERNEL(month, 3) {
     return real_value((months_since_march(days_since_march(local_days(x))) + 2) % 12 + 1);
 }
 
+/* Every 1 March lies within two days of where years of the mean length would put it. */
+STRICT_KERNEL(year, 3) {
+    enum { MARCH_1970 = 59, MARCH_TO_JANUARY = 306 };
+    const int64_t days = local_days(x), since_march = days_since_march(days);
+    return real_value(1970 + rint((days - since_march - MARCH_1970) / 365.2425) +
+                      (since_march >= MARCH_TO_JANUARY));
+}
+
+/* The nearest float. Nanoseconds too many for a float to hold would round twice in one division. */
+STRICT_KERNEL(epoch, 1) {
+    const int64_t time = x[0].integer, whole = time > -(1ll << 53) && time < 1ll << 53 ? 0 : time / A_SECOND;
+    return real_value(whole + (time - whole * A_SECOND) / 1e9);
+}
+
 /* The second since which the zone's clocks have shown `midnight` or later. They may have skipped it, or
    shown it twice. */
 static inline int64_t first_second_from(const Word *x, int64_t midnight) {
@@ -66,13 +81,18 @@ static inline int64_t first_second_from(const Word *x, int64_t midnight) {
     return midnight - offsets[past].integer;
 }
 
-/* The unit is given as its greatest length in seconds. An hour that the clocks repeat is two hours. */
+/* The unit is given as its greatest length in seconds. A change of the clocks starts a new minute and hour,
+   so an hour that they repeat is two hours. */
 STRICT_KERNEL(truncate, 4) {
     const int64_t unit = x[3].integer;
     int64_t start = whole_seconds(x) - floored_remainder(local_seconds(x), unit), days = local_days(x);
     if (unit >= SECONDS_A_DAY) {
-        days -= unit == SECONDS_A_DAY ? 0 : unit == 7 * SECONDS_A_DAY ? days_into_week(days) : days_into_month(days);
+        if (unit > SECONDS_A_DAY)
+            days -= unit == 7 * SECONDS_A_DAY ? days_into_week(days) : days_into_month(days);
         start = first_second_from(x, days * SECONDS_A_DAY);
+    } else if (changes_so_far(x)) {
+        const int64_t change = x[1].collection->items.words[changes_so_far(x) - 1].integer;
+        start = change > start ? change : start;
     }
     return __builtin_mul_overflow(start, A_SECOND, &start) ? NULL_VALUE : int_value(start);
 }

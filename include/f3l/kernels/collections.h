@@ -23,6 +23,13 @@ STRICT_KERNEL(length, 1) { return real_value(x[0].collection->length); }
 STRICT_KERNEL(keys, 1) { return sharing(call, x[0].collection->keys, x[0].collection->length); }
 STRICT_KERNEL(values, 1) { return sharing(call, x[0].collection->items, x[0].collection->length); }
 
+/* Of a list of ascending keys, and one of as many values. */
+STRICT_KERNEL(map, 2) {
+    Collection *map = NEW(call->kept, Collection, 1);
+    *map = (Collection){x[0].collection->length, x[1].collection->items, x[0].collection->items};
+    return collection_value(map);
+}
+
 STRICT_KERNEL(take, 2) {
     if (x[1].integer < 0)
         return NULL_VALUE;
@@ -60,13 +67,20 @@ static inline bool has_null_item(const Collection *list) {
     return any;
 }
 
+/* Of the first item that equals the word, or the list's length. */
+ALWAYS_INLINE size_t place_in(const Collection *list, Kind kind, Word word) {
+    const Vector *items = &list->items;
+    size_t at = 0;
+    while (at < list->length &&
+           (is_null(items, at) || compare_kinds(kind, word, items->kind, items->words[at])))
+        at++;
+    return at;
+}
+
 STRICT_KERNEL(in_each, 2) {
     const Collection *list = x[1].collection;
-    Kind kind = call->operands[0]->kind;
-    for (size_t at = 0; at < list->length; at++) {
-        if (!is_null(&list->items, at) && !compare_kinds(kind, x[0], list->items.kind, list->items.words[at]))
-            return real_value(1);
-    }
+    if (place_in(list, call->operands[0]->kind, x[0]) < list->length)
+        return real_value(1);
     return has_null_item(list) ? NULL_VALUE : real_value(0);
 }
 
@@ -91,6 +105,33 @@ static void kernel_in(const Call *call) {
     const double answers[] = {has_null_item(lists->words[0].collection) ? NAN : 0, 1};
     for (size_t row = 0; row < call->count; row++)
         call->out->words[row].real = is_null(values, row) ? NAN : answers[ids[row] != 0];
+    rewind_to(call->scratch, mark);
+}
+
+STRICT_KERNEL(index_in_each, 2) {
+    size_t at = place_in(x[0].collection, call->operands[1]->kind, x[1]);
+    return at < x[0].collection->length ? real_value(at) : NULL_VALUE;
+}
+
+static void kernel_index_of(const Call *call) {
+    const Vector *lists = call->operands[0], *values = call->operands[1];
+    if (!is_one_list(lists, call->count) || lists->words[0].collection->items.kind != values->kind) {
+        kernel_index_in_each(call);
+        return;
+    }
+    Mark mark = call->scratch->top;
+    const Collection *list = lists->words[0].collection;
+    Interner set = set_of(call->scratch, list);
+    double *places = NEW(call->scratch, double, set.count); /* by id */
+    places[0] = NAN;
+    for (size_t at = list->length; at--;) {
+        if (!is_null(&list->items, at))
+            places[intern(&set, call->scratch, set.kind, list->items.words[at])] = at;
+    }
+    uint32_t *ids = NEW(call->scratch, uint32_t, call->count);
+    ids_of(&set, NULL, values, call->count, ids);
+    for (size_t row = 0; row < call->count; row++)
+        call->out->words[row].real = is_null(values, row) ? NAN : places[ids[row]];
     rewind_to(call->scratch, mark);
 }
 

@@ -15,6 +15,8 @@ REAL_KERNEL(sqrt, square_root(a))
 
 STRICT_KERNEL(log, 1) { return x[0].real > 0 ? real_value(log(x[0].real)) : NULL_VALUE; }
 STRICT_KERNEL(exp, 1) { return real_value(exp(x[0].real)); }
+STRICT_KERNEL(sin, 1) { return real_value(sin(x[0].real)); }
+STRICT_KERNEL(cos, 1) { return real_value(cos(x[0].real)); }
 STRICT_KERNEL(floor, 1) { return real_value(floor(x[0].real)); }
 STRICT_KERNEL(ceil, 1) { return real_value(ceil(x[0].real)); }
 
@@ -63,3 +65,14 @@ static inline Reals log1p_of(Reals x) {
 }
 
 REAL_KERNEL(log1p, log1p_of(a))
+
+/* The haversine formula, of two latitudes and longitudes in degrees. */
+STRICT_KERNEL(distance_km, 4) {
+    const double radius = 6371.0088, degree = 3.14159265358979323846 / 180;
+    if (fabs(x[0].real) > 90 || fabs(x[2].real) > 90)
+        return NULL_VALUE;
+    double north = sin((x[2].real - x[0].real) * degree / 2);
+    double east = sin((x[3].real - x[1].real) * degree / 2);
+    double haversine = north * north + cos(x[0].real * degree) * cos(x[2].real * degree) * (east * east);
+    return real_value(2 * radius * asin(sqrt(haversine > 1 ? 1 : haversine)));
+}

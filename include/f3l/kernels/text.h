@@ -25,6 +25,32 @@ STRICT_KERNEL(contains, 2) {
     return real_value(!part->length || memmem(text->bytes, text->length, part->bytes, part->length));
 }
 
+/* A piece ends at the next separator, or if that is empty after one code point. */
+static inline size_t end_of_piece(const Text *text, const Text *separator, size_t from) {
+    if (!separator->length) {
+        while (++from < text->length && continues_code_point(text->bytes[from]))
+            continue;
+        return from;
+    }
+    const char *found = memmem(text->bytes + from, text->length - from, separator->bytes, separator->length);
+    return found ? (size_t)(found - text->bytes) : text->length;
+}
+
+STRICT_KERNEL(split, 2) {
+    const Text *text = x[0].text, *separator = x[1].text;
+    size_t count = 0;
+    for (size_t from = 0; from < text->length + separator->length; count++)
+        from = end_of_piece(text, separator, from) + separator->length;
+    Collection *pieces = new_list(call->kept, KIND_TEXT, count);
+    pieces->items.nulls = NULL;
+    for (size_t at = 0, from = 0; at < count; at++) {
+        size_t end = end_of_piece(text, separator, from);
+        pieces->items.words[at].text = new_text(call->kept, text->bytes + from, end - from);
+        from = end + separator->length;
+    }
+    return collection_value(pieces);
+}
+
 /* The other operands are two lists: each capital's UTF-8 as an ascending number, and its lower case. */
 STRICT_KERNEL(lower, 3) {
     const Text *text = x[0].text;

@@ -128,3 +128,10 @@ static inline void *with_room(const Measure *measure, void *items, size_t length
     void *larger_array = allocate(boxes_of(measure), larger(2 * length, 1) * size, sizeof(Word));
     return length ? memcpy(larger_array, items, length * size) : larger_array;
 }
+
+/* Room for a result that is some of the measure's values. */
+static inline Collection *list_without_nulls(const Measure *measure, size_t length) {
+    Collection *list = new_list(measure->kept, measure->values.kind, length);
+    list->items.nulls = NULL;
+    return list;
+}

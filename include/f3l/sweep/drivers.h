@@ -87,13 +87,18 @@ static inline bool is_best_listed(const Measure *measure, const Ranges *ranges) 
         return overlap_at_most(ranges, MOST_OVERLAP);
     if (has_small_states(accumulator)) /* `first` and `last` need not look at every event of a list */
         return accumulator->of_list && overlap_at_most(ranges, MOST_OVERLAP);
-    if (measure->statistic == STATISTIC_LAST_K && !ranges->late_count)
-        return true; /* it stops at the k-th value */
-    if (accumulator == &LATEST) { /* a merge takes up to k * k steps */
-        size_t k = smaller(measure->parameter.bits, UINT16_MAX);
-        return overlap_at_most(ranges, MOST_OVERLAP * MOST_OVERLAP + k * k);
+    const size_t k = smaller(measure->parameter.bits, UINT16_MAX), least = MOST_OVERLAP * MOST_OVERLAP;
+    switch (measure->statistic) {
+    case STATISTIC_LAST_K:
+    case STATISTIC_LAST_K_WITH_NULLS:
+    case STATISTIC_FIRST_K: /* a list stops at the k-th value, and a merge takes up to k * k steps */
+        return !ranges->late_count || overlap_at_most(ranges, least + k * k);
+    case STATISTIC_LAST_K_DISTINCT: return overlap_at_most(ranges, least + k * k);
+    case STATISTIC_LARGEST_K: return overlap_at_most(ranges, least + MOST_OVERLAP * k);
+    case STATISTIC_ITEM_SUM:
+    case STATISTIC_ITEM_MEAN: return overlap_at_most(ranges, least);
+    default: return true;
     }
-    return true;
 }
 
 /* Writes the statistic of each range to `out`, and may write SIMD_WIDTH - 1 floats more. */
