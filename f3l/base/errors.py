@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from f3l.base.words import printable
 
@@ -12,7 +13,7 @@ _MOST_LISTED = 5
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """One error. `feature` is None where it costs no feature. `line` and `column` count from 1.
+    """One error or warning. `feature` is None where it costs no feature. `line` and `column` count from 1.
 
     `str` gives it as a compiler prints it, with the source line and a caret.
     """
@@ -23,11 +24,19 @@ class Diagnostic:
     column: int
     message: str
     _excerpt: str = field(default="", repr=False, compare=False)
+    _severity: ClassVar[str] = "error"
 
     def __str__(self) -> str:
         subject = "" if self.feature is None else f"feature '{self.feature}': "
-        heading = printable(f"{self.file}:{self.line}:{self.column}: error: {subject}{self.message}")
+        place = f"{self.file}:{self.line}:{self.column}"
+        heading = printable(f"{place}: {self._severity}: {subject}{self.message}")
         return f"{heading}\n{self._excerpt}" if self._excerpt else heading
+
+
+class Caution(Diagnostic):
+    """A diagnostic that prints as a warning."""
+
+    _severity = "warning"
 
 
 class Error(Exception):

@@ -11,15 +11,21 @@ from f3l.graph.config import FeatureConfig
 
 @dataclass(frozen=True)
 class Build:
-    """Every feature is in exactly one of `configs` and `errors`."""
+    """Every feature is in exactly one of `configs` and `errors`. `warnings` cost no feature."""
 
     configs: dict[str, FeatureConfig]
     errors: list[Diagnostic]
+    warnings: list[Diagnostic] = field(default_factory=list, compare=False)
     _tagged: list[tuple[str, str]] = field(default_factory=list, init=False, compare=False)
 
     def __repr__(self) -> str:
-        features, errors = counted(len(self.configs), "feature"), counted(len(self.errors), "error")
-        return f"<Build: {features} compiled, {errors}>"
+        return f"<Build: {tally(self)}>"
+
+
+def tally(build: Build) -> str:
+    """Such as "3 features compiled, 0 errors, 1 warning"."""
+    text = f"{counted(len(build.configs), 'feature')} compiled, {counted(len(build.errors), 'error')}"
+    return f"{text}, {counted(len(build.warnings), 'warning')}" if build.warnings else text
 
 
 def declared_tags(build: Build) -> list[tuple[str, str]]:

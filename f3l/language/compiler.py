@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import gc
+import itertools
 import os
 from collections.abc import Iterator
 
-from f3l.base.errors import InputError
+from f3l.base.errors import Diagnostic, InputError
 from f3l.graph.build import Build, declared_tags
 from f3l.language.definitions import Definition, Definitions
-from f3l.language.diagnostics import Problem, Speller
+from f3l.language.diagnostics import Problem, Speller, warning
 from f3l.language.evaluator import Evaluator
 from f3l.language.files import SourceFile, from_text, read_files
-from f3l.language.lowering import Lowering
+from f3l.language.lowering.terms import Lowering
 from f3l.language.parser import parse
 from f3l.language.schema import Schema
-from f3l.language.scopes import Names, Scope
-from f3l.language.syntax import Call, Name
+from f3l.language.scopes import Names, OutsideRows, Scope
+from f3l.language.syntax import Call, Expression, Name
 
 
 def compile(*paths: str | os.PathLike[str]) -> Build:
@@ -49,7 +50,8 @@ def _build(files: list[SourceFile]) -> Build:
 class _Compilation:
     def __init__(self, files: list[SourceFile]) -> None:
         speller = Speller()
-        self._definitions = Definitions([declaration for file in files for declaration in parse(file)])
+        declarations = [declaration for file in files for declaration in parse(file)]
+        self._definitions = Definitions(declarations, speller)
         self._schema = Schema(self._definitions.inputs, speller)
         self._names = Names(self._definitions, self._schema, speller)
         self._lowering = Lowering(self._schema, self._names, speller)
@@ -72,7 +74,8 @@ class _Compilation:
             if root.position not in told:
                 told.add(root.position)
                 errors.append(root.diagnostic(None))
-        build = Build(configs, sorted(errors, key=lambda error: (error.file, error.line, error.column)))
+        warnings = [warning(message, position) for position, message in self._lowering.warnings.items()]
+        build = Build(configs, sorted(errors, key=_place), sorted(warnings, key=_place))
         declared_tags(build).extend(self._schema.tags)
         return build
 
@@ -81,35 +84,49 @@ class _Compilation:
         for helper in self._definitions.helpers:
             if helper.problem:
                 yield helper.problem
-            elif helper not in self._evaluator.used:
+            elif (
+                helper not in self._evaluator.used and helper.formula.position not in self._definitions.looped
+            ):
                 is_let = helper.formula.keyword == "let"
-                if problem := self._let_problem(helper) if is_let else self._def_problem(helper):
+                if problem := self._let_problem(helper) if is_let else self._name_problem(helper):
                     yield problem
 
     def _let_problem(self, let: Definition) -> Problem | None:
         """A let is sound if it is so on its own or in a step over some source."""
-        problem = self._evaluator.evaluate(let).problem
-        for source in self._schema.sources.values() if problem else ():
-            if (
-                not source.problem
-                and not self._evaluator.evaluate(let, self._lowering.source(source)).problem
-            ):
+        sources = (self._lowering.chains.source(it) for it in self._schema.sources.values() if not it.problem)
+        problems = []
+        for source in itertools.chain([None], sources):
+            if (problem := self._evaluator.evaluate(let, source).problem) is None:
                 return None
-        return problem
+            problems.append(problem)
+        if any(isinstance(problem.root or problem, OutsideRows) for problem in problems[1:] or problems):
+            return self._name_problem(let)  # which rows it is meant for, and so their types, can't be known
+        return problems[0]
 
-    def _def_problem(self, definition: Definition) -> Problem | None:
+    def _name_problem(self, definition: Definition) -> Problem | None:
         """Without arguments a def has no types, so only its names can be checked."""
-        formula = definition.formula
+        formula, round_ = definition.formula, definition.round
         scope = Scope(definition, formula.position.passage, {}, [None])
-        bound = {*formula.parameters, *definition.round.variables}
+        bound = set(round_.variables)
         try:
-            for term in formula.body:
-                if isinstance(term, Call) and not term.is_method:
-                    self._names.function(definition.round.fill(term.name), scope, term.at)
-                elif isinstance(term, Name) and term.name not in bound:
-                    name = definition.round.fill(term.name)
-                    if not self._names.is_column(name):
-                        self._names.value(name, scope, term.at)
+            for parameter in formula.parameters:
+                self._check_names(formula.defaults.get(parameter, []), scope, bound)
+                bound.add(parameter)
+            self._check_names(formula.body, scope, bound)
         except Problem as problem:
             return problem
         return None
+
+    def _check_names(self, expression: Expression, scope: Scope, bound: set[str]) -> None:
+        fill = scope.definition.round.fill
+        for term in expression:
+            if isinstance(term, Call) and not term.is_method:
+                self._names.function(fill(term.name), scope, term.at)
+            elif isinstance(term, Name) and term.name not in bound:
+                name = fill(term.name)
+                if not (self._names.is_column(name) or self._names.is_item(name)):
+                    self._names.value(name, scope, term.at)
+
+
+def _place(diagnostic: Diagnostic) -> tuple[str, int, int]:
+    return diagnostic.file, diagnostic.line, diagnostic.column

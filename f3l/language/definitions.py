@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import itertools
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from f3l.base.limits import MAX_FAMILY, MAX_NESTING
-from f3l.language.diagnostics import Problem, quoted, suggestion
+from f3l.language.diagnostics import Problem, Speller, quoted, suggestion
 from f3l.language.files import SourceFile
-from f3l.language.lexer import PLACEHOLDER
-from f3l.language.syntax import Constant, Declaration, Family, Formula
+from f3l.language.lexer import PLACEHOLDER, Position
+from f3l.language.parser import literals_of
+from f3l.language.syntax import Constant, Declaration, Family, Formula, Name
+
+_Lets = dict[str, list[Formula]]  # all that are declared under each name
 
 
 @dataclass(slots=True, eq=False)
@@ -55,12 +59,13 @@ class Definition:
 class Definitions:
     """Of two definitions that clash, the first stays, and fails."""
 
-    def __init__(self, declarations: list[Declaration]) -> None:
+    def __init__(self, declarations: list[Declaration], speller: Speller) -> None:
         self.features: dict[str, Definition] = {}
         self.shared: dict[str, dict[str, dict[SourceFile, Definition]]] = {"let": {}, "def": {}}
         self.helpers: list[Definition] = []  # every let and def, a family's own too
         self.inputs: list[Declaration] = []  # left for the schema
         self.problems: list[Problem] = []
+        self.looped = _Headers(declarations, speller).looped
         top = Round({}, {})
         walks: list[Iterator[tuple[Declaration, Round]]] = [zip(declarations, itertools.repeat(top))]
         while walks:
@@ -131,6 +136,90 @@ class Definitions:
             declaration.problem = Problem("a family holds only features, lets and defs", declaration.start)
             self.problems.append(declaration.problem)
         self.inputs.append(declaration)
+
+
+class _Headers:
+    """Gives each family its loops' values and its size, so that one too large is never expanded."""
+
+    def __init__(self, declarations: list[Declaration], speller: Speller) -> None:
+        self.looped: set[Position] = set()  # of the lets that a family loops over
+        self._speller = speller
+        self._shared = _lets_among(declarations)
+        self._values: dict[Position, list[Constant] | None] = {}
+        # Each with the lets and the variables of the families around it. The list grows as it is walked.
+        families: list[tuple[Family, _Lets, set[str]]] = [
+            (it, {}, set()) for it in declarations if isinstance(it, Family)
+        ]
+        for family, lets, variables in families:
+            try:
+                family.loops = self._loops(family, lets, variables)
+            except Problem as problem:
+                family.problem = family.problem or problem.with_traceback(None)
+            if inner := [member for member in family.members if isinstance(member, Family)]:
+                around = lets | _lets_among(family.members), variables | family.header.keys()
+                families += [(member, *around) for member in inner]
+        for family, _, _ in reversed(families):
+            _measure(family)
+
+    def _loops(self, family: Family, lets: _Lets, variables: set[str]) -> dict[str, list[Constant]]:
+        loops: dict[str, list[Constant]] = {}
+        for variable, values in family.header.items():
+            if isinstance(values, Name):
+                position = Position(family.start.passage, values.at)
+                loops[variable] = self._named(values.name, position, lets, variables | loops.keys())
+            else:
+                loops[variable] = values
+        return loops
+
+    def _named(self, name: str, position: Position, lets: _Lets, variables: set[str]) -> list[Constant]:
+        if name in variables or PLACEHOLDER.search(name):
+            message = f"{quoted(name)} depends on a loop variable, and a loop's list must be fixed"
+            raise Problem(f"{message}: write the list here, or in a let", position)
+        let = self._let(name, position, lets)
+        self.looped.add(let.position)
+        if let.problem:
+            raise let.problem.passed_on(f"let {quoted(let.name)}", position)
+        if let.position not in self._values:
+            self._values[let.position] = literals_of(let.body)
+        if (values := self._values[let.position]) is None:
+            message = (
+                f"a family loops over a list of literals, such as [1h, 7d], and the let at {let.position}"
+            )
+            raise Problem(f"{message} is not written as one", position)
+        return values
+
+    def _let(self, name: str, position: Position, lets: _Lets) -> Formula:
+        shared = self._shared.get(name, [])
+        own = [let for let in shared if let.position.passage.file is position.passage.file]
+        found = lets.get(name) or own or shared
+        if not found:
+            hint = self._speller.hint(name, lets, self._shared)
+            hint = hint or "; a family loops over a list of literals, or a let that is one"
+            raise Problem(f"there is no let {quoted(name)} here{hint}", position)
+        if len(found) > 1:
+            message = (
+                f"{quoted(name)} could be the let at {found[0].position} or the one at {found[1].position}"
+            )
+            raise Problem(message, position)
+        return found[0]
+
+
+def _lets_among(declarations: list[Declaration]) -> _Lets:
+    lets: _Lets = {}
+    for it in declarations:
+        if isinstance(it, Formula) and it.keyword == "let":
+            lets.setdefault(it.name, []).append(it)
+    return lets
+
+
+def _measure(family: Family) -> None:
+    inner = [member for member in family.members if isinstance(member, Family)]
+    features = sum(member.keyword == "feature" for member in family.members)
+    helpers = len(family.members) - features
+    rounds = math.prod(map(len, family.loops.values()))
+    family.features = rounds * (features + sum(other.features for other in inner))
+    family.helpers = rounds * max(1, helpers - len(inner) + sum(max(1, other.helpers) for other in inner))
+    family.depth = 1 + max((other.depth for other in inner), default=0)
 
 
 def _name_problem(formula: Formula, round_: Round, name: str) -> Problem | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Collection
 
-from f3l.base.errors import Diagnostic
+from f3l.base.errors import Caution, Diagnostic
 from f3l.base.words import nearest, printable
 from f3l.language.lexer import Position
 
@@ -38,6 +38,10 @@ class Problem(Exception):
         message = printable(self.message + _comment_hint(self.position))
         line, column = self.position.line_and_column()
         return Diagnostic(feature, self.position.passage.file.name, line, column, message, excerpt)
+
+
+def warning(message: str, position: Position) -> Diagnostic:
+    return Caution(None, position.passage.file.name, *position.line_and_column(), message, _excerpt(position))
 
 
 class Speller:

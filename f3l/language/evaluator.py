@@ -14,7 +14,7 @@ from f3l.language import notes
 from f3l.language.definitions import Definition
 from f3l.language.diagnostics import Problem
 from f3l.language.lexer import Position
-from f3l.language.lowering import Lowering, Use
+from f3l.language.lowering.terms import Lowering, Use
 from f3l.language.operations import Value
 from f3l.language.schema import Schema
 from f3l.language.scopes import Scope
@@ -81,7 +81,10 @@ class Evaluator:
             self._calls.add((key, user.outcome))
             self.used.add(use.definition)
             self._frames.append(_Frame(use, self._body(use, user.outcome), user.outcome))
-            user.outcome.steps += len(use.definition.formula.body)
+            formula = use.definition.formula
+            user.outcome.steps += len(formula.body) + sum(
+                len(default) for name, default in formula.defaults.items() if name not in use.arguments
+            )
             if user.outcome.steps > MAX_EXPANSION_STEPS:
                 raise self._too_many_steps()
             return None
@@ -130,6 +133,8 @@ class Evaluator:
             raise definition.problem
         formula = definition.formula
         scope = Scope(definition, formula.position.passage, use.arguments, [use.source])
+        if formula.defaults:
+            yield from self._lowering.bind_defaults(scope)
         (value,) = yield from self._lowering.lower(formula.body, scope)
         if formula.keyword != "feature":
             return value

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 
 from f3l.base.limits import MAX_SOURCE_BYTES
@@ -10,8 +9,8 @@ from f3l.base.words import printable
 from f3l.language import expressions, inputs
 from f3l.language.cursor import Cursor
 from f3l.language.diagnostics import Problem, quoted, suggestion
-from f3l.language.files import SourceFile
-from f3l.language.lexer import END, KEYWORDS, PLACEHOLDER, Passage, Position, name_of, passages
+from f3l.language.files import SourceFile, from_text
+from f3l.language.lexer import END, KEYWORDS, PLACEHOLDER, RESERVED, Passage, Position, name_of, passages
 from f3l.language.syntax import (
     Annotation,
     Block,
@@ -22,6 +21,8 @@ from f3l.language.syntax import (
     Family,
     Formula,
     Input,
+    Name,
+    Operator,
     Scalar,
     Source,
 )
@@ -36,6 +37,19 @@ def parse(file: SourceFile) -> list[Declaration]:
         message = f"a source file may take at most {MAX_SOURCE_BYTES >> 20} MiB"
         return [_stray(Problem(message, Position(Passage(file, 0, 0), 0)))]
     return _Parser().parse(file)
+
+
+def literals_of(body: Expression) -> list[Constant] | None:
+    """The items, each as it is written, of a body that is a list of literals."""
+    *items, last = body
+    if isinstance(last, Operator) and last.symbol == "list":
+        constants = [item for item in items if isinstance(item, Constant)]
+        return constants if len(constants) == len(items) else None
+    if not (isinstance(last, Constant) and last.text.startswith("[")):
+        return None
+    # The parser has made one term of the whole list, which keeps no item's spelling.
+    cursor = Cursor(Passage(from_text(last.text), 0, len(last.text)), {})
+    return [_loop_value(cursor) for _ in cursor.items("[")]
 
 
 class _Parser:
@@ -108,7 +122,7 @@ class _Parser:
         elif isinstance(declaration, Block):
             inputs.block(cursor, declaration)
         elif isinstance(declaration, Family):
-            declaration.loops = _loops(cursor)
+            declaration.header = _loops(cursor)
             cursor.expect("{", "',' or '{'")
 
     def _expect_end(self, cursor: Cursor, wanted: str) -> None:
@@ -120,6 +134,8 @@ class _Parser:
             hint = "; a declaration starts on a line of its own"
         elif token == "@":
             hint = "; an annotation goes above its feature"
+        elif token == "(" and cursor.tokens[cursor.index - 3 : cursor.index - 1] == ["candidate", "."]:
+            hint = f"; across candidates, write candidates.{cursor.tokens[cursor.index - 1]}(...)"
         elif cursor.passage.starts_line(cursor.index):
             hint = suggestion(token, KEYWORDS)
         raise cursor.unexpected(wanted, hint)
@@ -217,13 +233,6 @@ class _Parser:
         index, family = self._open.pop()
         family.members = self._declarations[index + 1 : end]
         del self._declarations[index + 1 : end]
-        inner = [member for member in family.members if isinstance(member, Family)]
-        features = sum(member.keyword == "feature" for member in family.members)
-        helpers = len(family.members) - features
-        rounds = math.prod(map(len, family.loops.values()))
-        family.features = rounds * (features + sum(other.features for other in inner))
-        family.helpers = rounds * max(1, helpers - len(inner) + sum(max(1, other.helpers) for other in inner))
-        family.depth = 1 + max((other.depth for other in inner), default=0)
 
     def _abandon_family(self) -> None:
         """An unclosed family takes only the declarations that are indented under it or use its names."""
@@ -249,22 +258,31 @@ def _formula(cursor: Cursor, formula: Formula) -> None:
             if name in parameters:
                 raise Problem(f"there are two parameters {quoted(name)}", cursor.position(start))
             parameters[name] = None
+            if cursor.accept("="):
+                expressions.expression(cursor, formula.defaults.setdefault(name, []))
+            elif formula.defaults:
+                message = f"{quoted(name)} needs a default, since it follows a parameter that has one"
+                raise Problem(message, cursor.position(start))
         formula.parameters = tuple(parameters)
     cursor.expect("=")
     expressions.expression(cursor, formula.body)
 
 
-def _loops(cursor: Cursor) -> dict[str, list[Constant]]:
-    loops: dict[str, list[Constant]] = {}
+def _loops(cursor: Cursor) -> dict[str, list[Constant] | Name]:
+    loops: dict[str, list[Constant] | Name] = {}
     while not loops or (cursor.accept(",") and cursor.peek() != "{"):
         variable = cursor.name("a loop variable")
         if variable.name in loops:
             message = f"there are two loop variables {quoted(variable.name)}"
             raise Problem(message, cursor.position(variable.at))
         cursor.expect("in")
-        if cursor.peek() != "[":
-            raise cursor.unexpected("a list of literals, such as [1h, 7d]")
-        loops[variable.name] = [_loop_value(cursor) for _ in cursor.items("[")]
+        token, after = cursor.tokens[cursor.index : cursor.index + 2]
+        if token == "[":
+            loops[variable.name] = [_loop_value(cursor) for _ in cursor.items("[")]
+        elif name_of(token) and token not in RESERVED and after not in ("(", "."):
+            loops[variable.name] = cursor.name("a let")
+        else:
+            raise cursor.unexpected("a list of literals, such as [1h, 7d], or a let that is one")
     return loops
 
 

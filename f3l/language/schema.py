@@ -24,6 +24,7 @@ class Schema:
         self.externs: dict[str, Extern] = {}
         self.problems: list[Problem] = []
         self._speller = speller
+        self._row_columns: dict[str, dict[str, object]] = {}  # the columns of other origins, by node ID
         self._tagged: dict[str, dict[str, frozenset[str]]] = {}  # by node ID: features share most nodes
         for declaration in declarations:
             if isinstance(declaration, Source):
@@ -65,10 +66,14 @@ class Schema:
         """The columns that a step over the origin can read."""
         if origin.op == "source":
             return self.columns[origin.params[0]]
-        found: dict[str, object] = {}
-        while origin.op[0] == ".":
-            found, origin = lists_of(origin) | found, origin.inputs[0]
-        return {**(self.columns_in(origin) if origin.op == "source" else lists_of(origin)), **found}
+        if origin.id not in self._row_columns:
+            found: dict[str, object] = {}
+            at = origin
+            while at.op[0] == "." and at.id not in self._row_columns:
+                found, at = lists_of(at) | found, at.inputs[0]
+            first = self.columns[at.params[0]] if at.op == "source" else lists_of(at)
+            self._row_columns[origin.id] = {**self._row_columns.get(at.id, first), **found}
+        return self._row_columns[origin.id]
 
     def type_in(self, origin: Node, name: str, position: Position) -> str:
         """The declared type of one of those columns."""
@@ -78,7 +83,8 @@ class Schema:
             return self.column(root.params[0], name, position).type
         hint = self._speller.hint(name, list(self.columns_in(origin)))
         if root.op == "candidates":
-            hint = f"; a field is written {quoted(f'candidate.{name}')}"
+            field = f"candidate.{name}"
+            hint = f"; write {field} for each one's own, or an aggregate such as candidates.max({field})"
         raise Problem(f"{label_of(origin)} has no column {quoted(name)}{hint}", position)
 
     def check_key(self, source: str, column: str, type_: str, position: Position) -> None:

@@ -8,14 +8,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from f3l.graph.node import Node
+from f3l.base.cached import cached_property
+from f3l.graph import types
+from f3l.graph.node import CANDIDATES, Node
 from f3l.graph.ops import Op
 from f3l.language.definitions import Definition, Definitions
 from f3l.language.diagnostics import Problem, Speller, quoted
 from f3l.language.lexer import Passage, Position
-from f3l.language.operations import FUNCTIONS, METHODS, Value
+from f3l.language.operations import FUNCTIONS, METHODS, Lookup, Value
 from f3l.language.schema import Schema, label_of
-from f3l.language.syntax import Extern, Source
+from f3l.language.syntax import Call, Extern, Source
 
 NOT_FOR_EACH_EVENT = (
     "an inner aggregate can't read the outer event; look a column up, as in items.by(item = item).price, "
@@ -29,6 +31,10 @@ _FOREIGN_WORDS = {
     "TRUE": "true",
     "FALSE": "false",
 }
+
+
+class OutsideRows(Problem):
+    """Of a body that might be sound if it were used in a step of `each` or after an `explode`."""
 
 
 @dataclass(slots=True)
@@ -45,9 +51,21 @@ class Scope:
     def position(self, at: int) -> Position:
         return Position(self.passage, at)
 
+    def outside_rows(self, message: str, at: int) -> Problem:
+        """Inside the body's own steps, it makes no difference where the body is used."""
+        return (OutsideRows if len(self.sources) == 1 else Problem)(message, self.position(at))
+
+
+def reads_event(value: Value) -> bool:
+    """Whether it has a value for each event of a step or an aggregate."""
+    if isinstance(value, Node):
+        return value.source_id is not None and value.type not in types.SELECTIONS
+    return isinstance(value, Lookup)
+
 
 class Names:
     def __init__(self, definitions: Definitions, schema: Schema, speller: Speller) -> None:
+        self._helpers = definitions.helpers
         self._features = definitions.features
         self._shared = definitions.shared
         self._schema = schema
@@ -67,6 +85,9 @@ class Names:
                 raise Problem(f"{message}{own.formula.position}; rename the let", scope.position(at))
             if own is None or own is user:
                 return "column"
+        elif source is not None and (message := self._outer_column(name, scope.sources[1:-1])):
+            # Else a let or a feature of that name would stand in for the column without a word.
+            raise Problem(message, scope.position(at))
         if own is not None and own is not user:
             return own
         if found := self._schema.sources.get(name):
@@ -84,7 +105,8 @@ class Names:
             return "builtin"
         if own or feature:
             return user  # a cycle
-        raise Problem(self._unknown_value(name, scope), scope.position(at))
+        message = self._unknown_value(name, scope)
+        raise scope.outside_rows(message, at) if self.is_item(name) else Problem(message, scope.position(at))
 
     def function(self, name: str, scope: Scope, at: int) -> Definition | Extern | Op:
         user = scope.definition
@@ -114,6 +136,36 @@ class Names:
         """Whether any source has such a column."""
         return any(name in columns for columns in self._schema.columns.values())
 
+    def is_item(self, name: str) -> bool:
+        """Whether any `each` or `explode` gives its items this name."""
+        return name in self._items
+
+    @cached_property
+    def _items(self) -> set[str]:
+        items: set[str] = set()
+        calls: dict[Position, list[Call]] = {}  # a family's members share their terms
+        for definition in (*self._features.values(), *self._helpers):
+            formula = definition.formula
+            if formula.position not in calls:
+                terms = [term for terms in (formula.body, *formula.defaults.values()) for term in terms]
+                calls[formula.position] = [
+                    term for term in terms if isinstance(term, Call) and term.name in ("each", "explode")
+                ]
+            items.update(
+                definition.round.fill(name) for it in calls[formula.position] for name in it.keywords
+            )
+        return items
+
+    def is_def(self, name: str) -> bool:
+        return name in self._shared["def"]
+
+    def _outer_column(self, name: str, outer: list[Node | None]) -> str:
+        """What is wrong with reading the name in an inner chain, if it is a column of one of these."""
+        for origin in filter(None, outer):
+            if name in self._schema.columns_in(origin):
+                return f"{quoted(name)} is a column of the outer {label_of(origin)}, and {NOT_FOR_EACH_EVENT}"
+        return ""
+
     def _own(self, keyword: str, name: str, user: Definition) -> Definition | None:
         if user.round.helpers and (local := user.round.helpers.get((keyword, name))):
             return local
@@ -141,12 +193,18 @@ class Names:
                 return f"'{owner}' needs a field after it, as in {owner}.name"
             if name in fields:
                 return f"{unknown}; did you mean {quoted(f'{owner}.{name}')}?"
-        for outer in filter(None, scope.sources[:-1]):
-            if name in schema.columns_in(outer):
-                return f"{quoted(name)} is a column of the outer {label_of(outer)}, and {NOT_FOR_EACH_EVENT}"
-        if source is None and self.is_column(name):
+        if message := self._outer_column(name, scope.sources[:-1]):
+            return message
+        if source is not None and source.id == CANDIDATES:
+            if self.is_column(name):
+                return (
+                    f"{unknown}; candidates have no columns, so write a value for each, as in source.{name}"
+                )
+            source = None
+        if source is None and (self.is_column(name) or self.is_item(name)):
             return f"{unknown}; a column can be read only inside a step or an aggregate"
-        if name in self._shared["def"] or name in schema.externs or (name in FUNCTIONS and source is None):
+        is_function = name in FUNCTIONS and (source is None or FUNCTIONS[name].needs_order)
+        if name in self._shared["def"] or name in schema.externs or is_function:
             return f"{quoted(name)} is a function: call it, as in {name}(...)"
         near = [*scope.arguments, *round_.variables, *(helper for _, helper in round_.helpers), "now"]
         near += ["candidates"]

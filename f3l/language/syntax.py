@@ -99,6 +99,7 @@ class Formula(Declaration):
 
     is_quoted: bool = False
     parameters: tuple[str, ...] = ()
+    defaults: dict[str, Expression] = {}  # of the last parameters
     body: Expression = []
     annotations: list[Annotation] = []
     description: str = ""
@@ -133,9 +134,10 @@ class Extern(Declaration):
 
 
 class Family(Declaration):
-    loops: dict[str, list[Constant]] = {}  # empty where the header is broken
+    header: dict[str, list[Constant] | Name] = {}  # empty where it is broken; a name is a let's
     members: list[Declaration] = []
-    # What it expands to, with the families inside it.
+    # `Definitions` fills in the rest: the header's values, and its size with the families inside it.
+    loops: dict[str, list[Constant]] = {}
     features: int = 0
     helpers: int = 0
     depth: int = 1

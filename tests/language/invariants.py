@@ -9,7 +9,7 @@ def checked_build(text):
     assert len(failed) == len(set(failed))
     assert not build.configs.keys() & failed
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    for error in build.errors:
+    for error in (*build.errors, *build.warnings):
         assert 1 <= error.line <= len(lines)
         assert 1 <= error.column <= len(lines[error.line - 1]) + 1
         assert str(error).replace("\n", "").isprintable()

@@ -30,8 +30,8 @@ def test_snapshot(path, case, tmp_path, monkeypatch):
     Path("schema.f3").write_text(SCHEMA)
     Path("test.f3").write_text(case["source"], encoding="utf-8")
     build = f3l.compile("schema.f3", "test.f3")
-    assert build.errors
-    shown = "".join(f"{error}\n" for error in build.errors)
+    assert build.errors or build.warnings
+    shown = "".join(f"{error}\n" for error in (*build.errors, *build.warnings))
     shown += f"compiled: {', '.join(build.configs)}\n\n" if build.configs else "\n"
     if os.environ.get("F3L_UPDATE_SNAPSHOTS"):
         head = case[0].removesuffix(case["expected"])
@@ -43,6 +43,16 @@ def test_snapshot(path, case, tmp_path, monkeypatch):
 def test_fields_name_the_feature_and_count_from_one():
     (error,) = f3l.compile_text("\nfeature a = é + 1").errors
     assert error == f3l.Diagnostic("a", "<text>", 2, 13, "unknown name 'é'")
+
+
+def test_a_warning_is_a_diagnostic_that_costs_nothing():
+    build = f3l.compile_text("let unused = 1 != null\nfeature a = 1")
+    (warning,) = build.warnings
+    assert isinstance(warning, f3l.Diagnostic)
+    assert (warning.feature, warning.line, warning.column) == (None, 1, 16)
+    assert build == f3l.Build(build.configs, [])
+    assert f3l.Build({}, []).warnings == []
+    assert repr(build) == "<Build: 1 feature compiled, 0 errors, 1 warning>"
 
 
 @pytest.mark.parametrize("char", ["\x1b", "\x07", "\0", "\x9b", "\u202e", "\u2028", "\udc80"])

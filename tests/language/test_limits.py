@@ -49,6 +49,11 @@ def test_defs_that_double_stop_early(body):
     assert messages(f"def f0(x) = x + 1\n{defs}feature a = f60(1)\nfeature b = f3(1)") == {"a": STEPS}
 
 
+def test_defaults_that_double_stop_early():
+    defs = "".join(f"def f{i + 1}(x=f{i}() + f{i}()) = x\n" for i in range(60))
+    assert messages(f"def f0() = 1\n{defs}feature a = f60()\nfeature b = f60(1)") == {"a": STEPS}
+
+
 def test_lets_that_double_are_shared():
     lets = "".join(f"let x{i + 1} = same(x{i}) + x{i}\n" for i in range(200))
     assert configs(f"def same(x) = x\nlet x0 = request.age\n{lets}feature a = x200")["a"]._size == 201
@@ -79,6 +84,7 @@ def test_members():
     for text in [
         f"for {loop('a', 9091)}, {loop('b', 11)} {{ feature f_{{a}}_{{b}} = 1 }}",
         f"for {loop('a', 9091)} {{ for {loop('b', 11)} {{ feature f_{{a}}_{{b}} = 1 }} }}",
+        f"let xs = {list(range(317))}\nfor a in xs {{ for b in xs {{ feature f_{{a}}_{{b}} = 1 }} }}",
         f"for {', '.join(loop(name, 100) for name in 'abcdefgh')} {{ feature f_{{a}}_{{b}} = 1 }}",
     ]:
         failed = messages(f"{text}\nfeature fine = 1")

@@ -125,6 +125,14 @@ def test_a_source_names_its_times_and_their_units():
         ("def less(a, b) = a - b", "less(b=1, a=2)", "2 - 1"),
         ("def recent(s, w) = s.window(w)", "recent(ads, 1h).sum(value)", "ads.window(1h).sum(value)"),
         ("def total(s) = s.sum(value)", "total(ads.latest(2))", "ads.latest(2).sum(value)"),
+        ("def top(s, k=20) = s.top_k(ad_id, k)", "top(ads)", "ads.top_k(ad_id, 20)"),
+        ("def f(a, b=2, c=3) = [a, b, c]", "f(1, c=4)", "[1, 2, 4]"),
+        ("def f(a=1, b=a + 1) = a * b", "f(5)", "5 * (5 + 1)"),
+        ("let k = 3\ndef f(k=k) = k", "f()", "3"),
+        ("let b = 3\ndef f(a=b, b=1) = a - b", "f(b=2)", "3 - 2"),
+        ("def f(a=nothing) = a", "f(1)", "1"),
+        ("def n(s=ads, w=7d) = s.window(w).count()", "n()", "ads.window(7d).count()"),
+        ("def half(x=value) = x / 2", "ads.sum(half())", "ads.sum(value / 2)"),
         ("def twice(x) = 2 * x", "ads.sum(twice(value))", "ads.sum(2 * value)"),
         ('let hit = action == "click"', "ads.where(hit).count()", 'ads.where(action == "click").count()'),
         ("def above(x) = value > x", "ads.mean(above(1))", "ads.mean(value > 1)"),
@@ -152,6 +160,30 @@ def test_a_family_names_its_members_as_the_literals_are_written():
         *("q 0.50", "q -1", "q true", "q null"),
     ]
     assert made["click_168h"].id == id_of('ads.window(7d).where(action == "click").count()')
+
+
+@pytest.mark.parametrize(
+    "values", ["[1h, 168h, -1.50d]", '["a, b", "]", "\\u00e9"]', '[0.50, 1_000, null, 1h, "a"]', "[]"]
+)
+def test_a_loop_over_a_let_is_the_loop_over_its_list(values):
+    family = "for v in {} {{ feature `f {{v}}` = v }}\n"
+    assert configs(family.format("vs") + f"let vs = {values}") == configs(family.format(values))
+
+
+def test_a_loop_takes_the_nearest_familys_let():
+    made = configs(
+        """
+        let ks = [1]
+        let sets = [[1, 2]]
+        for w in [1h] {
+          for k in ks, xs in sets { feature inner_{k} = k in xs }
+          let ks = [2]
+        }
+        for k in ks { feature outer_{k} = k in ks }
+        """
+    )
+    assert list(made) == ["inner_2", "outer_1"]
+    assert made["inner_2"].id == id_of("2 in [1, 2]")
 
 
 def test_a_loop_variable_fills_any_name():
@@ -237,6 +269,32 @@ def test_tags_flow_from_fields_keys_times_and_columns():
     assert tagged["count"] == {"request.user": ("id", "pii"), "s.who": ("key",), "s.seen": ("clock",)}
     assert tagged["zip"] == {"candidate.item": ("stock",), "s.seen": ("clock",), "s.zip": ("geo", "pii")}
     assert tagged["user"] == tagged["zip"]
+
+
+@pytest.mark.parametrize(
+    ("text", "paths"),
+    [
+        ("items.by(item = ev.last(item)).plain", {"ev.item", "items.item"}),
+        ("ev.max(items.by(item = item).cost)", {"ev.item", "items.item", "items.cost"}),
+        ("ev.where(plain == items.cost).count()", {"candidate.item", "items.item", "items.cost"}),
+        ("ev.where(plain > ev.max(item)).count()", {"ev.item"}),
+        ("ev.explode(p = prices).count()", {"ev.prices"}),
+        ("ev.explode(p = [plain]).max(item)", {"ev.item"}),
+        ("ev.explode(item = [plain]).max(item)", set()),
+        ("each(item = ev.prices).max(item)", {"ev.prices"}),
+        ("ev.max(previous(item))", {"ev.item"}),
+        ("candidates.rank(candidate.item)", {"candidate.item"}),
+    ],
+)
+def test_tags_flow_through_keys_lookups_items_and_inner_values(text, paths):
+    schema = """
+        candidate { item: int @tag("t") }
+        source ev() at ts { item: int @tag("t"), prices: list[float] @tag("t"), plain: int }
+        source items(item = candidate.item) static { item: int @tag("t"), cost: int @tag("t"), plain: int }
+        """
+    config = configs(f"feature it = {text}", schema)["it"]
+    assert set(dict(config._annotations.tagged_inputs)) == paths
+    assert f3l.FeatureConfig.from_json(config.to_json()).tags == ({"t"} if paths else set())
 
 
 @pytest.mark.parametrize("text", ["", "\n", "# only a comment", "request {}", "request\n{\n}\n"])

@@ -2,6 +2,7 @@
 
 import pytest
 
+from f3l.graph.node import in_dependency_order
 from tests.language.support import SCHEMA, compile_files, configs, id_of, messages
 
 
@@ -89,3 +90,94 @@ def test_a_feature_in_two_files_fails_once_and_names_both(tmp_path):
     assert list(build.configs) == ["y"]
     assert (error.feature, error.file) == ("x", str(tmp_path / "b.f3"))
     assert str(tmp_path / "a.f3") in error.message
+
+
+def test_a_loop_takes_its_own_files_let_and_then_anothers(tmp_path):
+    build = compile_files(
+        tmp_path,
+        a="for w in late { feature a_{w} = w }\nlet both = [1]\nfor n in both { feature a_{n} = n }",
+        b="let late = [90m]\nlet both = [2]",
+        c="for n in both { feature c_{n} = n }\nfeature fine = 1",
+    )
+    assert list(build.configs) == ["a_90m", "a_1", "fine"]
+    (error,) = build.errors
+    assert error.feature == "c_{n}"
+    assert "a.f3" in error.message and "b.f3" in error.message
+
+
+@pytest.mark.parametrize(
+    "name", ["each", "position", "previous", "candidates", "time", "truncate", "year", "split"]
+)
+@pytest.mark.parametrize("file", ["a", "b"])
+@pytest.mark.parametrize(
+    ("declaration", "use"),
+    [
+        ("let NAME = 2", "ads.sum(value * NAME) + NAME"),
+        ("feature NAME = 2", "ads.sum(value * NAME) + NAME"),
+        ("def NAME(x) = x + 1", "ads.sum(NAME(x=value)) + NAME(1)"),
+        ("def f(NAME) = ads.sum(NAME)", "f(2)"),
+        ("for NAME in [2] { let v_{NAME} = ads.sum(NAME) }", "v_2"),
+        ("extern NAME(int) -> int version 1", "NAME(1)"),
+        ("source NAME() at ts { x: int }", "NAME.by(x = request.age).window(1d).sum(x) + NAME.x"),
+        ("source s() at ts { NAME: int }", "s.where(NAME > 0).sum(NAME) + s.NAME"),
+    ],
+)
+def test_a_declared_name_comes_before_a_builtin(tmp_path, name, file, declaration, use):
+    def ops(spelling):
+        texts = {"a": f"{SCHEMA}feature it = {use}\n", "b": ""}
+        texts[file] += declaration
+        build = compile_files(
+            tmp_path, **{key: text.replace("NAME", spelling) for key, text in texts.items()}
+        )
+        assert not build.errors
+        return sorted(node.op for node in in_dependency_order([build.configs["it"]._output]))
+
+    assert ops(name) == ops("ordinary")
+
+
+@pytest.mark.parametrize(
+    ("before", "text", "plain"),
+    [
+        ("let top = ads.max(value)", "ads.mean(value == top)", "ads.mean(value == ads.max(value))"),
+        ("let v = value", "ads.mean(v - ads.mean(v))", "ads.mean(value - ads.mean(value))"),
+        ("def off(x) = x - ads.mean(value)", "ads.max(off(value))", "ads.max(value - ads.mean(value))"),
+        (
+            "def plan_of(user) = users.by(user_id = user).plan",
+            "ads.max(plan_of(ad_id))",
+            "ads.max(users.by(user_id = ad_id).plan)",
+        ),
+        (
+            "feature value = 2\nlet n = users.where(value > 1).count()",
+            "ads.max(value * n)",
+            "ads.max(value * users.where(2 > 1).count())",
+        ),
+        ("let gap = ts - previous(ts)", "ads.mean(gap)", "ads.mean(ts - previous(ts))"),
+        ("def total(rows, x) = rows.sum(x)", "total(each(x = [1]), 2)", "each(x = [1]).sum(2)"),
+    ],
+)
+def test_a_column_belongs_to_the_innermost_chain_around_it(before, text, plain):
+    assert id_of(text, before) == id_of(plain)
+
+
+@pytest.mark.parametrize(
+    "helper", ["def f(y) = ads.max(y)\ndef g(x) = f(x + 1)", "def g(x, s=ads.max(x)) = s"]
+)
+@pytest.mark.parametrize("argument", ["value", "position()", "users.by(user_id = ad_id).user_id"])
+def test_an_inner_chain_never_captures_an_argument(helper, argument):
+    assert "can't read the outer event" in messages(f"{helper}\nfeature a = ads.max(g({argument}))")["a"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "let is_first = position() == 0",
+        "def largest(xs) = each(v = xs).max(v - previous(v))",
+        "let rows = each(v = [1])\nlet is_large = v > 1\nlet both = is_large and v < 9",
+        "let best = candidates.count()\ndef place(x, down=true) = candidates.rank(x, descending=down)",
+        SCHEMA + "let rows = ads.explode(v = [value])\nlet more = value > v\ndef f() = rows.sum(v)",
+        SCHEMA + "let row = users.by(user_id = ad_id)\nlet plan_then = row.plan",
+        'for n in ["a"] { let rows = each({n} = [1]) }\nlet twice = 2 * a',
+    ],
+)
+def test_sound_lets_and_defs_that_nothing_uses_are_not_reported(text):
+    assert messages(text, schema="") == {}
