@@ -13,6 +13,11 @@ def test_the_manuals_examples_compile():
     assert {"buy_rate", "looks_1h", "discount", "calibrated", "large_purchases", "peak_7d"} <= made.keys()
 
 
+def test_the_chains_examples_compile():
+    made = configs("".join(texts("docs/events.md", "f3")), schema="")
+    assert {"dearest_item", "cost_today", "mean_gap", "tag_totals", "rank_in_category"} <= made.keys()
+
+
 def test_the_manuals_diagnostic():
     text = "let week = visits.windw(7d)\nfeature spend = week.sum(spent)\nsource visits() at ts {}"
     (error,) = f3l.compile_text(text).errors
