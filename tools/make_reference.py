@@ -69,7 +69,11 @@ _FORMS = {
     "of_candidate": ("a candidate's value", "candidates.max(T)"),
     "map": ("map", "{K: V, ...} -> map[K, V]"),
     "time": ("time", "time(text) -> time"),
-    "hash": ("hash", "hash(T, ..., [buckets], seed=0) -> int", "hash(list[T], ..., [buckets], seed=0) -> list[int]"),
+    "hash": (
+        "hash",
+        "hash(T, ..., [buckets], seed=0) -> int",
+        "hash(list[T], ..., [buckets], seed=0) -> list[int]",
+    ),
     ".aligned_window": ("window, aligned", '.window(length, offset=0s, align=unit, tz="UTC") -> events'),
     ".explode": ("explode", ".explode(name = list[T], ...) -> events"),
     ".newest": ("a column", "s.column -> A"),

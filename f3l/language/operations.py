@@ -32,7 +32,9 @@ class Lookup(NamedTuple):
 Value = Node | Duration | Lookup
 
 FUNCTIONS = {name: op for name, op in OPS.items() if op.kind == "function" or name == "each"}
-METHODS = {name[1:]: op for name, op in OPS.items() if name[0] == "." and name != ".newest" and not op.variant}
+METHODS = {
+    name[1:]: op for name, op in OPS.items() if name[0] == "." and name != ".newest" and not op.variant
+}
 
 _VARIANTS = {op.variant.of: (op.name, op.variant.params) for op in OPS.values() if op.variant}
 _LONGEST_SHOWN = 60  # characters of an argument that a message repeats

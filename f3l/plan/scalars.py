@@ -178,7 +178,9 @@ def _hash(call: Call) -> Value:
 
 
 def _calendar(call: Call) -> Value:
-    return call.apply(call.node.op, *call.converted(), *_zone(call), bound=2262 if call.node.op == "year" else 31)
+    return call.apply(
+        call.node.op, *call.converted(), *_zone(call), bound=2262 if call.node.op == "year" else 31
+    )
 
 
 def _time(call: Call) -> Value:
@@ -207,7 +209,7 @@ def _len(call: Call) -> Value:
 
 def _map(call: Call) -> Value:
     if types.key_type(call.node.type) not in (types.INT, types.STR):  # the core loads no such constant
-        return _plain(call)
+        return call.apply("pair", *call.operands)
     keys, items = (operand.constant for operand in call.operands)
     return call.builder.constant(call.node.type, tuple(zip(keys, items, strict=True)))
 

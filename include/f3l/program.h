@@ -138,7 +138,7 @@ typedef struct {
     K(lower) K(starts_with) K(contains) K(text_length) K(text_to_int) K(text_to_float) K(int_to_text)        \
     K(float_to_text) K(split)                                                                                \
     K(list) K(in) K(item) K(entry) K(length) K(take) K(keys) K(values) K(float_items) K(overlap) K(jaccard)  \
-    K(dot) K(index_of) K(map) K(ages)                                                                        \
+    K(dot) K(index_of) K(pair) K(ages)                                                                       \
     K(position) K(older) K(pick) K(rank) K(rank_descending) K(pack) K(dots)
 
 /* Each statistic's row: its accumulator in statistics/ where it gives a float, and where it gives another

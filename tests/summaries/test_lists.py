@@ -138,7 +138,11 @@ def test_a_shared_stores_tiles_hold_them(tmp_path):
             rows = events(rng, 60, START + 20 * turn * SECOND, 30, ragged=0.05 * (turn == 3))
             append(store, rows)
             append(uncached, rows)
-        shared, plain = eager(CONFIGS, place.open()), f3l.Engine(CONFIGS, store=uncached)
+        reader = place.open()
+        whole = [it for it in CONFIGS if it.name.removeprefix("log.") in CALLS]
+        extract(eager(whole, reader), START + 99 * SECOND)
+        assert counts(reader)["events"] < 60  # of 240: the rest came as tiles
+        shared, plain = eager(CONFIGS, reader), f3l.Engine(CONFIGS, store=uncached)
         for now in range(START, START + 90 * SECOND, 11 * SECOND):
             assert_same(extract(shared, now), extract(plain, now))
 

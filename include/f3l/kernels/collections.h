@@ -23,8 +23,8 @@ STRICT_KERNEL(length, 1) { return real_value(x[0].collection->length); }
 STRICT_KERNEL(keys, 1) { return sharing(call, x[0].collection->keys, x[0].collection->length); }
 STRICT_KERNEL(values, 1) { return sharing(call, x[0].collection->items, x[0].collection->length); }
 
-/* Of a list of ascending keys, and one of as many values. */
-STRICT_KERNEL(map, 2) {
+/* The map of a list of ascending keys, and one of as many values. */
+STRICT_KERNEL(pair, 2) {
     Collection *map = NEW(call->kept, Collection, 1);
     *map = (Collection){x[0].collection->length, x[1].collection->items, x[0].collection->items};
     return collection_value(map);
