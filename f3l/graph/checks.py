@@ -78,7 +78,10 @@ def _check_chain(op: Op, name: str, inputs: Inputs) -> None:
     if op.needs_order:
         _check_order(name, events)
     if events.source_id == CANDIDATES:
-        if any(it.per_candidate or it.lookups for it in inputs[1:]):
+        operands = inputs[1:]
+        if op.name == ".where" and operands and operands[0].op == "and":  # as filters in a row become
+            operands = operands[0].inputs
+        if any(it.per_candidate or (it.source_id and it.op != "of_candidate") for it in operands):
             raise GraphError(f"{name} of candidates has the wrong inputs")
     elif op.name == ".rank":
         raise GraphError("rank is only of candidates, as in candidates.rank(x); an event has a position()")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from f3l.graph import types
 from f3l.graph.ops import OPS
 from tests.generate.expressions import SPELLINGS, UNITS, ZONES, Writer, giving
-from tests.generate.schema import SOURCES, WINDOWS, names_of
+from tests.generate.schema import SOURCES, names_of
 
 _TIMED = [name for name, head in SOURCES.items() if "static" not in head]
 
@@ -46,6 +46,8 @@ class ChainWriter(Writer):
         rng = self.rng
         if inside and inside.start == "candidates":
             inside = False
+        if type_ == "null" and inside and rng.random() < 0.5:
+            return "previous(null)"
         if depth < 0 or "null" in type_:
             return self.leaf(type_, inside)
         if self.across and type_ == "int" and depth and rng.random() < 0.05:
@@ -148,7 +150,7 @@ class ChainWriter(Writer):
             text, rows = rng.choice(earlier)
         else:
             text, rows = self.start(rng.choice(starts), depth, wanted)
-        for _ in range(rng.choice([0, 1, 1, 2, 2, 3] if depth > 0 else [0, 0, 1])):
+        for _ in range(rng.choice([0, 1, 1, 1, 2, 3] if depth > 0 else [0, 0, 1])):
             text, rows = self.step(text, rows, depth, wanted)
             self.written.append((text, rows))
         return text, rows
@@ -158,7 +160,7 @@ class ChainWriter(Writer):
         if name == "each":
             lists, items = self.lists(depth, False, wanted)
             return f"each({lists})", Rows(name, items)
-        if name == "candidates" or rng.random() < 0.7:
+        if name == "candidates" or rng.random() < 0.75:
             return name, rows
         columns = rng.sample([*_KEYS, *_TIMES], rng.choice([1, 1, 1, 2]))
         return f"{name}.by({', '.join(f'{it} = {self.like(it, depth)}' for it in columns)})", rows
@@ -202,7 +204,7 @@ class ChainWriter(Writer):
         else:
             own, type_ = rng.choice(rows.items)
             name = f"{type_}_a"
-        sign = rng.choice(["==", "==", "!=", "<=", ">="])
+        sign = rng.choice(["==", "!=", "<=", ">="])
         return rng.choice(
             [
                 lambda: f"{own} == candidate.{name}",
@@ -224,7 +226,7 @@ class ChainWriter(Writer):
         return f".window({', '.join(options)})"
 
     def session(self, depth):
-        return f".session({self.rng.choice(list(WINDOWS))})"
+        return f".session({self.rng.choice(['30s', '1h', '1h', '6h', '1d', '7d'])})"
 
     def latest(self, depth):
         return f".latest({self.rng.choice([1, 2, 5, 5, 12, 1000])})"

@@ -9,7 +9,7 @@ from f3l.base.errors import GraphError
 from f3l.graph import types
 from f3l.graph.ops import OPS
 from f3l.graph.signatures import resolve
-from tests.generate.schema import EXTERNS, SOURCES, TYPES, WINDOWS, draw, names_of
+from tests.generate.schema import EXTERNS, SOURCES, TYPES, USUAL, WINDOWS, draw, names_of
 
 # The engine has its own algorithms for these. They are only ever a feature's last op, since a
 # comparison or a rounding after them would turn a difference in the last bit into a large one.
@@ -35,15 +35,17 @@ def form(*templates):
 
 _PLAIN_FUNCTIONS = """abs log log1p exp sqrt floor ceil min max clip int float str is_null coalesce fallback
     lower starts_with contains len take overlap jaccard dot cosine keys values .count .count_distinct .sum
-    .mean .min .max .median .first .last .mode .since_first .since_last .approx_count_distinct"""
+    .mean .min .max .median .first .last .mode .since_first .since_last .approx_count_distinct
+    sin cos distance_km epoch split index_of"""
 
 SPELLINGS = {
     **{name: call(name) for name in _PLAIN_FUNCTIONS.split()},
     **{
         name: call(name, "", *(f'tz="{zone}"' for zone in ZONES))
-        for name in ("hour", "weekday", "day", "month")
+        for name in ("hour", "weekday", "day", "month", "year")
     },
     "truncate": call("truncate", *(f'"{unit}", tz="{zone}"' for unit in UNITS for zone in ZONES)),
+    "time": call("time", '"2026-10-25"', '"2026-10-25T02:00:00.000000123+01:00"', '"1969-12-31T23:59:59Z"'),
     "add": infix("+"),
     "subtract": infix("-"),
     "shift": form("({} + 1h)", "({} - 7d)", "({} - 500ms)", "({} + 15000w)"),
@@ -63,6 +65,7 @@ SPELLINGS = {
     "in": infix("in", "in", "not in"),
     "if": form("({1} if {0} else {2})"),
     "list": lambda rng, operands: f"[{', '.join(operands)}]",
+    "map": lambda rng, entries: "{" + ", ".join(entries) + "}",
     "index": form("{}[{}]"),
     "round": call("round", "", "1", "2", "15"),
     "bucketize": call(
@@ -77,6 +80,9 @@ SPELLINGS = {
     ".decayed_count": call(".decayed_count", *_DURATIONS),
     ".decayed_sum": call(".decayed_sum", *_DURATIONS),
     ".last_k": call(".last_k", "1", "3", "100", "2, distinct=true", "100, distinct=true"),
+    ".last_k_with_nulls": call(".last_k", *(f"{k}, keep_nulls=true" for k in (1, 3, 100))),
+    ".first_k": call(".first_k", "1", "3", "100"),
+    ".largest_k": call(".largest_k", "1", "3", "100"),
     ".top_k": call(".top_k", "1", "3", "100"),
 }
 
@@ -149,9 +155,18 @@ class Writer:
         rng = self.rng
         if op == ".newest":
             return self.events(depth, op, key) + SPELLINGS[op](rng, [rng.choice(names_of(takes[0]))])
+        if op == "map":
+            return self.map_of(*map(types.item_type, takes), inside)
         aggregate = op.startswith(".")
         operands = [self.expression(t, depth - 1, inside or aggregate) for t in self.narrowed(op, takes)]
         return (self.events(depth, op, key) if aggregate else "") + SPELLINGS[op](rng, operands)
+
+    def map_of(self, key, item, inside):
+        if "time" in (key, item):  # which has no literal
+            return self.leaf(types.map_of(key, item), inside)
+        keys = self.rng.sample(USUAL[key], self.rng.choice([1, 2]))
+        items = [self.rng.choice(USUAL[item]), self.rng.choice([*USUAL[item], None])]
+        return SPELLINGS["map"](self.rng, [f"{spell(k)}: {spell(v)}" for k, v in zip(keys, items, strict=False)])
 
     def narrowed(self, op, takes):
         """Now and then, operand types that the op must convert."""

@@ -43,7 +43,8 @@ _AGGREGATES = """count() count() count(amount) count_distinct(category) count_di
     median(amount) quantile(amount,0.9) mode(category) decayed_count(1h) decayed_count(7d)
     decayed_sum(amount,1d) decayed_sum(amount,6h) last_k(item,5) last_k(category,3,distinct=true)
     top_k(action,2) group_by(category).count() group_by(action).sum(amount) group_by(item).std(amount)
-    approx_count_distinct(item) approx_quantile(amount,0.9) sum(amount*candidate.amount)""".split()  # noqa: SIM905
+    approx_count_distinct(item) approx_quantile(amount,0.9) sum(amount*candidate.amount) first_k(item,3)
+    largest_k(amount,3) last_k(amount,4,keep_nulls=true)""".split()  # noqa: SIM905
 
 
 def _siblings(rng):

@@ -17,8 +17,8 @@ from tests.scale import seeds
 _KINDS = {
     "varied": (programs.varied, [25, 40, 70, 0, 12, 33, 3, 1]),
     "catalog": (programs.catalog, [300, 129, 520, 64, 200, 0, 7]),
-    "nested": (programs.nested, [30, 18, 45, 8, 24, 0, 2]),
-    "across": (programs.across, [20, 35, 12, 3]),
+    "nested": (programs.nested, [50, 35, 90, 12, 66, 0, 2]),
+    "across": (programs.across, [40, 70, 25, 3]),
 }
 _CANDIDATES = [5, 3, 9, 1, 4, 0, 6, 18, 2]
 

@@ -54,6 +54,11 @@ SAME = [
         "ads.by(category = candidate.category, ad_id = candidate.ad_id).count()",
     ),
     ("0.0", "-0.0"),
+    ("each(x = [a], y = [c]).sum(x * y)", "each(y = [c], x = [a]).sum(x * y)"),
+    ("ads.explode(x = [value]).window(1d).sum(x)", "ads.window(1d).explode(x = [value]).sum(x)"),
+    ('ads.where(large).window(1d, align="day").count()', 'ads.window(1d, align="day").where(large).count()'),
+    ("candidates.where(p).where(r).rank(b)", "candidates.where(r).where(p).rank(b, descending=false)"),
+    ('{"x": 1, "y": 2}', '{"y": 2, "x": 1}'),
 ]
 
 DIFFERENT = [
@@ -75,6 +80,14 @@ DIFFERENT = [
     ("ads.latest(5).where(large).count()", "ads.where(large).latest(5).count()"),
     ("ads.count()", "users.count()", "ads.by(ad_id = candidate.ad_id).count()"),
     ("ads.last(value)", "ads.value"),
+    ("ads.window(1d).count()", 'ads.window(1d, align="day").count()', 'ads.window(1d, align="hour").count()'),
+    (
+        "ads.where(large).where(position() < 2).count()",
+        "ads.where(position() < 2).where(large).count()",
+        "ads.where(large and position() < 2).count()",
+    ),
+    ("ads.where(position() < 2).window(1d).count()", "ads.window(1d).where(position() < 2).count()"),
+    ("ads.session(1h).window(1d).count()", "ads.window(1d).session(1h).count()"),
 ]
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from f3l.graph.node import list_behind, root_of
 from f3l.graph.ops import OPS
 from f3l.graph.signatures import resolve
-from tests.plain.aggregates import AGGREGATES
+from f3l.graph.types import is_list
+from tests.plain.aggregates import AGGREGATES, KEEP_NULLS
 from tests.plain.scalars import SCALARS
 from tests.plain.values import Failed, Time, bind, convert, tidy
 
@@ -245,13 +246,15 @@ class Interpreter:
 
         def of(events):
             values = [self.operands(operand, types, candidate, e)[0] if operand else 1 for e in events]
-            kept = [i for i, value in enumerate(values) if value is not None or node.op == ".newest"]
+            kept = [i for i, value in enumerate(values) if value is not None or node.op in KEEP_NULLS]
             values, ages = [values[i] for i in kept], [events[i].age for i in kept]
             return tidy(AGGREGATES[node.op](values, ages, **params_of(node)))
 
         results = {key: of(events) for key, events in self.groups(node, candidate).items()}
         result = results if selected.op == ".group_by" else results[None]
-        return convert(result, node.type) if node.op == ".sum" else result  # 0.0 for no floats
+        if node.op != ".sum":
+            return result
+        return None if result == 0 and is_list(node.type) else convert(result, node.type)  # as of nothing
 
     def rank(self, node, candidate, event):
         comes_before = operator.gt if node.param("descending") else operator.lt

@@ -15,7 +15,7 @@ def check(trial, result, inputs, claim):
     trial.check(values_of(result, trial.names), expected, claim, inputs)
 
 
-@trials(varied=9, catalog=7)
+@trials(varied=5, catalog=6, nested=3, across=3)
 def test_with_every_tuning_from_a_request_and_from_a_store(trial):
     inputs = trial.inputs
     expected = as_returned(interpret(trial.configs, inputs))
@@ -27,7 +27,7 @@ def test_with_every_tuning_from_a_request_and_from_a_store(trial):
             trial.check(values_of(result, trial.names), expected, f"{tuning}, {stored=}")
 
 
-@trials(varied=4, catalog=3)
+@trials(varied=2, catalog=3, nested=1, across=1)
 def test_one_engine_serves_unlike_requests_and_earlier_results_hold(trial, rng):
     engine = f3l.Engine(trial.configs, functions=trial.inputs.functions)
     sizes = [(20, 2), (0, 7), (45, 0), (9, 11)]
@@ -58,7 +58,7 @@ def test_a_store_that_grows_while_it_serves(trial, rng):
         check(trial, result, upto(end), f"appended up to rows {cuts}")
 
 
-@trials(varied=2, catalog=1)
+@trials(varied=1, catalog=1, across=1)
 def test_without_candidates(trial):
     inputs = replace(trial.inputs, candidates=None)
     result = extract(f3l.Engine(trial.configs, functions=inputs.functions), inputs)

@@ -10,7 +10,7 @@ from tests.plain.interpreter import Inputs
 _ROWS = 14
 
 
-@trials(varied=6, catalog=6)
+@trials(varied=3, catalog=5, nested=2)
 def test_backfill_equals_extract(trial, rng):
     wanted, events, functions = reads(trial.configs), trial.inputs.events, trial.inputs.functions
     requests, candidates = (table(rng, wanted[scope], _ROWS) for scope in ("request", "candidate"))
@@ -47,3 +47,26 @@ def test_backfill_equals_extract(trial, rng):
             inputs, expected = rows[row]
             got = {name: column[at] for name, column in columns.items()}
             trial.check(got, expected, f"{tuning}, spine row {at}", inputs)
+
+
+@trials(varied=0, catalog=0, across=2)
+def test_a_group_of_rows_is_one_request(trial, rng):
+    wanted, events = reads(trial.configs), trial.inputs.events
+    engine = f3l.Engine(trial.configs, store=store_of(trial.inputs, as_arrow), functions=trial.inputs.functions)
+    each = {config.name for config in trial.configs if config._output.per_candidate}
+    rows = []
+    for number, size in enumerate([1, 6, 3, 2]):
+        request = {name: values[0] for name, values in table(rng, wanted["request"], 1).items()}
+        candidates = table(rng, wanted["candidate"], size)
+        inputs = Inputs(rng.choice([NOW, event_time(rng)]), request, candidates, events)
+        served = values_of(extract(engine, inputs, stored=True), trial.names)
+        for row in range(size):
+            cells = {"when": inputs.now, "search": number}
+            cells |= {f"request.{name}": value for name, value in request.items()}
+            cells |= {f"candidate.{name}": values[row] for name, values in candidates.items()}
+            rows.append((cells, inputs, served | {name: served[name][row] for name in each}))
+    rng.shuffle(rows)
+    spine = {name: [cells[name] for cells, _, _ in rows] for name in rows[0][0]}
+    columns = values_of(engine.backfill(as_arrow(spine), at="when", group="search"), trial.names)
+    for at, (_, inputs, expected) in enumerate(rows):
+        trial.check({name: column[at] for name, column in columns.items()}, expected, f"row {at}", inputs)

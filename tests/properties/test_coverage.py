@@ -1,6 +1,7 @@
 """An op can't join the table without a plain twin, an example and a generator that reaches it."""
 
 from functools import cache
+from itertools import product
 
 import pytest
 
@@ -27,15 +28,15 @@ def reached():
     Any change to the generator changes every seed's program, so seeds are drawn until nothing is lacking.
     """
     found = {}
-    for seed in range(MOST_SEEDS):
-        trial = trial_of("varied", seed)
+    for seed, kind in product(range(MOST_SEEDS), ["varied", "across"]):
+        trial = trial_of(kind, seed)
         interpreter = Interpreter(trial.inputs)
         for config in trial.configs:
             interpreter.feature(config)
         valued = {id_ for (id_, _, _), value in interpreter.values.items() if value is not None}
         for node in in_dependency_order(config._output for config in trial.configs):
             if node.id in valued:
-                operands = node.inputs[node.op.startswith(".") :]
+                operands = node.inputs[node.op.startswith(".") or OPS[node.op].needs_order :]
                 given = tuple(operand.type for operand in operands)
                 found.setdefault(node.op, set()).add(OPS[node.op].signatures and resolve(node.op, given))
         if not any(unreached(op, found) for op in OPS):

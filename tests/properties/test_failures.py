@@ -47,7 +47,7 @@ def check(trial, result, expected, culprit, inputs, claim):
 
 
 @pytest.mark.slow
-@trials(varied=3, catalog=4)
+@trials(varied=2, catalog=3, nested=1, across=1)
 def test_a_failed_field_column_or_source(trial, rng):
     functions = trial.inputs.functions
     engines = [f3l.Engine._tuned(trial.configs, functions=functions, **tuning) for tuning in TUNINGS[:3]]
@@ -78,7 +78,7 @@ BAD_FUNCTIONS = {
 
 
 @pytest.mark.parametrize("fault", BAD_FUNCTIONS)
-@trials(varied=2, catalog=0)
+@trials(varied=1, catalog=0, across=1)
 def test_a_failed_extern(trial, rng, fault):
     key = rng.choice(sorted(trial.inputs.functions))
     functions = trial.inputs.functions | {key: BAD_FUNCTIONS[fault]}
@@ -90,7 +90,7 @@ def test_a_failed_extern(trial, rng, fault):
     check(trial, result, expected, key.partition("@")[0], inputs, fault)
 
 
-@trials(varied=3, catalog=0)
+@trials(varied=2, catalog=0, nested=0, across=1)
 def test_an_extern_is_called_once_a_node_with_its_rows_that_have_no_null(trial):
     def logged(calls):
         def wrap(key, function):

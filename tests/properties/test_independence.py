@@ -28,7 +28,7 @@ def bits(configs, inputs, store, **tuning):
     return {name: [value, dense[name].tobytes() if name in dense else None] for name, value in values.items()}
 
 
-@trials(varied=6, catalog=5)
+@trials(varied=4, catalog=5, nested=1, across=1)
 def test_kernels_and_fusion_change_no_bit(trial):
     store = store_of(trial.inputs, as_arrow)
     plainest = bits(trial.configs, trial.inputs, store, kernels="portable", fusion="never")
@@ -36,12 +36,12 @@ def test_kernels_and_fusion_change_no_bit(trial):
         trial.check(bits(trial.configs, trial.inputs, store, **tuning), plainest, str(tuning))
 
 
-@trials(varied=4, catalog=4)
+@trials(varied=2, catalog=4, nested=1, across=1)
 def test_a_feature_is_the_same_alone_and_in_any_plan(trial, rng):
     store = store_of(trial.inputs, as_arrow)
     together = bits(trial.configs, trial.inputs, store)
     for size in [1] * 24 + [2, 5, 20, 60, 120]:
-        some, tuning = rng.sample(trial.configs, size), rng.choice(TUNINGS)
+        some, tuning = rng.sample(trial.configs, min(size, len(trial.configs) - 1)), rng.choice(TUNINGS)
         claim = f"with {tuning} among {[config.name for config in some]}"
         trial.check(together, bits(some, trial.inputs, store, **tuning), claim)
 
@@ -60,6 +60,19 @@ def test_a_candidate_is_the_same_alone_and_among_others(trial, rng):
             expected = whole | {name: [whole[name][row] for row in chosen] for name in names}
             got = values_of(extract(engine, others, stored=True), trial.names)
             trial.check(got, expected, f"{tuning}, candidates {chosen}")
+
+
+@trials(varied=0, catalog=0, across=2)
+def test_no_feature_depends_on_the_order_of_the_candidates(trial, rng):
+    inputs, rows = trial.inputs, length(trial.inputs.candidates)
+    names = [config.name for config in trial.configs if config._output.per_candidate]
+    engine = f3l.Engine(trial.configs, store=store_of(inputs, as_arrow), functions=inputs.functions)
+    whole = values_of(extract(engine, inputs, stored=True), trial.names)
+    for order in (range(rows)[::-1], rng.sample(range(rows), rows)):
+        shuffled = replace(inputs, candidates=rows_of(inputs.candidates, order))
+        expected = whole | {name: [whole[name][row] for row in order] for name in names}
+        got = values_of(extract(engine, shuffled, stored=True), trial.names)
+        trial.check(got, expected, f"candidates in the order {order}")
 
 
 _COMPILE = "import sys, f3l; print(*(c.to_json() for c in f3l.compile(sys.argv[1]).configs.values()))"
@@ -82,7 +95,7 @@ def test_configs_compiled_in_separate_processes_give_the_same_program(tmp_path, 
     assert fingerprint(apart[::-1]) == fingerprint(together) != fingerprint(apart[1:])
 
 
-@trials(varied=2, catalog=2)
+@trials(varied=1, catalog=2, across=1)
 def test_the_order_of_configs_leaves_the_program_alone(trial, rng):
     loaded = [f3l.FeatureConfig.from_json(config.to_json()) for config in trial.configs]
     rng.shuffle(loaded)

@@ -88,13 +88,21 @@ class CutScan(Scan):
 
     @property
     def binds_for_each_lane(self) -> bool:
-        return self.parent.reads_lane or self.parent.binds_for_each_lane
+        scan = self.parent
+        while isinstance(scan, CutScan) and not scan.reads_lane:
+            scan = scan.parent
+        return scan.reads_lane or scan.binds_for_each_lane
 
     def column(self, name: str, declared: str, node: int) -> Value:
-        if name in self.items:
-            return self.items[name]
-        own = self.parent.column(name, declared, node)
-        return self.gathered.setdefault(own, Value(own.kind, EVENTS, own.node, own.bound))
+        scan: Scan = self
+        lacking: list[CutScan] = []  # found in a loop, since a chain may have thousands of cuts
+        while isinstance(scan, CutScan) and name not in scan.items:
+            lacking.append(scan)
+            scan = scan.parent
+        value = scan.items[name] if isinstance(scan, CutScan) else scan.column(name, declared, node)
+        for it in reversed(lacking):
+            value = it.gathered.setdefault(value, Value(value.kind, EVENTS, value.node, value.bound))
+        return value
 
     def keys_of(self, lookup: Node) -> list[Value]:
         wanted = lookup.inputs[0].inputs[0].inputs
