@@ -166,7 +166,7 @@ class _Parser:
         starts_line = cursor.passage.starts_line
         while (token := cursor.peek()) != END:
             after = cursor.index + 1
-            is_brace = token == "}" and self._open
+            is_brace = token == "}" and self._open and cursor.index not in cursor.map_ends
             if is_brace and (starts_line(cursor.index) or tokens[after] in ("}", END) or starts_line(after)):
                 return
             cursor.index = after

@@ -132,6 +132,7 @@ def test_a_source_names_its_times_and_their_units():
         ("let b = 3\ndef f(a=b, b=1) = a - b", "f(b=2)", "3 - 2"),
         ("def f(a=nothing) = a", "f(1)", "1"),
         ("def n(s=ads, w=7d) = s.window(w).count()", "n()", "ads.window(7d).count()"),
+        ('def f(m={"a": 1}) = m["a"]', "f()", '{"a": 1}["a"]'),
         ("def half(x=value) = x / 2", "ads.sum(half())", "ads.sum(value / 2)"),
         ("def twice(x) = 2 * x", "ads.sum(twice(value))", "ads.sum(2 * value)"),
         ('let hit = action == "click"', "ads.where(hit).count()", 'ads.where(action == "click").count()'),

@@ -99,11 +99,7 @@ class Chains:
         elif origin is not None and origin.id == CANDIDATES:
             operands = zip(arguments[1:], call.starts, strict=True)
             arguments = (arguments[0], *[self._of_candidate(origin, it, scope, at) for it, at in operands])
-        try:
-            return self._operations.call(op, call, arguments, scope.passage)
-        except Problem as problem:
-            problem.message += hints.for_operand(op, call, arguments, scope)
-            raise
+        return self._operations.call(op, call, arguments, scope.passage)
 
     def by(self, call: Call, arguments: tuple[Value, ...], scope: Scope) -> Node | Lookup:
         events, *given = arguments

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from f3l.base.errors import TypeMismatch
 from f3l.graph import types
-from f3l.graph.node import CANDIDATES, Node
 from f3l.graph.ops import Op
 from f3l.graph.params import REQUIRED
 from f3l.graph.signatures import fits, resolve
 from f3l.language.diagnostics import quoted
-from f3l.language.lexer import END, RESERVED, name_of
+from f3l.language.lexer import RESERVED, name_of
 from f3l.language.operations import FUNCTIONS, METHODS, Lookup, Value, type_of
 from f3l.language.scopes import Scope, reads_event
 from f3l.language.syntax import Call
@@ -76,21 +75,6 @@ def for_receiver(value: Value, name: str, scope: Scope, at: int) -> str:
     return hint or (f"; did you mean {name}(...)?" if name in FUNCTIONS else "")
 
 
-def for_operand(op: Op, call: Call, arguments: tuple[Value, ...], scope: Scope) -> str:
-    """Of a method that has failed, in case it is for being given a whole list in place of each item."""
-    if op.kind == "function" or len(arguments) < 2 or len(call.keywords) == len(call.starts):
-        return ""
-    events, operand = arguments[:2]
-    assert isinstance(events, Node)
-    if not (_kind(operand) and reads_event(operand)) or events.source_id == CANDIDATES:
-        return ""
-    whole = type_of(operand)
-    if _takes(op, whole) or not _takes(op, types.item_type(whole)):
-        return ""
-    items = _items(operand, argument(scope, call.starts[0], _placeholder(operand)))
-    return f"; for the items, write .explode(x = {items}){op.name}({_operands(op)})"
-
-
 def for_key(column: str, wanted: str, value: Value, scope: Scope, at: int) -> str:
     have = type_of(value)
     if types.is_list(have) and fits(types.item_type(have), wanted):
@@ -115,12 +99,8 @@ def after_lookup(lookup: Lookup, name: str) -> str:
 
 def argument(scope: Scope, start: int, otherwise: str) -> str:
     """The text of the argument that starts at this token, where it is fit to repeat."""
-    tokens = scope.passage.tokens()
-    end, depth = start, 0
-    while tokens[end] != END and (depth or tokens[end] not in (",", ")")):
-        depth += (tokens[end] in ("(", "[", "{")) - (tokens[end] in (")", "]", "}"))
-        end += 1
-    return _text(scope, start, end) or otherwise
+    text = scope.passage.argument_at(start)
+    return text if len(text) <= _LONGEST_REPEATED else otherwise
 
 
 def _receiver(scope: Scope, at: int) -> str:
@@ -136,12 +116,9 @@ def _receiver(scope: Scope, at: int) -> str:
         else:
             goes_on = "." in (before, tokens[start])
         if not (depth or goes_on):
-            return _text(scope, start, at - 1)
-
-
-def _text(scope: Scope, start: int, end: int) -> str:
+            break
     spans = scope.passage.spans
-    text = scope.passage.file.text[spans[start][0] : spans[end - 1][1]]
+    text = scope.passage.file.text[spans[start][0] : spans[at - 2][1]]
     return text if len(text) <= _LONGEST_REPEATED and "\n" not in text else ""
 
 

@@ -156,7 +156,9 @@ class Lowering:
                 problem.message = hints.for_function(name, call, arguments, scope) or problem.message
             raise
         if isinstance(callee, Op):
-            return self._builtin(callee, call, arguments, scope)
+            if is_of_chains(callee):
+                return self.chains.call(callee, call, arguments, scope)
+            return self.operations.call(callee, call, arguments, scope.passage)
         if callee.problem:
             keyword = "extern" if isinstance(callee, Extern) else "def"
             raise callee.problem.passed_on(f"{keyword} {quoted(name)}", scope.position(call.at))
@@ -175,16 +177,6 @@ class Lowering:
             )
         except GraphError as error:
             raise Problem(str(error), scope.position(call.at)) from None
-
-    def _builtin(self, op: Op, call: Call, arguments: tuple[Value, ...], scope: Scope) -> Value:
-        if is_of_chains(op):
-            return self.chains.call(op, call, arguments, scope)
-        try:
-            return self.operations.call(op, call, arguments, scope.passage)
-        except Problem as problem:
-            if op.name in METHODS and len(arguments) == 1:
-                problem.message = hints.for_function(op.name, call, arguments, scope) or problem.message
-            raise
 
 
 def _pop(stack: list[Value], count: int) -> tuple[Value, ...]:
