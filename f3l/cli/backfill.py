@@ -25,6 +25,7 @@ def backfill(
     at: Annotated[str, typer.Option("--at", metavar="COLUMN", help="The spine's time column.")],
     output: Annotated[str, typer.Option("--output", "-o", metavar="FILE", help="The Parquet file to write.")],
     path: options.PathOrRegistry = None,
+    group: options.Group = None,
     events: options.Events = None,
     store: Annotated[
         str | None,
@@ -73,7 +74,9 @@ def backfill(
     tables = files.events(events, catalog.sources)
     try:
         with interrupted_by_sigterm(), shown_progress() as progress:
-            written = write_backfill(catalog, rows, at, tables, output, not lenient, progress, time_unit)
+            written = write_backfill(
+                catalog, rows, at, tables, output, not lenient, progress, time_unit, group
+            )
     except NotReady as error:
         terminal.report_not_ready(error.errors)
         terminal.note("Nothing was written. --no-strict goes on without what failed.")

@@ -62,6 +62,10 @@ Store = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Group = Annotated[
+    str | None,
+    typer.Option("--group", metavar="COLUMN", help="Spine rows that are equal in it are one request."),
+]
 Events = Annotated[
     list[str] | None,
     typer.Option("--events", metavar="NAME=FILE", help="A source's events. Give it once for each source."),

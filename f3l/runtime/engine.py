@@ -187,15 +187,24 @@ class Engine:
         return result
 
     def backfill(
-        self, spine: Any, *, at: str, events: Mapping[str, Any] | None = None, strict: bool = True
+        self,
+        spine: Any,
+        *,
+        at: str,
+        group: str | None = None,
+        events: Mapping[str, Any] | None = None,
+        strict: bool = True,
     ) -> Result:
         """For each row of the spine, what `extract` gives for its fields at the time in column `at`.
 
+        Rows that are equal in column `group` are the candidates of one request, which `candidates` needs.
         The budget does not apply: it bounds one request, and a backfill shares its work among rows.
         """
         from f3l.runtime.backfill.run import Backfill
 
-        return within_memory("backfill", lambda: Backfill(self._catalog, events, strict).run(spine, at))
+        return within_memory(
+            "backfill", lambda: Backfill(self._catalog, events, strict).run(spine, at, group=group)
+        )
 
     def __repr__(self) -> str:
         catalog = self._catalog

@@ -58,6 +58,7 @@ def release(
         str | None, typer.Option(metavar="FILE", help="Sample requests for the gates to replay.")
     ] = None,
     at: Annotated[str | None, typer.Option(metavar="COLUMN", help="The spine's time column.")] = None,
+    group: options.Group = None,
     events: options.Events = None,
     functions: options.Functions = None,
     store: Annotated[
@@ -91,7 +92,7 @@ def release(
         raise WrongCall("release takes one PATH: give the folder that holds the files")
     path = path if path is None else options.existing(path)
     chosen, tried = options.names([*(only or ()), *more]), None if share is None else shared.share(share)
-    sample = _sample(spine, at, events, functions, options.Files(dates, decimal, separator, encoding))
+    sample = _sample(spine, at, group, events, functions, options.Files(dates, decimal, separator, encoding))
     with contextlib.ExitStack() as stack:
         progress = stack.enter_context(shown_progress())
         stack.enter_context(interrupted_by_sigterm())
@@ -182,14 +183,20 @@ def _live_in(location: str | None, only: list[str] | None) -> dict[str, FeatureC
 
 
 def _sample(
-    spine: str | None, at: str | None, events: list[str] | None, functions: str | None, files: options.Files
+    spine: str | None,
+    at: str | None,
+    group: str | None,
+    events: list[str] | None,
+    functions: str | None,
+    files: options.Files,
 ) -> Sample | None:
-    if spine is None and at is None and not events and functions is None:
+    if spine is None and at is None and group is None and not events and functions is None:
         return None
     if spine is None or at is None:
         raise WrongCall("a sample needs both --spine FILE and --at COLUMN")
     externs = options.functions(functions) or {}
-    return f3l.Sample(files.open(spine, "--spine"), at=at, events=files.events(events), functions=externs)
+    rows = files.open(spine, "--spine")
+    return f3l.Sample(rows, at=at, group=group, events=files.events(events), functions=externs)
 
 
 @contextlib.contextmanager

@@ -18,12 +18,14 @@ from f3l.release.case import Case
 from f3l.release.records import FAILED, NOT_CHECKED, PASSED, Check
 from f3l.release.storage import database
 from f3l.release.storage.sample import Sample
+from f3l.runtime.backfill.groups import need_groups
 from f3l.runtime.engine import Engine
 
 T = TypeVar("T")
 Values: TypeAlias = pa.Array | str  # a feature's column, or why it is not ready
 
 _MOST_CELLS = 20_000_000  # in one backfill
+_NO_GROUP = "it depends on a request's other candidates, and the sample has no group: give group= or --group"
 
 
 def check(
@@ -56,14 +58,18 @@ def compute(configs: Sequence[FeatureConfig], sample: Sample) -> dict[str, Value
 
     def backfill(some: Sequence[FeatureConfig]) -> dict[str, Values]:
         engine = Engine(some, functions=sample.functions)
-        result = engine.backfill(sample.spine, at=sample.at, events=sample.events, strict=False)
+        result = engine.backfill(
+            sample.spine, at=sample.at, group=sample.group, events=sample.events, strict=False
+        )
         table, errors = result.to_arrow(), result.errors
         return {name: errors.get(name) or table[name].combine_chunks() for name in engine.features}
 
     # Named by ID, so that two versions of a feature fit one plan, and none is taken for a spine column.
     outputs = {config.id: output_of(config) for config in configs}
     renamed = [make_config(id_, in_dependency_order([node]), Annotations()) for id_, node in outputs.items()]
-    return isolating(backfill, renamed)
+    needs = zip(outputs, need_groups(list(outputs.values())), strict=True)
+    lacking: dict[str, Values] = {id_: _NO_GROUP for id_, does in needs if does and sample.group is None}
+    return lacking | isolating(backfill, [config for config in renamed if config.name not in lacking])
 
 
 def isolating(

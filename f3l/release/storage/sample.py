@@ -14,6 +14,7 @@ from f3l.base.errors import InputError
 from f3l.base.words import first_line, fold, listed, show
 from f3l.graph import types
 from f3l.release.measures.footprint import StoredInput
+from f3l.runtime.backfill.groups import group_values, numbered
 from f3l.tables.intake import as_table
 from f3l.tables.mismatch import Mismatch, refusing
 from f3l.tables.table import Column, Table
@@ -23,6 +24,7 @@ Part = tuple[str, bytes | None]  # a row of the samples table: its header and it
 
 MOST_BYTES = 256 << 20
 AT = "request time"  # the stored spine's time column
+GROUP = "request number"  # and its group column, if the sample has one
 _GIVEN = "as given"  # in place of a type, for a column of the spine that is kept for models' tests
 
 
@@ -33,12 +35,15 @@ class Sample:
     spine: Any
     _: KW_ONLY
     at: str
+    group: str | None = None
     events: Mapping[str, Any] = field(default_factory=dict)
     functions: Functions = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not isinstance(self.at, str):
             raise InputError(f"a sample's at names the spine's time column, and can't be {show(self.at)}")
+        if not isinstance(self.group, str | None):
+            raise InputError(f"a sample's group names a column of the spine, and can't be {show(self.group)}")
         for name in ("events", "functions"):
             if getattr(self, name) is None:
                 object.__setattr__(self, name, {})
@@ -68,9 +73,11 @@ class ForTests(NamedTuple):
 def as_sample(given: object) -> Sample | None:
     if given is None or isinstance(given, Sample):
         return given
-    if isinstance(given, Mapping) and {"spine", "at"} <= set(given) <= {"spine", "at", "events", "functions"}:
+    if isinstance(given, Mapping) and set(given) - {"group", "events", "functions"} == {"spine", "at"}:
         return Sample(**given)
-    raise InputError("sample must be an f3l.Sample, or a dict of spine, at, and maybe events and functions")
+    raise InputError(
+        "sample must be an f3l.Sample, or a dict of spine, at, and maybe group, events and functions"
+    )
 
 
 class _Header(msgspec.Struct, omit_defaults=True):
@@ -92,6 +99,8 @@ def freeze(sample: Sample, inputs: Iterable[StoredInput], tests: ForTests | None
     tables = {name: as_table(events, _label(name)) for name, events in sample.events.items()}
     inputs = sorted(set(inputs))
     parts = [_freeze_times(spine, sample.at, inputs)]
+    if sample.group is not None:
+        parts.append(_freeze_groups(spine, sample.group))
     earlier = sorted(tests.inputs) if tests else []
     # Apart, so that an earlier version's `request.x` does not take the column `x` from a `candidate.x`.
     for read, among in (dict.fromkeys(earlier, earlier) | dict.fromkeys(inputs, inputs)).items():
@@ -156,6 +165,12 @@ def _freeze_times(spine: Table, at: str, inputs: list[StoredInput]) -> Part:
     return _freeze(_Header(None, spine.num_rows, AT, types.TIME), spine, at, declared)
 
 
+def _freeze_groups(spine: Table, group: str) -> Part:
+    """Numbers from 1 stand for the column's values, which no feature reads."""
+    header = _Header(None, spine.num_rows, GROUP, types.INT)
+    return msgspec.json.encode(header).decode(), _packed(pa.array(numbered(group_values(spine, group)) + 1))
+
+
 def _freeze(header: _Header, table: Table, name: str, declared: str) -> Part:
     data = None
     try:
@@ -211,7 +226,8 @@ def thaw(parts: Iterable[Part], functions: Functions) -> Thawed:
     except (msgspec.DecodeError, pa.ArrowException, OSError, StopIteration, LookupError, ValueError):
         raise InputError("the release's stored sample is damaged: release again") from None
     events = {str(name): table for name, table in tables.items()}
-    return Thawed(spine, at=AT, events=events, functions=functions, given=given)
+    group = GROUP if GROUP in spine.names else None
+    return Thawed(spine, at=AT, group=group, events=events, functions=functions, given=given)
 
 
 def spine_for_tests(sample: Sample | None) -> tuple[pa.Table, str]:

@@ -15,6 +15,7 @@ import pyarrow as pa
 from f3l._engine import core
 from f3l.base.errors import NotReady
 from f3l.plan.values import FLOAT
+from f3l.runtime.backfill.groups import group_column
 from f3l.runtime.backfill.result import RowsResult
 from f3l.runtime.backfill.spine import MOST_PASSES, Spine, refuse_clashes
 from f3l.runtime.catalog import Catalog, Causes
@@ -78,11 +79,13 @@ class Backfill:
             nodes = enumerate(self._bound.plan.nodes, 1)
             self.failed |= {number: failures[node.id] for number, node in nodes if node.id in failures}
 
-    def run(self, given: Any, at: str, on_rows: Callable[[int], None] | None = None) -> RowsResult:
-        """After each chunk, `on_rows` is told how many rows are done."""
+    def run(
+        self, given: Any, at: str, on_rows: Callable[[int], None] | None = None, group: str | None = None
+    ) -> RowsResult:
+        """After each chunk, `on_rows` is told how many rows are done. A piece must hold whole groups."""
         table = as_table(given, "the spine", keep=True)
         refuse_clashes(table, self._catalog)
-        spine = Spine(table, at, self._bound)
+        spine = Spine(table, at, self._bound, group_column(table, group, self._catalog))
         self.failed = spine.causes | self.failed  # an input's first cause stays
         matrix = np.empty((table.num_rows, len(self._catalog.numeric)))
         while True:  # an extern that fails in one chunk must fail in all, or rows would depend on the split
@@ -144,6 +147,8 @@ class Backfill:
                 run.supply(place, spine.segment.take(column, first, rows, run.memory))
 
         supply(plan.now, spine.times)
+        if plan.group:
+            supply(plan.group, spine.groups)
         for field in plan.fields:
             supply(field.place, spine.columns.get(field.place.node))
         run.attach(self._views)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import numpy as np
+import pyarrow as pa
 
 from f3l._engine import core
 from f3l.base.errors import InputError
 from f3l.base.words import show
 from f3l.graph import types
 from f3l.plan.inputs import Field
+from f3l.plan.planner import Plan
+from f3l.runtime.backfill.groups import Groups
 from f3l.runtime.catalog import BoundPlan, Catalog, Causes
 from f3l.tables.intake import Table
 from f3l.tables.mismatch import Mismatch, refusing
@@ -23,31 +26,34 @@ MOST_PASSES = 4
 
 class Spine:
     """The rows of a backfill, as columns of the core. They are taken by key and time, so that each key's
-    events are filtered once."""
+    events are filtered once. With a `group` column, the rows of each group come together."""
 
-    def __init__(self, table: Table, at: str, bound: BoundPlan) -> None:
+    def __init__(self, table: Table, at: str, bound: BoundPlan, group: str | None) -> None:
         self._memory = core.Memory()
         self._table = table
-        self.times = self._times(at, bound)
+        times = self._times(at, bound)
+        groups = None if group is None else Groups(table, group, at, times)
+        self.times = self._read(times, types.TIME)
+        self.groups = self._read(pa.array(groups.numbers), types.INT) if groups else None
         self.columns: dict[int, core.Column] = {}  # by the field's node
         self.causes: Causes = {}
         for field, column in columns_of(table, bound):
             try:
-                self.columns[field.place.node] = self._read(column, field.type)
+                values = table.column(column, field.type)
+                self.columns[field.place.node] = self._read(values, field.type)
             except Mismatch as mismatch:
                 self.causes[field.place.node] = str(mismatch)
-        widest = max(bound.plan.reads, key=lambda read: (bool(read.keys), len(read.columns)), default=None)
-        places = widest.key_places[0] if widest and widest.key_places else ()
-        keys = [self.columns[place.node] for place in places if place.node in self.columns]
-        self.segment = core.Segment(keys, self.times, table.num_rows, self._memory, core.Memory())
+                continue
+            if groups and field.scope == "request":
+                groups.refuse_differing(values, f"the request field {show(field.name)}")
+        usable = {it.place.node for it in bound.fields if not groups or it.scope == "request"}
+        nodes, self.scatters_keys = _sorting_keys(bound.plan, usable & self.columns.keys())
+        keys, within = [self.columns[node] for node in nodes], self.groups or self.times
+        self.segment = core.Segment(keys, within, table.num_rows, self._memory, core.Memory())
         self.order = self.segment.order()
-        # Then the rows of some source's key may lie in every chunk.
-        self.scatters_keys = any(
-            [place.node for place in others] != [place.node for place in places if place.node in self.columns]
-            for read in bound.plan.reads
-            for others in read.key_places
-            if read.at
-        )
+        self._group_ends = None
+        if groups:
+            self._group_ends = np.flatnonzero(np.diff(groups.numbers[self.order], append=-1)) + 1
 
     def chunks(self, size: int, most: int) -> Iterator[tuple[int, int]]:
         """The first row and the number of rows of each, counted in `order`. There is at least one."""
@@ -58,22 +64,32 @@ class Spine:
             start, end = int(starts[after - 1]), int(starts[after])
             stretch = min(max(_MOST_STRETCH * size, -(-(end - start) // MOST_PASSES)), most)
             end = start if start > first else min(end, first + stretch)
+            if (ends := self._group_ends) is not None:
+                end = int(ends[np.searchsorted(ends, end)])
             yield first, end - first
             first = end
         if first < rows or not rows:
             yield first, rows - first
 
-    def _read(self, name: str, declared: str) -> core.Column:
-        return core.read_array(
-            self._table.column(name, declared), core.type_of(declared), self._memory, self._memory
-        )
+    def _read(self, values: pa.Array, declared: str) -> core.Column:
+        return core.read_array(values, core.type_of(declared), self._memory, self._memory)
 
-    def _times(self, at: str, bound: BoundPlan) -> core.Column:
+    def _times(self, at: str, bound: BoundPlan) -> pa.Array:
         with refusing():
-            times = self._read(at, time_type(at, bound))
-        if (row := times.first_null()) is not None:
-            raise InputError(f"{self._table.place_of(row)}, column {show(at)}: each row needs a time")
+            times = self._table.column(at, time_type(at, bound))
+        if times.null_count:
+            row = self._table.place_of(times.is_null().index(True).as_py())
+            raise InputError(f"{row}, column {show(at)}: each row needs a time")
         return times
+
+
+def _sorting_keys(plan: Plan, usable: Container[int]) -> tuple[list[int], bool]:
+    """The fields to sort the rows by, among the `usable` nodes, and whether the rows of some timed source's
+    key may then lie in every chunk. A lookup for each event passes over no events, and has no key places."""
+    keyed = [(read, [it.node for it in places]) for read in plan.reads for places in read.key_places]
+    choices = [(read, own) for read, nodes in keyed if (own := [it for it in nodes if it in usable])]
+    chosen = max(choices, key=lambda it: (bool(it[0].at), len(it[0].columns)))[1] if choices else []
+    return chosen, any(nodes != chosen for read, nodes in keyed if read.at)
 
 
 def time_type(at: str, bound: BoundPlan) -> str:

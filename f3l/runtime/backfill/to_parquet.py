@@ -69,6 +69,7 @@ def write_backfill(
     strict: bool,
     on_progress: Progress = lambda *_: None,
     time_unit: str = "ns",
+    group: str | None = None,
 ) -> Written:
     """Where it raises, whatever was at `path` stays as it was."""
     total = count_rows(spine, "the spine")
@@ -81,8 +82,10 @@ def write_backfill(
         """None where an input failed after rows were written: it must fail for those too."""
         pieces, features, rows, failures = _Pieces(catalog), _described(catalog), 0, 0
         with WholeParquet(path, time_unit) as file:
-            for piece in pieces.of(spine):
-                result = backfill.run(piece, at, lambda done: on_progress(title, rows + done, total))  # noqa: B023
+            for piece in (
+                [as_table(spine, "the spine")] if catalog.backfilling.plan.group else pieces.of(spine)
+            ):
+                result = backfill.run(piece, at, lambda done: on_progress(title, rows + done, total), group)  # noqa: B023
                 if file.schema is None:
                     errors, failures = result.errors, len(backfill.failed)
                 elif len(backfill.failed) > failures:

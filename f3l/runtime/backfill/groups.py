@@ -1,0 +1,114 @@
+"""Groups: the rows of a spine that are the candidates of one request."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from f3l.base.errors import InputError
+from f3l.base.words import listed, show
+from f3l.graph.node import Node, in_dependency_order
+from f3l.runtime.catalog import Catalog
+from f3l.tables.intake import Table
+from f3l.tables.mismatch import refusing
+
+Numbers = npt.NDArray[np.int64]
+
+
+def need_groups(outputs: Sequence[Node]) -> list[bool]:
+    """For each output, whether it depends on a request's other candidates."""
+    across: set[str] = set()
+    for node in in_dependency_order(outputs):
+        if node.op == "candidates" or any(operand.id in across for operand in node.inputs):
+            across.add(node.id)
+    return [node.id in across for node in outputs]
+
+
+def group_column(table: Table, group: str | None, catalog: Catalog) -> str | None:
+    """`group` if some feature needs it, and otherwise None. Raises `InputError`."""
+    if group is not None:
+        if not isinstance(group, str):
+            raise InputError(f"group must name a column of the spine, and not be {type(group).__name__}")
+        with refusing("group: "):
+            table.slice(0, 0).raw(group)
+    if catalog.backfilling.plan.group is None:
+        return None
+    if group is None:
+        needs = zip(catalog.features, need_groups(catalog.outputs), strict=True)
+        names = [show(name) for name, does in needs if does]
+        raise InputError(
+            f"{listed(names)} {'depends' if len(names) == 1 else 'depend'} on a request's other candidates: "
+            'give group="column" (--group), the column that is equal in the rows of one request'
+        )
+    return group
+
+
+def group_values(table: Table, name: str) -> pa.Array:
+    """The column, in a type that Arrow can number. Raises `InputError` where a row has no group."""
+    with refusing("group: "):
+        values = table.raw(name)
+    if isinstance(values, pa.ExtensionArray):
+        values = values.storage
+    if pa.types.is_dictionary(values.type):
+        values = values.dictionary.take(values.indices)
+    if pa.types.is_nested(values.type):
+        raise InputError(f"group: column {show(name)} of {table.label} must hold numbers, text or times")
+    if pa.types.is_floating(values.type):
+        values = pc.add(values.cast(pa.float64()), 0.0)  # -0.0 is 0.0
+    if (row := pc.index(values.is_null(nan_is_null=True), True).as_py()) >= 0:
+        raise InputError(f"{table.place_of(row)}, column {show(name)}: each row needs a group")
+    return values
+
+
+def numbered(values: pa.Array) -> Numbers:
+    """From 0, in the order in which the values first appear."""
+    return np.asarray(values.dictionary_encode().indices if len(values) else (), np.int64)
+
+
+class Groups:
+    """A table's. `numbers` has one for each row, and those of later requests are greater."""
+
+    def __init__(self, table: Table, name: str, at: str, times: pa.Array) -> None:
+        self._table, self._name = table, name
+        self._values = group_values(table, name)
+        numbers = numbered(self._values)
+        firsts = np.unique(numbers, return_index=True)[1]
+        self._firsts = firsts[numbers]
+        self.refuse_differing(times, f"time, column {show(at)}")
+        by_time = np.argsort(np.asarray(times.view(pa.int64()))[firsts], kind="stable")
+        self.numbers: Numbers = np.argsort(by_time)[numbers].astype(np.int64)
+
+    def refuse_differing(self, values: pa.Array, what: str) -> None:
+        """Raises `InputError` unless the values are equal within each group."""
+        if (row := _first_difference(values, values.take(self._firsts))) is not None:
+            first, other = self._table.place_of(int(self._firsts[row])), self._table.place_of(row)
+            raise InputError(
+                f"{first} and {other.removeprefix(f'{self._table.label}, ')} are one request, as both have "
+                f"{show(_plain(self._values[row]))} in column {show(self._name)}, but they differ in {what}"
+            )
+
+
+def _plain(value: pa.Scalar) -> object:
+    return (value.cast(pa.string()) if pa.types.is_temporal(value.type) else value).as_py()
+
+
+def _first_difference(ours: pa.Array, theirs: pa.Array) -> int | None:
+    """Of two arrays of one of the language's types."""
+    if not pa.types.is_nested(ours.type):
+        differs = pc.coalesce(pc.not_equal(ours, theirs), pc.xor(ours.is_null(), theirs.is_null()))
+        return row if (row := pc.index(differs, True).as_py()) >= 0 else None
+    if pa.types.is_map(ours.type):
+        entries = pa.list_(pa.struct([ours.type.key_field, ours.type.item_field]))
+        ours, theirs = ours.view(entries), theirs.view(entries)
+    lengths = pc.list_value_length(ours)
+    if (row := _first_difference(lengths, pc.list_value_length(theirs))) is not None:
+        return row
+    items = [ours.flatten(), theirs.flatten()]
+    for pair in zip(*(it.flatten() if pa.types.is_struct(it.type) else [it] for it in items), strict=True):
+        if (item := _first_difference(*pair)) is not None:
+            return int(np.searchsorted(np.cumsum(lengths.fill_null(0)), item, side="right"))
+    return None
