@@ -21,6 +21,7 @@ def backfill(
     spine: DataFrame,
     *,
     at: str,
+    group: str | None = None,
     events: Mapping[str, DataFrame] | None = None,
     tiebreak: Mapping[str, str] | None = None,
     strict: bool = True,
@@ -28,7 +29,8 @@ def backfill(
     """The rows of `engine.backfill(...).to_arrow()`, in no order. The engine's store is not used.
 
     `tiebreak` names a column for a source: of events at the same instant, the one with the greater
-    value is the newer. The call checkpoints the spine and checks the inputs; the rest is lazy.
+    value is the newer. The call checks the inputs, and checkpoints the spine and the values that later
+    stages read. The rest is lazy.
     """
     if importlib.util.find_spec("pyspark") is None:
         raise Error('f3l.spark needs PySpark 4: install f3l with its "spark" extra')
@@ -39,4 +41,4 @@ def backfill(
     refuse_old("PySpark", pyspark.__version__)
     from f3l.spark.job import Job
 
-    return Job(engine, spine, at, {} if events is None else events, tiebreak or {}, strict).run()
+    return Job(engine, spine, at, group, {} if events is None else events, tiebreak or {}, strict).run()

@@ -43,12 +43,7 @@ class Frame:
 
     def number_rows(self) -> None:
         """Spark would number the rows anew for each reader, and maybe otherwise, but for the checkpoint."""
-        data = self.data.withColumn(ROW, sql.monotonically_increasing_id())
-        session = data.sparkSession
-        has_folder = session.conf.get("spark.checkpoint.dir", None) or (
-            hasattr(session, "sparkContext") and session.sparkContext.getCheckpointDir()
-        )
-        self.data = data.checkpoint() if has_folder else data.localCheckpoint()
+        self.data = checkpointed(self.data.withColumn(ROW, sql.monotonically_increasing_id()))
 
     def among(self, names: Iterable[str]) -> dict[str, str]:
         return {name: self.names[name] for name in names if name in self.names}
@@ -64,17 +59,26 @@ class Frame:
         return absent | {present[int(number)]: cause for number, cause in found.items()}
 
 
+def checkpointed(data: DataFrame) -> DataFrame:
+    """Computes it now, and once."""
+    session = data.sparkSession
+    has_folder = session.conf.get("spark.checkpoint.dir", None) or (
+        hasattr(session, "sparkContext") and session.sparkContext.getCheckpointDir()
+    )
+    return data.checkpoint() if has_folder else data.localCheckpoint()
+
+
 def gather(causes: DataFrame) -> dict[str, str]:
     return dict(causes.groupBy("what").agg(sql.min("cause")).collect())
 
 
-def hashable(column: str, declared: str) -> Column | None:
-    """Equal wherever the engine reads equal keys. None for a time, which has too many spellings."""
+def hashable(column: str, declared: str) -> Column:
+    """Equal wherever the engine reads equal keys. A time must be in nanoseconds by now."""
     if declared == types.STR:
         return sql.col(column).cast("string").cast("binary")  # whatever the column's collation
     if declared == types.FLOAT:
         return sql.col(column).try_cast("double") + 0.0  # -0.0 is 0.0
-    return sql.col(column).try_cast("long") if declared in (types.INT, types.BOOL) else None
+    return sql.col(column).try_cast("long")
 
 
 def types_of(type_: str, large_text: bool) -> tuple[sql_types.DataType, pa.DataType]:

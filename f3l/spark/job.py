@@ -1,33 +1,30 @@
-"""The driver's part: check the inputs, run each cogroup, join on the row's id, run the remainder."""
+"""The driver's part: check the inputs, run the graph's parts in turn, and then its scalar remainder."""
 
 from __future__ import annotations
 
+import json
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
-from pyspark.sql.types import AtomicType, LongType, StructField, StructType
+from pyspark.sql.types import AtomicType, NullType, StructField, StructType
 
 from f3l.base.errors import InputError, NotReady
 from f3l.base.words import show, suggest
-from f3l.graph import types
-from f3l.graph.analysis import Input, inputs_of
-from f3l.graph.node import Node, in_dependency_order
+from f3l.graph.node import in_dependency_order
+from f3l.runtime.backfill.groups import unfit_for_groups
 from f3l.runtime.backfill.run import Backfill
 from f3l.runtime.backfill.spine import columns_of, time_type
 from f3l.runtime.backfill.versions import versions_read
 from f3l.runtime.engine import Engine, catalog_of, with_store
-from f3l.spark.cut import Cogroup, cut
-from f3l.spark.frames import CAUSES, Frame, gather, hashable, types_of
-from f3l.spark.tasks import ROW, TIEBREAK, Aggregate, Aliases, Finish, Subgraph, Want
+from f3l.spark.cut import Cut, Part
+from f3l.spark.frames import CAUSES, Frame, checkpointed, gather
+from f3l.spark.parts import PartRun
+from f3l.spark.rows import Rows
+from f3l.spark.tasks import BUCKET, FAILURES, CheckGroups, Extend, Want
 from f3l.spark.version import refuse_old
 from f3l.tables.mismatch import refusing
-
-_BUCKET = "bucket"
-_BUCKETS_A_PARTITION = 4  # Spark hashes buckets to partitions, and one each would leave many empty
-_USUAL_PARTITIONS = 200
 
 
 class Job:
@@ -38,6 +35,7 @@ class Job:
         engine: Engine,
         spine: DataFrame,
         at: str,
+        group: str | None,
         events: Mapping[str, DataFrame],
         tiebreak: Mapping[str, str],
         strict: bool,
@@ -53,53 +51,64 @@ class Job:
         refuse_old("the session's Spark", spine.sparkSession.version)  # under Spark Connect, the server's
         self._events = {name: Frame(frame, f"source {name}") for name, frame in events.items()}
         self._ties = {source: self._tie_column(source, name) for source, name in tiebreak.items()}
-        self._at, self._strict = at, strict
+        self._at, self._group, self._strict = at, group, strict
         self._failed: dict[str, str] = {}  # by node ID
         self._columns = list(columns_of(self._spine.empty, self._bound))
-        settings = spine.sparkSession.conf
-        partitions = str(settings.get("spark.sql.shuffle.partitions"))
-        count = int(partitions) if partitions.isdecimal() else _USUAL_PARTITIONS
-        self._buckets = _BUCKETS_A_PARTITION * count
-        large_text = settings.get("spark.sql.execution.arrow.useLargeVarTypes", None)
-        self._large_text = str(large_text).lower() == "true"
-        if str(settings.get("spark.sql.caseSensitive")).lower() != "true":
+        if str(spine.sparkSession.conf.get("spark.sql.caseSensitive")).lower() != "true":
             _refuse_case_twins(spine.columns, self._catalog.features)
 
     def run(self) -> DataFrame:
         self._errors()  # what the names alone show is raised before any job starts
         self._spine.number_rows()
         self._check_inputs()
+        group = self._group if self._bound.plan.group else None
+        rows = Rows(self._spine, self._catalog, self._at, group)
+        if group is not None:
+            self._check_groups(rows, group)
         self._errors()
-        catalog, spine = self._catalog, self._spine
-        cogroups, remainder = cut(catalog.outputs, self._failed)
-        joined, fields = spine.data, self._fields(catalog.outputs)
-        for cogroup in cogroups:
-            # The hint keeps Spark from broadcasting a side, which it does through the driver.
-            joined = joined.join(self._aggregate(cogroup).hint("merge"), ROW, "left")
-            fields |= {f"request.{node.id}": f"a{node.id}" for node in cogroup.aggregates}
+        while parts := (cut := Cut(self._catalog.outputs, rows.known, self._failed)).parts():
+            for part in parts:
+                if not self._compute(rows, cut, part):
+                    self._errors()
+                    break
+        return self._finish(rows, cut)
 
-        failed = {remainder[id_].id: cause for id_, cause in self._failed.items()}
-        subgraph = self._subgraph([remainder[node.id] for node in catalog.outputs], failed)
-        named = {name: f"f{number}" for number, name in enumerate(catalog.features)}
-        schema, arrow = self._schemas(named.values(), [node.type for node in catalog.outputs])
+    def _compute(self, rows: Rows, cut: Cut, part: Part) -> bool:
+        """False where something has failed for some row. It must fail for all, so the graph is cut anew."""
+        run = PartRun(cut, part, rows, self._events, self._ties)
+        values = run.frame()
+        if run.may_fail:
+            values = checkpointed(values)
+            if failures := values.agg(sql.min(FAILURES)).collect()[0][0]:
+                self._failed |= cut.in_whole(json.loads(failures))
+                return False
+        rows.add(part.values, values, is_kept=run.may_fail)
+        return True
+
+    def _finish(self, rows: Rows, cut: Cut) -> DataFrame:
+        spine, subgraph = self._spine, rows.subgraph(cut.outputs, cut)
+        joined, fields = rows.with_fields(cut.outputs, is_last=True)
+        named = {name: f"f{number}" for number, name in enumerate(self._catalog.features)}
+        schema, arrow = rows.schemas(
+            {own: node.type for own, node in zip(named.values(), cut.outputs, strict=True)}
+        )
         columns = zip(spine.numbered, spine.fields, strict=True)
         kept = {own: field for own, field in columns if field.name not in named}
-        finish = Finish(subgraph, fields, {source: {} for source in catalog.sources}, list(kept), arrow)
-        if self._bound.plan.externs and not self._strict:
+        finish = Extend(subgraph, fields, list(kept), arrow)
+        if not self._strict and any(node.op == "extern" for node in in_dependency_order(cut.outputs)):
             while new := gather(joined.mapInArrow(finish.try_externs, CAUSES)):
                 subgraph.failed |= new
-                self._failed |= {id_: new[node.id] for id_, node in remainder.items() if node.id in new}
-
+                self._failed |= cut.in_whole(new)
         passed = [StructField(own, field.dataType, True, field.metadata) for own, field in kept.items()]
-        rows = joined.mapInArrow(finish.run, StructType([*passed, *schema]))
-        return rows.select(self._named(spine.names | named))
+        finished = joined.mapInArrow(finish.run, StructType([*passed, *schema]))
+        return finished.select(self._named(spine.names | named))
 
     def _errors(self) -> dict[str, str]:
         """What a backfill of no rows says, given the failures so far. It raises what this one must."""
         events = {name: frame.empty for name, frame in self._events.items()}
         backfill = Backfill(self._catalog, events, self._strict)
         backfill.fail(self._failed)
-        result = backfill.run(self._spine.empty, self._at)
+        result = backfill.run(self._spine.empty, self._at, group=self._group)
         result.to_arrow()  # which refuses a column that the spine has twice
         self._failed = backfill.failures()
         return result.errors
@@ -124,64 +133,20 @@ class Job:
                 for number in numbers if want in causes else ():
                     self._failed.setdefault(plan.nodes[number - 1].id, causes[want])
 
-    def _aggregate(self, cogroup: Cogroup) -> DataFrame:
-        """The row's id, and the cogroup's aggregates."""
-        source, fields = self._events[cogroup.source], self._fields(cogroup.aggregates)
-        columns = source.among(column.name for column in _inputs(cogroup.aggregates, "column"))
-        ties = [sql.col(self._ties[cogroup.source]).alias(TIEBREAK)] if cogroup.source in self._ties else []
-        events, row_bucket, event_bucket = self._bucketed(cogroup, fields)
-        needed = dict.fromkeys([self._spine.names[self._at], *fields.values()])
-        rows = self._spine.data.select(row_bucket, ROW, *needed)
-        events = events.select(event_bucket, *columns.values(), *ties)
-        sent = [node.type.replace(types.TIME, types.INT) for node in cogroup.aggregates]
-        schema, arrow = self._schemas([f"a{node.id}" for node in cogroup.aggregates], sent)
-        subgraph = self._subgraph(cogroup.aggregates, self._failed)
-        task = Aggregate(subgraph, fields, cogroup.source, columns, arrow)
-        groups = rows.groupBy(_BUCKET).cogroup(events.groupBy(_BUCKET))
-        # Spark counts a function's parameters to see whether it takes the key, and would count `self`.
-        return groups.applyInArrow(
-            lambda rows, events: task.run(rows, events), StructType([StructField(ROW, LongType()), *schema])
-        )
-
-    def _bucketed(self, cogroup: Cogroup, fields: Aliases) -> tuple[DataFrame, Column, Column]:
-        """The events that can match, and the bucket of a row and of an event.
-
-        Many keys share a bucket, since each group costs a call of Python and of the plan.
-        """
-        source = self._events[cogroup.source]
-        events, of_rows, of_events = source.data, [], []
-        for column, field in cogroup.keys:
-            if (key := hashable(source.names[column], field.type)) is not None:
-                events = events.where(key.isNotNull())
-                of_events.append(key)
-                of_rows.append(hashable(fields[field.path], field.type))
-        if of_events:
-            count, event_bucket = self._buckets, sql.pmod(sql.xxhash64(*of_events), self._buckets)
-            # A null key matches nothing, so such rows can go anywhere rather than all to one task.
-            is_null = sql.array_contains(sql.array(*map(sql.isnull, of_rows)), True)
-            row_hash = sql.when(is_null, sql.xxhash64(ROW)).otherwise(sql.xxhash64(*of_rows))
-        else:  # every bucket needs every event; the copies together stay within the spine's size
-            count = min(max(self._spine.data.count() // max(events.count(), 1), 1), self._buckets)
-            event_bucket = sql.explode(sql.sequence(sql.lit(0).cast("long"), sql.lit(count - 1).cast("long")))
-            row_hash = sql.xxhash64(ROW)
-        return events, sql.pmod(row_hash, count).alias(_BUCKET), event_bucket.alias(_BUCKET)
-
-    def _fields(self, outputs: Sequence[Node]) -> dict[str, str]:
-        """The Spark column of each field that the outputs read, where the spine has it."""
-        read, names = {field.path for field in _inputs(outputs, "field")}, self._spine.names
-        columns = {f"{field.scope}.{field.name}": column for field, column in self._columns}
-        return {path: names[column] for path, column in columns.items() if path in read and column in names}
-
-    def _subgraph(self, outputs: Sequence[Node], failed: Mapping[str, str]) -> Subgraph:
-        at = (self._spine.names[self._at], time_type(self._at, self._bound))
-        called = {extern.key for extern in self._bound.plan.externs}
-        functions = {key: function for key, function in self._catalog.host.functions.items() if key in called}
-        return Subgraph(outputs, at, failed, functions)
-
-    def _schemas(self, names: Iterable[str], declared: Iterable[str]) -> tuple[list[StructField], pa.Schema]:
-        both = {name: types_of(type_, self._large_text) for name, type_ in zip(names, declared, strict=True)}
-        fields = [StructField(name, spark) for name, (spark, _) in both.items()]
-        return fields, pa.schema({name: arrow for name, (_, arrow) in both.items()})
+    def _check_groups(self, rows: Rows, group: str) -> None:
+        spine, nodes = self._spine, self._bound.plan.nodes
+        if not isinstance(spine.data.schema[spine.names[group]].dataType, AtomicType | NullType):
+            raise unfit_for_groups(spine.empty, group)
+        fields = [
+            (field.name, Want(column, field.type))
+            for field, column in self._columns
+            if field.scope == "request" and nodes[field.place.node - 1].id not in self._failed
+        ]
+        names = spine.among([group, self._at, *(want.name for _, want in fields)])
+        check = CheckGroups(names, group, Want(self._at, rows.at[1]), fields)
+        buckets = rows.by_group(spine.data).select(BUCKET, *names.values()).groupBy(BUCKET)
+        for cause in gather(buckets.applyInArrow(lambda own: check.run(own), CAUSES)).values():
+            raise InputError(cause)
 
     def _named(self, names: Mapping[str, str]) -> list[Column]:
         """The columns under the caller's names, and each feature with its ID and why it is not ready."""
@@ -218,7 +183,3 @@ def _refuse_case_twins(columns: Sequence[str], features: Sequence[str]) -> None:
                 f"{named[twin]} {show(twin)} and {what} {show(name)} are one name to Spark, which ignores "
                 "case: rename one, or set spark.sql.caseSensitive"
             )
-
-
-def _inputs(outputs: Sequence[Node], kind: str) -> list[Input]:
-    return [it for node in in_dependency_order(outputs) for it in inputs_of(node) if it.kind == kind]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,10 +11,11 @@ from typing import NamedTuple, TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from f3l.base.errors import Error
+from f3l.base.errors import Error, InputError
 from f3l.base.words import show
 from f3l.graph.config import Annotations, FeatureConfig, make_config
 from f3l.graph.node import Node, in_dependency_order
+from f3l.runtime.backfill.groups import Groups
 from f3l.runtime.backfill.run import Backfill
 from f3l.runtime.backfill.versions import VERSIONS, versions_read
 from f3l.runtime.catalog import Catalog
@@ -22,13 +24,15 @@ from f3l.runtime.externs import Functions
 from f3l.tables.in_memory import ArrowColumn
 from f3l.tables.intake import Mismatch, Table
 
-ROW, TIEBREAK = "row", "tiebreak"  # Spark columns; the caller's own have numbered names there
-_AT = "at"
+# Spark columns; the caller's own have numbered names there.
+ROW, BUCKET, SOURCE, FAILURES = "row", "bucket", "source", "failures"
+_AT, _GROUP = "at", "group"
 _MOST_CATALOGS = 32
 _BATCH_ROWS = 10_000
+_LISTED_KEYS = 1 << 20  # about so many are held before the repeated ones are dropped
 
 Aliases = Mapping[str, str]  # a column's name for the engine, and its name in Spark
-Rows: TypeAlias = pa.Table | pa.RecordBatch
+Batch: TypeAlias = pa.Table | pa.RecordBatch
 
 _catalogs: dict[str, Catalog] = {}  # a worker lives through many tasks
 
@@ -41,7 +45,14 @@ class Want(NamedTuple):
     needs: str | None = None
 
 
-def table_of(data: Rows, names: Aliases, label: str) -> Table:
+class Share(NamedTuple):
+    """A source's columns among a bucket's events, and those that order its events of one instant."""
+
+    columns: Aliases
+    order: Sequence[str]
+
+
+def table_of(data: Batch, names: Aliases, label: str) -> Table:
     columns = [ArrowColumn(data.column(own)) for own in names.values()]
     return Table(label, list(names), columns, data.num_rows, place=lambda _: "some row")
 
@@ -81,11 +92,36 @@ class Check:
         yield causes_batch({str(number): cause for number, cause in causes.items()})
 
 
+@dataclass(frozen=True)
+class CheckGroups:
+    """Finds a group whose rows can't be one request, among those of a bucket."""
+
+    names: Aliases
+    group: str
+    at: Want
+    fields: Sequence[tuple[str, Want]]  # the request's, each with its column
+
+    def run(self, rows: pa.Table) -> pa.Table:
+        table, causes = table_of(rows, self.names, "the spine"), {}
+        try:
+            groups = Groups(table, self.group, self.at.name, table.read(self.at.name, self.at.type))
+            for field, want in self.fields:
+                groups.check_field(field, table.read(want.name, want.type))
+        except InputError as error:
+            causes[_GROUP] = str(error)
+        return pa.Table.from_batches([causes_batch(causes)])
+
+
 class Subgraph:
     """A part of the graph, shipped as the JSON of one config for each output."""
 
     def __init__(
-        self, outputs: Sequence[Node], at: tuple[str, str], failed: Mapping[str, str], functions: Functions
+        self,
+        outputs: Sequence[Node],
+        at: tuple[str, str],
+        failed: Mapping[str, str],
+        functions: Functions,
+        group: str | None = None,
     ) -> None:
         """`at` has the time column's name in Spark, and its type. `failed` has causes by node ID."""
         self._token = uuid.uuid4().hex
@@ -94,34 +130,26 @@ class Subgraph:
             for number, node in enumerate(outputs)
         ]
         self._versions = {key: it for read in versions_read(outputs) for key, it in read.items()}
-        self._at = at
+        self._at, self._group = at, group
         self._functions = functions
         self.failed = dict(failed)
 
-    def run(
-        self, spine: Rows, fields: Aliases, events: Mapping[str, object]
-    ) -> tuple[list[pa.ChunkedArray], dict[str, str]]:
+    def start(self, events: Mapping[str, object]) -> Backfill:
+        backfill = Backfill(self._catalog(), events, strict=False, threads=1, checks_fields=False)
+        backfill.fail(self.failed)
+        return backfill
+
+    def run(self, backfill: Backfill, spine: Batch, fields: Aliases) -> tuple[list[pa.Array], dict[str, str]]:
         """The outputs, and what has failed that had not before."""
         column, type_ = self._at
         times = table_of(spine, {_AT: column}, "the spine").read(_AT, type_)
         given = {_AT: times} | {name: spine.column(own) for name, own in fields.items()}
-        backfill = Backfill(self._catalog(), events, strict=False, threads=1)
-        backfill.fail(self.failed)
-        rows = backfill.run(table_of(pa.table(given), {name: name for name in given}, "the spine"), _AT)
+        if self._group:
+            given[_GROUP] = spine.column(self._group)
+        table = table_of(pa.table(given), {name: name for name in given}, "the spine")
+        rows = backfill.run(table, _AT, group=self._group and _GROUP)
         new = {id_: cause for id_, cause in backfill.failures().items() if id_ not in self.failed}
-        return rows.to_arrow().columns[len(given) :], new
-
-    def values(
-        self, spine: Rows, fields: Aliases, events: Mapping[str, object], schema: pa.Schema
-    ) -> list[pa.Array]:
-        """The outputs as Spark takes them. Other tasks have run without a new failure, so one is fatal."""
-        columns, new = self.run(spine, fields, events)
-        if new:
-            raise Error(next(iter(new.values())))
-        return [
-            column.chunk(0).cast(field.type, safe=False)  # which only cuts nanoseconds
-            for column, field in zip(columns, schema, strict=True)
-        ]
+        return [column.chunk(0) for column in rows.to_arrow().columns[len(given) :]], new
 
     def _catalog(self) -> Catalog:
         if self._token not in _catalogs:
@@ -139,47 +167,117 @@ class Subgraph:
         return _catalogs[self._token]
 
 
+def _cast(columns: Sequence[pa.Array], fields: Sequence[pa.Field]) -> list[pa.Array]:
+    """To the types in which Spark takes them, which at most cuts a time's nanoseconds."""
+    return [column.cast(field.type, safe=False) for column, field in zip(columns, fields, strict=True)]
+
+
+def _by_source(events: pa.Table | None, shares: Mapping[str, Share]) -> dict[str, object]:
+    tables: dict[str, object] = {source: {} for source in shares}
+    for source, share in shares.items():
+        if events is not None and events.num_rows and share.columns:
+            own = events.select([*share.columns.values(), *share.order])
+            own = own.filter(pc.equal(events.column(SOURCE), source)) if len(shares) > 1 else own
+            if share.order:
+                keys = [key for name in share.order for key in (own[name].is_valid(), own[name])]
+                order = pa.table(keys, [str(number) for number in range(len(keys))])
+                own = own.take(pc.sort_indices(order, [(name, "ascending") for name in order.column_names]))
+            tables[source] = table_of(own, share.columns, f"source {source}")
+    return tables
+
+
 @dataclass(frozen=True)
-class Aggregate:
-    """A cogroup's aggregates, for the rows and the events of one bucket of keys."""
+class Compute:
+    """A part's values, for the rows and the events of one bucket. The first row tells of what has failed."""
 
     subgraph: Subgraph
     fields: Aliases
-    source: str
-    columns: Aliases
-    schema: pa.Schema  # of the aggregates
+    shares: Mapping[str, Share]
+    schema: pa.Schema  # of the row's id, the failures as JSON, and the values
 
-    def run(self, spine: pa.Table, events: pa.Table) -> pa.Table:
+    def run(self, spine: Batch, events: pa.Table | None) -> pa.Table:
         if not spine.num_rows:
-            return self.schema.insert(0, pa.field(ROW, pa.int64())).empty_table()
-        if TIEBREAK in events.column_names:
-            ties = events.column(TIEBREAK)
-            order = pa.table({"has": ties.is_valid(), "tie": ties})
-            events = events.take(pc.sort_indices(order, [("has", "ascending"), ("tie", "ascending")]))
-        given = {self.source: table_of(events, self.columns, f"source {self.source}")}
-        values = self.subgraph.values(spine, self.fields, given, self.schema)
-        table = pa.table([spine.column(ROW), *values], [ROW, *self.schema.names])
+            return self.schema.empty_table()
+        backfill = self.subgraph.start(_by_source(events, self.shares))
+        values, new = self.subgraph.run(backfill, spine, self.fields)
+        told = pa.array([json.dumps(new) if new else None], pa.string())
+        failures = pa.concat_arrays([told, pa.nulls(spine.num_rows - 1, pa.string())])
+        table = pa.table(_cast([spine.column(ROW), failures, *values], self.schema), self.schema.names)
         return pa.Table.from_batches(table.to_batches(_BATCH_ROWS))
 
+    def run_batches(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            yield from self.run(batch, None).to_batches()
+
 
 @dataclass(frozen=True)
-class Finish:
-    """The features, from the spine's columns and the aggregates that were joined to them."""
+class KeyLists:
+    """The distinct keys that a bucket's rows look up. What fails lists none, and `Compute` meets it again."""
 
     subgraph: Subgraph
     fields: Aliases
-    no_events: Mapping[str, object]  # an empty table for each source
-    kept: Sequence[str]  # of the spine's columns
-    schema: pa.Schema  # of the features
+    shares: Mapping[str, Share]
+    listings: Sequence[tuple[str, Sequence[str]]]  # each one's source, and a column for each of its outputs
+    schema: pa.Schema  # of the bucket, the source and those columns
+
+    def run(self, spine: pa.Table, events: pa.Table | None) -> pa.Table:
+        backfill = self.subgraph.start(_by_source(events, self.shares))
+        found, first, rows = self.schema.empty_table(), 0, 16
+        while first < spine.num_rows:
+            maps = iter(self.subgraph.run(backfill, spine.slice(first, rows), self.fields)[0])
+            tables = [
+                self._keys(spine[BUCKET][0].as_py(), source, {name: next(maps).items for name in names})
+                for source, names in self.listings
+            ]
+            found = pa.concat_tables([found, *tables]).group_by(self.schema.names, use_threads=False)
+            found = found.aggregate([]).select(self.schema.names)
+            listed = sum(table.num_rows for table in tables)
+            first, rows = first + rows, max(min(2 * rows, rows * _LISTED_KEYS // max(listed, 1)), 1)
+        return pa.Table.from_batches(found.to_batches(_BATCH_ROWS), self.schema)
+
+    def _keys(self, bucket: int, source: str, keys: Mapping[str, pa.Array]) -> pa.Table:
+        own = pa.table(keys).drop_null()
+        columns = {BUCKET: pa.repeat(bucket, len(own)), SOURCE: pa.repeat(source, len(own))}
+        columns |= {name: own[name] for name in keys}
+        filled = [columns.get(field.name, pa.nulls(len(own), field.type)) for field in self.schema]
+        return pa.table(_cast(filled, self.schema), self.schema.names)
+
+
+@dataclass(frozen=True)
+class Ticks:
+    """Adds a column of times in nanoseconds."""
+
+    column: str
+    declared: str
+    name: str
 
     def run(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
-            values = self.subgraph.values(batch, self.fields, self.no_events, self.schema)
-            yield pa.record_batch([*map(batch.column, self.kept), *values], [*self.kept, *self.schema.names])
+            times = table_of(batch, {_AT: self.column}, "a source").read(_AT, self.declared)
+            yield pa.record_batch([*batch.columns, times.view(pa.int64())], [*batch.schema.names, self.name])
+
+
+@dataclass(frozen=True)
+class Extend:
+    """Scalar values, beside some of the columns that they are computed from."""
+
+    subgraph: Subgraph
+    fields: Aliases
+    kept: Sequence[str]
+    schema: pa.Schema  # of the values
+
+    def run(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        """Other tasks have run without a new failure, so one is fatal."""
+        for batch in batches:
+            values, new = self.subgraph.run(self.subgraph.start({}), batch, self.fields)
+            if new:
+                raise Error(next(iter(new.values())))
+            columns = [*map(batch.column, self.kept), *_cast(values, self.schema)]
+            yield pa.record_batch(columns, [*self.kept, *self.schema.names])
 
     def try_externs(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        """Gives the externs that fail, in place of the features."""
+        """Gives the externs that fail, in place of the values."""
         causes: dict[str, str] = {}
         for batch in batches:
-            causes = self.subgraph.run(batch, self.fields, self.no_events)[1] | causes
+            causes = self.subgraph.run(self.subgraph.start({}), batch, self.fields)[1] | causes
         yield causes_batch(causes)

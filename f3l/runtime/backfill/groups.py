@@ -56,12 +56,16 @@ def group_values(table: Table, name: str) -> pa.Array:
     if pa.types.is_dictionary(values.type):
         values = values.dictionary.take(values.indices)
     if pa.types.is_nested(values.type):
-        raise InputError(f"group: column {show(name)} of {table.label} must hold numbers, text or times")
+        raise unfit_for_groups(table, name)
     if pa.types.is_floating(values.type):
         values = pc.add(values.cast(pa.float64()), 0.0)  # -0.0 is 0.0
     if (row := pc.index(values.is_null(nan_is_null=True), True).as_py()) >= 0:
         raise InputError(f"{table.place_of(row)}, column {show(name)}: each row needs a group")
     return values
+
+
+def unfit_for_groups(table: Table, name: str) -> InputError:
+    return InputError(f"group: column {show(name)} of {table.label} must hold numbers, text or times")
 
 
 def numbered(values: pa.Array) -> Numbers:
@@ -78,17 +82,23 @@ class Groups:
         numbers = numbered(self._values)
         firsts = np.unique(numbers, return_index=True)[1]
         self._firsts = firsts[numbers]
-        self.refuse_differing(times, f"time, column {show(at)}")
+        self._refuse_differing(times, f"time, column {show(at)}")
         by_time = np.argsort(np.asarray(times.view(pa.int64()))[firsts], kind="stable")
         self.numbers: Numbers = np.argsort(by_time)[numbers].astype(np.int64)
 
-    def refuse_differing(self, values: pa.Array, what: str) -> None:
-        """Raises `InputError` unless the values are equal within each group."""
+    def check_field(self, name: str, values: pa.Array) -> None:
+        """Raises `InputError` unless a request field's values are equal within each group."""
+        self._refuse_differing(values, f"the request field {show(name)}")
+
+    def _refuse_differing(self, values: pa.Array, what: str) -> None:
         if (row := _first_difference(values, values.take(self._firsts))) is not None:
-            first, other = self._table.place_of(int(self._firsts[row])), self._table.place_of(row)
+            label = self._table.label
+            first, other = (
+                self._table.place_of(it).removeprefix(f"{label}, ") for it in (int(self._firsts[row]), row)
+            )
             raise InputError(
-                f"{first} and {other.removeprefix(f'{self._table.label}, ')} are one request, as both have "
-                f"{show(_plain(self._values[row]))} in column {show(self._name)}, but they differ in {what}"
+                f"{label}: {'two rows' if first == other else f'{first} and {other}'} are one request, with "
+                f"{show(_plain(self._values[row]))} in column {show(self._name)}, but differ in {what}"
             )
 
 

@@ -6,8 +6,10 @@ import contextlib
 import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -44,6 +46,12 @@ class WholeParquet:
                     self._opened.close()
             finally:
                 os.unlink(self._hidden)
+
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[IO[bytes]]:
+        """A file without a name, on the same disk. An error in the block is told as this file's."""
+        with self._os_errors(), tempfile.TemporaryFile(dir=os.path.dirname(self._path)) as file:
+            yield file
 
     def start(self, schema: pa.Schema) -> None:
         self.schema = schema
@@ -86,12 +94,18 @@ class WholeParquet:
                 self._writing.result()
 
     @contextlib.contextmanager
-    def _errors(self) -> Iterator[None]:
+    def _os_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
             reason = os.strerror(error.errno) if error.errno else first_line(error)
             raise OSError(error.errno, reason, self._shown) from None
+
+    @contextlib.contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            with self._os_errors():
+                yield
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid) as error:
             raise InputError(f"Parquet can't hold a column of the spine: {first_line(error)}") from None
 

@@ -27,6 +27,7 @@ from f3l.tables.intake import as_table
 _CHUNK_BYTES = 16 << 20  # of a chunk's vectors
 _FEWEST_ROWS, _MOST_ROWS = 64, 32_768
 _MOST_UNSWEPT_ROWS = 1024  # each is a pass over its key's events, and progress is told by the chunk
+_MOST_UNSWEPT_CHUNKS = 64  # each is a pass too, for the other features, which are swept
 
 
 class _Part(NamedTuple):
@@ -44,7 +45,8 @@ def usable_cores() -> int:
 class Backfill:
     """Holds one snapshot of the events, for any number of spines or pieces of one.
 
-    `failed` has the inputs and externs that have failed so far. They fail for all later rows too.
+    `failed` has the inputs, externs and `explode`s that have failed so far. They fail for all later rows too.
+    Without `checks_fields`, the caller has seen to it that the rows of a group agree on the request's.
     """
 
     def __init__(
@@ -55,15 +57,18 @@ class Backfill:
         *,
         threads: int | None = None,
         chunk_rows: int | None = None,
+        checks_fields: bool = True,
     ) -> None:
         self._catalog = catalog
         self._bound = bound = catalog.backfilling
-        self._strict = strict
+        self._strict, self._checks_fields = strict, checks_fields
         self._threads = threads or usable_cores()
         fitting = _CHUNK_BYTES // (8 * len(bound.plan.nodes) + 8)
         self._chunk_rows = chunk_rows or min(max(fitting, _FEWEST_ROWS), _MOST_ROWS)
         self._may_grow = not chunk_rows
-        self._is_swept = all(emitted.op != "begin_lanes" for emitted in bound.plan.ops)
+        self._is_swept = not any(
+            it.op == "begin_lanes" and it.scan and it.scan.source != "candidates" for it in bound.plan.ops
+        )
         _, self._views, failures = bound.feed.whole({} if events is None else events)
         self.failed: Causes = bound.causes | failures
         # The matrix holds a float exactly. Any other value is kept as an Arrow column too.
@@ -85,7 +90,7 @@ class Backfill:
         """After each chunk, `on_rows` is told how many rows are done. A piece must hold whole groups."""
         table = as_table(given, "the spine", keep=True)
         refuse_clashes(table, self._catalog)
-        spine = Spine(table, at, self._bound, group_column(table, group, self._catalog))
+        spine = Spine(table, at, self._bound, group_column(table, group, self._catalog), self._checks_fields)
         self.failed = spine.causes | self.failed  # an input's first cause stays
         matrix = np.empty((table.num_rows, len(self._catalog.numeric)))
         while True:  # an extern that fails in one chunk must fail in all, or rows would depend on the split
@@ -107,9 +112,10 @@ class Backfill:
     def _run_chunks(
         self, spine: Spine, matrix: npt.NDArray[np.float64], on_rows: Callable[[int], None] | None
     ) -> list[_Part]:
-        """Stops after the first chunk in which an extern fails."""
+        """Stops after the first chunk in which an extern or an `explode` fails."""
         share = -(-len(matrix) // self._threads)  # a larger chunk would leave a thread idle
-        most = share if self._is_swept else min(share, _MOST_UNSWEPT_ROWS)
+        unswept = max(_MOST_UNSWEPT_ROWS, len(matrix) // _MOST_UNSWEPT_CHUNKS)
+        most = share if self._is_swept else min(share, unswept)
         fewest = -(-len(matrix) // MOST_PASSES) if spine.scatters_keys and self._may_grow else 0
         chunks = list(spine.chunks(max(self._chunk_rows, fewest), max(most, _FEWEST_ROWS)))
         parts = []

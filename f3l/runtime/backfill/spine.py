@@ -28,7 +28,9 @@ class Spine:
     """The rows of a backfill, as columns of the core. They are taken by key and time, so that each key's
     events are filtered once. With a `group` column, the rows of each group come together."""
 
-    def __init__(self, table: Table, at: str, bound: BoundPlan, group: str | None) -> None:
+    def __init__(
+        self, table: Table, at: str, bound: BoundPlan, group: str | None, checks_fields: bool
+    ) -> None:
         self._memory = core.Memory()
         self._table = table
         times = self._times(at, bound)
@@ -44,8 +46,8 @@ class Spine:
             except Mismatch as mismatch:
                 self.causes[field.place.node] = str(mismatch)
                 continue
-            if groups and field.scope == "request":
-                groups.refuse_differing(values, f"the request field {show(field.name)}")
+            if groups and checks_fields and field.scope == "request":
+                groups.check_field(field.name, values)
         usable = {it.place.node for it in bound.fields if not groups or it.scope == "request"}
         nodes, self.scatters_keys = _sorting_keys(bound.plan, usable & self.columns.keys())
         keys, within = [self.columns[node] for node in nodes], self.groups or self.times

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from f3l.base.errors import InputError
 from f3l.base.words import show
 from f3l.graph import types
+from f3l.runtime.backfill.groups import Numbers, group_column, group_values, numbered
 from f3l.runtime.backfill.parquet_file import WholeParquet
 from f3l.runtime.backfill.run import Backfill
+from f3l.runtime.backfill.spill import Spill
 from f3l.runtime.backfill.versions import VERSIONS
 from f3l.runtime.catalog import Catalog
 from f3l.tables.convert.offsets import widened
@@ -55,9 +59,36 @@ class _Pieces:
                 first += rows
             yield table.slice(first, rows)
 
+    def of_groups(self, spine: Table, ends: Numbers) -> Iterator[Table]:
+        """Pieces that end only at `ends`, the last of which is the spine's."""
+        first = 0
+        while True:
+            end = int(ends[min(np.searchsorted(ends, first + self._rows), len(ends) - 1)])
+            yield spine.slice(first, end - first)
+            if (first := end) == spine.num_rows:
+                return
+
     def measure(self, piece: pa.Table) -> None:
         if piece.num_rows and not self._is_fixed:
             self._rows = max(self._budget * piece.num_rows // piece.nbytes, 1)
+
+
+class _Grouped(NamedTuple):
+    """A spine with each group's rows together, and where each group ends. `order` has each row's place in
+    the spine as it was given, unless no row has moved."""
+
+    spine: Table
+    ends: Numbers
+    order: Numbers | None
+
+
+def _grouped(spine: Table, group: str) -> _Grouped:
+    numbers = numbered(group_values(spine, group))
+    ends = np.cumsum(np.bincount(numbers, minlength=1))
+    if (np.diff(numbers) >= 0).all():
+        return _Grouped(spine, ends, None)
+    order = np.argsort(numbers, kind="stable")
+    return _Grouped(spine.where(order), ends, order)
 
 
 def write_backfill(
@@ -73,18 +104,22 @@ def write_backfill(
 ) -> Written:
     """Where it raises, whatever was at `path` stays as it was."""
     total = count_rows(spine, "the spine")
-    if total is None:  # it can't be read in pieces, and a pipe can't be read twice
+    grouped = None
+    # A pipe can't be read twice, and a group's rows may lie anywhere.
+    if total is None or catalog.backfilling.plan.group:
         spine = as_table(spine, "the spine")
         total = spine.num_rows
+        if (needed := group_column(spine, group, catalog)) is not None:
+            grouped = _grouped(spine, needed)
+    order = grouped.order if grouped else None
     backfill = Backfill(catalog, events, strict)
 
     def attempt(title: str) -> Written | None:
         """None where an input failed after rows were written: it must fail for those too."""
         pieces, features, rows, failures = _Pieces(catalog), _described(catalog), 0, 0
-        with WholeParquet(path, time_unit) as file:
-            for piece in (
-                [as_table(spine, "the spine")] if catalog.backfilling.plan.group else pieces.of(spine)
-            ):
+        with WholeParquet(path, time_unit) as file, contextlib.ExitStack() as stack:
+            spill = None if order is None else Spill(stack.enter_context(file.scratch()), order)
+            for piece in pieces.of_groups(grouped.spine, grouped.ends) if grouped else pieces.of(spine):
                 result = backfill.run(piece, at, lambda done: on_progress(title, rows + done, total), group)  # noqa: B023
                 if file.schema is None:
                     errors, failures = result.errors, len(backfill.failed)
@@ -95,9 +130,12 @@ def write_backfill(
                 if file.schema is None:
                     file.start(_with_record(table.schema, at, features, errors))
                 for part in _in_types_of(file.schema, table, piece.label):
-                    file.write(part)
+                    (spill or file).write(part)
                 pieces.measure(table)
                 rows += table.num_rows
+            for table in spill.in_order() if spill else ():
+                for part in _in_types_of(file.schema, table, "the spine"):
+                    file.write(part)
             file.finish()
         return Written(rows, features, errors)
 
