@@ -144,7 +144,7 @@ class Job:
         ]
         names = spine.among([group, self._at, *(want.name for _, want in fields)])
         check = CheckGroups(names, group, Want(self._at, rows.at[1]), fields)
-        buckets = rows.by_group(spine.data).select(BUCKET, *names.values()).groupBy(BUCKET)
+        buckets = rows.by_group(spine.data, names[group]).select(BUCKET, *names.values()).groupBy(BUCKET)
         for cause in gather(buckets.applyInArrow(lambda own: check.run(own), CAUSES)).values():
             raise InputError(cause)
 

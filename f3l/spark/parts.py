@@ -39,11 +39,12 @@ class PartRun:
         """The row's id, a column for each value, and the failures."""
         home, rows = self._part.home, self._rows
         data, fields = rows.with_fields(self._values)
-        data = data.select(*dict.fromkeys([ROW, rows.at[0], *rows.group_columns, *fields.values()]))
+        group = rows.group if home.needs == "group" else None
+        data = data.select(*dict.fromkeys([ROW, rows.at[0], group or ROW, *fields.values()]))
         if home.needs == "events":
             data = self._by_key(data, fields)
         else:
-            data = rows.by_group(data) if home.needs == "group" else rows.bucketed(data, [])
+            data = rows.by_group(data, group) if group else rows.bucketed(data, [])
         asked: dict[str, DataFrame] = {}
         for wave in self._waves:
             listed = checkpointed(self._listed(data, fields, wave))
@@ -55,7 +56,6 @@ class PartRun:
 
         declared = {column_of(id_): node.type for id_, node in self._part.values.items()}
         schema, arrow = rows.schemas({ROW: types.INT, FAILURES: types.STR} | _without_times(declared))
-        group = rows.group_columns[0] if home.needs == "group" else None
         task = Compute(rows.subgraph(self._values, self._cut, group), fields, dict(self._shares), arrow)
         if self._sent:
             return self._cogrouped(data, task.run, schema)

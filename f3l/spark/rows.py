@@ -40,13 +40,12 @@ class _Computed:
 
 
 class Rows:
-    """`at` and `group` are the caller's names of columns that the spine has. `known` has each computed
-    value's part, by its node's ID."""
+    """`known` has each computed value's part, by its node's ID."""
 
     def __init__(self, spine: Frame, catalog: Catalog, at: str, group: str | None) -> None:
         self.spine, bound = spine, catalog.backfilling
         self.at = (spine.names[at], time_type(at, bound))
-        self.group_columns = [] if group is None else [spine.names[group]]
+        self.group = None if group is None else spine.names[group]
         self.known: dict[str, _Computed] = {}
         columns = {f"{field.scope}.{field.name}": it for field, it in columns_of(spine.empty, bound)}
         self._fields = {path: spine.names[it] for path, it in columns.items() if it in spine.names}
@@ -84,8 +83,7 @@ class Rows:
             hashed = sql.when(is_null, hashed).otherwise(sql.xxhash64(*keys))
         return data.withColumn(BUCKET, sql.pmod(hashed, self.buckets))
 
-    def by_group(self, data: DataFrame) -> DataFrame:
-        (column,) = self.group_columns
+    def by_group(self, data: DataFrame, column: str) -> DataFrame:
         like = {StringType: types.STR, FloatType: types.FLOAT, DoubleType: types.FLOAT}
         declared = like.get(type(data.schema[column].dataType))
         return self.bucketed(data, [hashable(column, declared) if declared else sql.col(column)])

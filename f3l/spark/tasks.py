@@ -175,9 +175,9 @@ def _cast(columns: Sequence[pa.Array], fields: Sequence[pa.Field]) -> list[pa.Ar
 def _by_source(events: pa.Table | None, shares: Mapping[str, Share]) -> dict[str, object]:
     tables: dict[str, object] = {source: {} for source in shares}
     for source, share in shares.items():
-        if events is not None and events.num_rows and share.columns:
-            own = events.select([*share.columns.values(), *share.order])
-            own = own.filter(pc.equal(events.column(SOURCE), source)) if len(shares) > 1 else own
+        if events is not None and events.num_rows:
+            own = events.select([SOURCE, *share.columns.values(), *share.order])
+            own = own.filter(pc.equal(own[SOURCE], source)) if len(shares) > 1 else own
             if share.order:
                 keys = [key for name in share.order for key in (own[name].is_valid(), own[name])]
                 order = pa.table(keys, [str(number) for number in range(len(keys))])

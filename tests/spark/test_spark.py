@@ -12,6 +12,7 @@ import tzdata
 
 import f3l
 import f3l.spark
+from tests.backfill import shop
 from tests.backfill.spines import assert_same, events_of, spine_for, with_times
 from tests.docs import project
 from tests.docs.pages import blocks, follow
@@ -51,14 +52,14 @@ def shuffled(session, table):
     return session.createDataFrame(table.take(np.random.default_rng(0).permutation(len(table))))
 
 
-def agree(session, engine, spine, events, at="ts", strict=True):
+def agree(session, engine, spine, events, at="ts", strict=True, group=None):
     """Spark gets the rows in another order, and the column `line` to break ties."""
     frames = {name: shuffled(session, numbered(table, "line")) for name, table in events.items()}
     ties = dict.fromkeys(events, "line")
     got = f3l.spark.backfill(
-        engine, shuffled(session, spine), at=at, events=frames, tiebreak=ties, strict=strict
+        engine, shuffled(session, spine), at=at, group=group, events=frames, tiebreak=ties, strict=strict
     )
-    expected = engine.backfill(spine, at=at, events=events, strict=strict)
+    expected = engine.backfill(spine, at=at, group=group, events=events, strict=strict)
     rows = got.toArrow()
     assert_same(
         rows.take(np.argsort(rows["n"])), with_times_as(pa.timestamp("us", "UTC"), expected.to_arrow())
@@ -122,6 +123,64 @@ def test_several_sources_and_keys(session, data):
     got = agree(session, engine, *data)
     assert got.schema["share"].metadata == {"f3l.id": engine._catalog.configs["share"].id}
     assert "Broadcast" not in got._jdf.queryExecution().executedPlan().toString()
+
+
+def test_inner_values_lookups_lists_and_candidates(session):
+    got = agree(
+        session, shop.engine_of(shop.ALONE + shop.ACROSS), shop.spine(), shop.events(), group="request"
+    )
+    assert "Broadcast" not in got._jdf.queryExecution().executedPlan().toString()
+
+
+def test_without_a_tiebreak_the_keys_that_are_listed_are_those_that_are_looked_up(session):
+    from pyspark.sql import functions as sql
+
+    fresh = sql.udf(lambda: random.SystemRandom().random(), "double").asNondeterministic()
+    ev = session.range(50, numPartitions=1).selectExpr("1 as user", f"{shop.T} as ts", "id as item")
+    events = {
+        "ev": ev.withColumn("luck", fresh()).orderBy("luck"),
+        "items": session.range(50, numPartitions=1).selectExpr("id as item", "1 as cat"),
+    }
+    spine = session.sql(f"select 1 as user, {shop.T + 1} as ts")
+    engine = shop.engine_of(["ev.latest(5).sum(items.by(item = item).cat)"])
+    assert f3l.spark.backfill(engine, spine, at="ts", events=events).first().f00 == 5
+
+
+@pytest.mark.parametrize(
+    ("group", "told"),
+    [
+        (None, "depends on a request's other candidates"),
+        ("list", "must hold numbers, text or times"),
+        ("never", 'some row, column "never": each row needs a group'),
+        (
+            "zero",
+            'two rows are one request, with 0.0 in column "zero", but differ in the request field "age"',
+        ),
+    ],
+)
+def test_rows_that_are_not_one_request(session, group, told):
+    columns = ["id as age", "timestamp'2026-01-01' as ts", "array(1) as list", "int(null) as never"]
+    spine = session.range(2, numPartitions=1).selectExpr(*columns, "double(id - 0.5) * 0 as zero")
+    with pytest.raises(f3l.InputError, match=told):
+        f3l.spark.backfill(shop.engine_of(["candidates.count() + request.age"]), spine, at="ts", group=group)
+
+
+def test_what_fails_in_an_early_stage_fails_for_all(session):
+    """One user's ten thousand events make just over ten million rows."""
+    count = 10_001
+    ev = pa.table({"user": [1] * count + [2], "ts": [shop.T] * (count + 1), "item": [3] * (count + 1)})
+    spine = pa.table({"user": [1, 2], "age": [5, 30], "ts": [shop.T + 1] * 2, "n": [0, 1]})
+    engine = shop.engine_of(
+        [
+            f"ev.explode(i = {list(range(1000))}).count()",
+            "ev.where(item > fallback(half(request.age), 0)).count() + fallback(f00, 0.5)",
+        ],
+        half=fails_for_large,
+    )
+    with pytest.warns(UserWarning, match="f00 is not ready: explode would make over 10,000,000 rows"):
+        agree(session, engine, spine, {"ev": ev}, strict=False)
+    with pytest.raises(f3l.NotReady, match="explode would make over"):
+        agree(session, engine, spine[:1], {"ev": ev})
 
 
 @trials(varied=1, catalog=0)

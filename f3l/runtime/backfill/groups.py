@@ -117,8 +117,18 @@ def _first_difference(ours: pa.Array, theirs: pa.Array) -> int | None:
     lengths = pc.list_value_length(ours)
     if (row := _first_difference(lengths, pc.list_value_length(theirs))) is not None:
         return row
-    items = [ours.flatten(), theirs.flatten()]
-    for pair in zip(*(it.flatten() if pa.types.is_struct(it.type) else [it] for it in items), strict=True):
+    rows = np.repeat(np.arange(len(ours)), lengths.fill_null(0))
+    for pair in zip(_items(ours, rows), _items(theirs, rows), strict=True):
         if (item := _first_difference(*pair)) is not None:
-            return int(np.searchsorted(np.cumsum(lengths.fill_null(0)), item, side="right"))
+            return int(rows[item])
     return None
+
+
+def _items(lists: pa.Array, rows: Numbers) -> list[pa.Array]:
+    """The items end to end. Of maps, the keys and the values, each row's in the order of its keys."""
+    items = lists.flatten()
+    if not pa.types.is_struct(items.type):
+        return [items]
+    keys, values = items.flatten()
+    order = pc.sort_indices(pa.table({"row": rows, "key": keys}), [("row", "ascending"), ("key", "ascending")])
+    return [keys.take(order), values.take(order)]

@@ -65,6 +65,7 @@ class Spine:
             after = np.searchsorted(starts, first + size, side="right")
             start, end = int(starts[after - 1]), int(starts[after])
             stretch = min(max(_MOST_STRETCH * size, -(-(end - start) // MOST_PASSES)), most)
+            stretch = size if self.scatters_keys else stretch  # which has its share of the rows already
             end = start if start > first else min(end, first + stretch)
             if (ends := self._group_ends) is not None:
                 end = int(ends[np.searchsorted(ends, end)])
