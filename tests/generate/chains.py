@@ -46,8 +46,6 @@ class ChainWriter(Writer):
         rng = self.rng
         if inside and inside.start == "candidates":
             inside = False
-        if type_ == "null" and inside and rng.random() < 0.5:
-            return "previous(null)"
         if depth < 0 or "null" in type_:
             return self.leaf(type_, inside)
         if self.across and type_ == "int" and depth and rng.random() < 0.05:
