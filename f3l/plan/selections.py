@@ -68,6 +68,8 @@ class Selections:
             return Chain(node, NOTHING)
         builder, values = self._outer.builder, self._outer.values
         keys = [builder.convert(values[key.id], key.type, key.type) for key in node.inputs]
+        if self._by_row:  # a sweep takes each part from the rows, even a constant
+            keys = [builder.spread(key, ROWS) for key in keys]
         self.sources[node.id] = Keyed(self._read(node, node.stage), keys)
         return Chain(
             node, unite([NOTHING, *[self._varying[key.id] for key in node.inputs if not self._by_row]])

@@ -141,3 +141,8 @@ def test_an_operand_of_candidates_is_wrapped_whole():
     candidates, operand = output_of(compiled(SCHEMA + "feature f = candidates.rank(candidate.n)")["f"]).inputs
     with pytest.raises(GraphError, match="wrong inputs"):
         make(".rank", (candidates, make("negate", (operand,))), (False,))
+
+
+def test_a_backfill_takes_a_constant_key():
+    engine = engine_of('feature f = cats.by(name = "jam").cat + ev.by(item = 3 + 4).count()', f3l.MemoryStore(TABLES))
+    assert engine.backfill({"at": [AT, "2026-01-02"]}, at="at")["f"] == [82, 81]
