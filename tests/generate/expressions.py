@@ -166,7 +166,9 @@ class Writer:
             return self.leaf(types.map_of(key, item), inside)
         keys = self.rng.sample(USUAL[key], self.rng.choice([1, 2]))
         items = [self.rng.choice(USUAL[item]), self.rng.choice([*USUAL[item], None])]
-        return SPELLINGS["map"](self.rng, [f"{spell(k)}: {spell(v)}" for k, v in zip(keys, items, strict=False)])
+        return SPELLINGS["map"](
+            self.rng, [f"{spell(k)}: {spell(v)}" for k, v in zip(keys, items, strict=False)]
+        )
 
     def narrowed(self, op, takes):
         """Now and then, operand types that the op must convert."""

@@ -98,7 +98,10 @@ def test_the_keys_of_many_candidates_outgrow_their_list():
 
 @pytest.mark.parametrize(
     ("first", "further", "last"),
-    [("ev.last(item)", "items.by(item = {}).item", "{}"), ("item", "items.by(item = {}).item", "ev.last({})")],
+    [
+        ("ev.last(item)", "items.by(item = {}).item", "{}"),
+        ("item", "items.by(item = {}).item", "ev.last({})"),
+    ],
 )
 def test_stages_up_to_the_limit(first, further, last):
     for _ in range(MAX_STAGES - 1):
@@ -144,5 +147,7 @@ def test_an_operand_of_candidates_is_wrapped_whole():
 
 
 def test_a_backfill_takes_a_constant_key():
-    engine = engine_of('feature f = cats.by(name = "jam").cat + ev.by(item = 3 + 4).count()', f3l.MemoryStore(TABLES))
+    engine = engine_of(
+        'feature f = cats.by(name = "jam").cat + ev.by(item = 3 + 4).count()', f3l.MemoryStore(TABLES)
+    )
     assert engine.backfill({"at": [AT, "2026-01-02"]}, at="at")["f"] == [82, 81]

@@ -52,7 +52,9 @@ def test_backfill_equals_extract(trial, rng):
 @trials(varied=0, catalog=0, across=2)
 def test_a_group_of_rows_is_one_request(trial, rng):
     wanted, events = reads(trial.configs), trial.inputs.events
-    engine = f3l.Engine(trial.configs, store=store_of(trial.inputs, as_arrow), functions=trial.inputs.functions)
+    engine = f3l.Engine(
+        trial.configs, store=store_of(trial.inputs, as_arrow), functions=trial.inputs.functions
+    )
     each = {config.name for config in trial.configs if config._output.per_candidate}
     rows = []
     for number, size in enumerate([1, 6, 3, 2]):
