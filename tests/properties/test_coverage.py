@@ -37,6 +37,7 @@ def reached():
         for node in in_dependency_order(config._output for config in trial.configs):
             if node.id in valued:
                 operands = node.inputs[node.op.startswith(".") or OPS[node.op].needs_order :]
+                operands = operands[:1] if node.op == ".explode" else operands  # whose lists may differ
                 given = tuple(operand.type for operand in operands)
                 found.setdefault(node.op, set()).add(OPS[node.op].signatures and resolve(node.op, given))
         if not any(unreached(op, found) for op in OPS):
