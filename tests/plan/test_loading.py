@@ -25,6 +25,10 @@ feature kept = ev.by(kind = request.kind).where(x > 0 and ad == request.user).de
 feature listed = ev.by(kind = request.kind).last([x, x])
 feature found = fallback(twice(ev.group_by(ad).sum(x)[candidate.ad]), -fused)
 """
+CHAINS = """
+feature rows = ev.where(x > 0).session(1h).explode(y = [x]).max(y) / candidates.max(candidate.ad)
+feature looked_up = ev.max(late.by(user = ad).user)
+"""
 SIZED = """
 feature texts = len(ev.where(lower(kind) > request.kind and ad == candidate.ad).top_k(kind, 2))
 feature by_ad = ev.by(ad = candidate.ad).median(x)
@@ -41,7 +45,7 @@ SIZES |= {("split", "most_variants"), ("summary", "id"), ("summary", "parameter"
 def programs():
     """What the planner gave the core, for a request, for a backfill, and for a request under a budget."""
     given, load = [], core.Program
-    outputs = [output_of(config) for config in compiled(PROGRAM).values()]
+    outputs = [output_of(config) for config in compiled(PROGRAM + CHAINS).values()]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(core, "Program", lambda **arguments: given.append(arguments) or load(**arguments))
         for by_row in (False, True):
