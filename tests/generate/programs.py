@@ -1,6 +1,7 @@
-"""Two kinds of program, each a list of features' expressions."""
+"""The kinds of program, each a list of features' expressions."""
 
 from f3l.graph import types
+from tests.generate.chains import ChainWriter
 from tests.generate.expressions import SPELLINGS, Writer, instances, signatures_of, spell
 from tests.generate.schema import DOMAINS, TYPES, WINDOWS
 
@@ -18,6 +19,23 @@ def varied(rng):
     return features + [writer.expression(rng.choice(TYPES[:10]), 3) for _ in range(20)]
 
 
+def nested(rng, across=False):
+    """Chains that read other values, lists and their own order. Several share each start."""
+    writer = ChainWriter(rng, across)
+    features = []
+    for op in [op for op in SPELLINGS if op.startswith(".")] * 3:
+        takes, gives = rng.choice(instances(rng.choice(signatures_of(op))))
+        key = rng.choice(types.SCALARS) if gives in types.SCALARS and rng.random() < 0.2 else None
+        features.append(writer.apply(op, takes, rng.choice([1, 2, 2]), key=key))
+    features += [writer.rank(2) for _ in range(12 if across else 0)]
+    return features + [writer.expression(rng.choice(TYPES[:10]), 3) for _ in range(15)]
+
+
+def across(rng):
+    """Those too, with chains of `candidates` anywhere. A backfill of them needs groups."""
+    return nested(rng, across=True)
+
+
 _AGGREGATES = """count() count() count(amount) count_distinct(category) count_distinct(action) sum(amount)
     sum(float_a) sum(int_a) sum(bool_a) sum(amount*category) mean(amount) mean(int_a) mean(bool_a) min(amount)
     max(amount) min(float_a) max(int_a) min(int_a) max(str_a) min(ts) var(amount) std(amount)
@@ -25,7 +43,8 @@ _AGGREGATES = """count() count() count(amount) count_distinct(category) count_di
     median(amount) quantile(amount,0.9) mode(category) decayed_count(1h) decayed_count(7d)
     decayed_sum(amount,1d) decayed_sum(amount,6h) last_k(item,5) last_k(category,3,distinct=true)
     top_k(action,2) group_by(category).count() group_by(action).sum(amount) group_by(item).std(amount)
-    approx_count_distinct(item) approx_quantile(amount,0.9) sum(amount*candidate.amount)""".split()  # noqa: SIM905
+    approx_count_distinct(item) approx_quantile(amount,0.9) sum(amount*candidate.amount) first_k(item,3)
+    largest_k(amount,3) last_k(amount,4,keep_nulls=true)""".split()  # noqa: SIM905
 
 
 def _siblings(rng):
