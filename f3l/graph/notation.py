@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from f3l.base.durations import duration
 from f3l.graph.analysis import source_of
-from f3l.graph.node import Node
+from f3l.graph.node import Node, is_open
 from f3l.graph.ops import OPS
 from f3l.graph.params import REQUIRED
 
@@ -16,6 +17,7 @@ INFIX = {
     "power": "**", "equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=",
     "and": "and", "or": "or", "in": "in",
 }  # fmt: skip
+ELIDED = "…"
 
 
 def expression(node: Node, texts: dict[str, str]) -> str:
@@ -26,12 +28,26 @@ def expression(node: Node, texts: dict[str, str]) -> str:
     match node.op:
         case "literal":
             return literal(node.params[1])
-        case "now":
-            return "now"
+        case "now" | "candidates":
+            return node.op
+        case "key" | "of_candidate":
+            return operands[-1] if operands else ELIDED
         case "field":
             return f"{node.params[0]}.{node.params[1]}"
         case "source":
-            return source_of(node).name
+            return _keyed(node, node.inputs, operands) if has_computed_key(node) else source_of(node).name
+        case "lookup":
+            events, column = node.inputs[0].inputs
+            return f"{_keyed(events, node.inputs[1:], operands[1:])}.{column.params[0]}"
+        case "each":
+            return f"each({_named(node.params[0], node.inputs, operands)})"
+        case ".explode":
+            return f"{operands[0]}.explode({_named(node.params[0], node.inputs[1:], operands[1:])})"
+        case ".newest" if node.inputs[1].op == "column":
+            return f"{operands[0]}.{operands[1]}"
+        case ".aligned_window":
+            unit, *zone = _params(node.inputs[1])
+            return f"{operands[0]}.window({', '.join([*_params(node), f'align={unit}', *zone])})"
         case "column":
             return str(node.params[0])
         case "extern":
@@ -40,26 +56,58 @@ def expression(node: Node, texts: dict[str, str]) -> str:
             return f"{operands[0]}[{operands[1]}]"
         case "if":
             return f"({operands[1]} if {operands[0]} else {operands[2]})"
-    receiver = operands.pop(0) if node.op.startswith(".") else ""
-    arguments = list(map(bare, node.inputs[bool(receiver) :], operands))
-    for param, value in zip(OPS[node.op].params, node.params, strict=True):
-        if value != param.default:
-            text = duration(value) if param.kind == "duration" else literal(value)
-            arguments.append(text if param.default is REQUIRED else f"{param.name}={text}")
+    receiver = operands[0] if node.op.startswith(".") else ""
+    first = bool(receiver) or OPS[node.op].needs_order  # such a function's chain goes without saying
+    arguments = [*map(bare, node.inputs[first:], operands[first:]), *_params(node)]
     return f"{receiver}{node.op}({', '.join(arguments)})"
+
+
+def unwrapped(node: Node) -> Node:
+    """The value that was written, where the node only marks it as a key or as each candidate's."""
+    return node.inputs[-1] if node.op in ("key", "of_candidate") and node.inputs else node
+
+
+def written_operands(node: Node) -> list[Node]:
+    """Its inputs, but for those that nobody writes: a column's origin, or the open source of a lookup."""
+    inputs = node.inputs[:1] if node.op == ".aligned_window" else node.inputs
+    return [unwrapped(it) for it in inputs[node.op in ("column", "lookup", "position", "previous") :]]
+
+
+def has_computed_key(node: Node) -> bool:
+    return node.op == "source" and not is_open(node) and any(key.op == "key" for key in node.inputs)
 
 
 def bare(node: Node, text: str) -> str:
     """The node's text without the brackets that `expression` put around it."""
-    return text[1:-1] if (node.op in INFIX or node.op == "if") and text.startswith("(") else text
+    op = unwrapped(node).op
+    return text[1:-1] if (op in INFIX or op == "if") and text.startswith("(") else text
 
 
 def source(node: Node, texts: dict[str, str]) -> str:
     name, keys, at, arrived = source_of(node)
-    matched = [f"{key[0]} = {texts[field.id]}" for key, field in zip(keys, node.inputs, strict=True)]
+    matched = _named(dict(keys), node.inputs, [texts[key.id] for key in node.inputs])
     time = f"at {at[0]}" if at else "static"
-    return f"source {name}({', '.join(matched)}) {time}" + (f" arrived {arrived[0]}" if arrived else "")
+    return f"source {name}({matched}) {time}" + (f" arrived {arrived[0]}" if arrived else "")
 
 
 def literal(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
+
+
+def _keyed(events: Node, keys: Sequence[Node], texts: Sequence[str]) -> str:
+    declared = source_of(events)
+    return f"{declared.name}.by({_named(dict(declared.keys), keys, texts)})"
+
+
+def _named(names: Iterable[str], values: Sequence[Node], texts: Sequence[str]) -> str:
+    return ", ".join(f"{name} = {text}" for name, text in zip(names, map(bare, values, texts), strict=True))
+
+
+def _params(node: Node) -> list[str]:
+    """Those that are not at their defaults."""
+    written = []
+    for param, value in zip(OPS[node.op].params, node.params, strict=True):
+        if value != param.default:
+            text = duration(value) if param.kind == "duration" else literal(value)
+            written.append(text if param.default is REQUIRED else f"{param.name}={text}")
+    return written

@@ -16,12 +16,14 @@ from f3l.graph import types
 from f3l.graph.analysis import source_of
 from f3l.graph.config import FeatureConfig, annotations_of, output_of
 from f3l.graph.node import Node, in_dependency_order
+from f3l.graph.notation import written_operands
 from f3l.release.measures.footprint import StoredInput
 from f3l.report import reasons
 from f3l.report.calls import Call, repeatable
-from f3l.report.probe import Probe
+from f3l.report.probe import Probe, is_condition
 from f3l.report.served_cost import ServedCost, served_cost
 from f3l.report.sharing import Cost, sharing_of
+from f3l.report.sites import Placed, all_placed, operands_of
 from f3l.report.wording import SHORT_ID, labels_of, table, written
 from f3l.runtime.engine import Engine, catalog_of
 from f3l.runtime.trials import Arm, catalog_for, trials_of
@@ -102,17 +104,19 @@ def explain(
     if any(given is not None for given in (request, at, events, candidates)):
         call = repeatable(catalog, Call({} if request is None else request, at, events, candidates))
         probe = Probe(nodes, catalog, call)
+    shown = {it.node.id for it in all_placed(nodes[-1])}
     explained = {
         node.id: ExplainedNode(
             node.id,
             labels[node.id],
             node.type,
-            tuple([operand.id for operand in node.inputs]),
+            tuple([operand.id for operand in written_operands(node)]),
             tuple([user for user in sharing.users[node.id] if user != column]),
             probe.value(node) if probe else None,
             probe.cause(node) if probe else None,
         )
         for node in nodes
+        if node.id in shown
     }
     tags, cost = dict(annotations_of(config).tagged_inputs), sharing.cost(column)
     reads = sharing.footprints[column].inputs
@@ -121,7 +125,7 @@ def explain(
     served = served_cost(catalog, nodes, labels, call)
     parts = [
         _heading(name, config) + told,
-        _tree(output_of(config), explained, has_values=probe is not None),
+        _tree(output_of(config), explained, probe),
         _horizons(nodes, probe.horizons if probe else {}),
         _inputs(reads, inputs),
         [_cost(cost, len(catalog.configs) - 1), *_growth(served)],
@@ -176,47 +180,60 @@ def _growth(served: ServedCost) -> list[str]:
     return [served.verdict + (":" if served.reasons else "."), *[f"  {reason}" for reason in served.reasons]]
 
 
-def _tree(output: Node, explained: Mapping[str, ExplainedNode], has_values: bool) -> list[str]:
-    rows = [["ID", "Node", "Value" if has_values else "Type", "Shared with"]]
-    for node, indent, remark in _lines(output):
+def _tree(output: Node, explained: Mapping[str, ExplainedNode], probe: Probe | None) -> list[str]:
+    rows = [["ID", "Node", "Value" if probe else "Type", "Shared with"]]
+    for (node, site), indent, remark in _lines(output):
         own = explained[node.id]
-        value = _value(node, own) if has_values else node.type
+        value = _value(node, site, probe) if probe else node.type
         rows.append([node.id[:SHORT_ID], indent + own.label + remark, value, listed(own.shared_with, 2)])
     return table(rows)
 
 
-def _lines(output: Node) -> Iterator[tuple[Node, str, str]]:
-    """Each node, the branches before it and a remark. Its operands are listed only once."""
-    opened: set[str] = set()
-    roots = [output]
+def _lines(output: Node) -> Iterator[tuple[Placed, str, str]]:
+    """Each node, the branches before it and a remark. Its operands are listed only once for each site."""
+    opened = set[object]()
+    roots = [Placed(output)]
     for root in roots:
-        pending = [] if root.id in opened else [(root, "", "", 0)]
+        pending = [] if root.key in opened else [(root, "", "", 0)]
         while pending:
-            node, branch, stem, depth = pending.pop()
-            operands = () if node.op == "column" else node.inputs  # a column's source is its step's
-            if operands and node.id in opened:
-                yield node, branch, " (see above)"
+            placed, branch, stem, depth = pending.pop()
+            operands = operands_of(*placed)
+            if operands and placed.key in opened:
+                yield placed, branch, " (see above)"
             elif operands and depth == _DEEPEST:
-                roots.append(node)
-                yield node, branch, " (see below)"
+                roots.append(placed)
+                yield placed, branch, " (see below)"
             else:
-                opened.add(node.id)
-                yield node, branch, ""
+                opened.add(placed.key)
+                yield placed, branch, ""
                 for at, operand in enumerate(reversed(operands)):
                     fork, onward = ("├─ ", "│  ") if at else ("└─ ", "   ")
                     pending.append((operand, stem + fork, stem + onward, depth + 1))
 
 
-def _value(node: Node, own: ExplainedNode) -> str:
-    if own.cause is not None:
+def _value(node: Node, site: Node | None, probe: Probe) -> str:
+    if probe.cause(node, site) is not None:
         return "not ready"
+    value = probe.value(node, site)
     if node.source_id is None:
-        return written(own.value, digits=6)
-    if own.value is None:
+        return written(value, digits=6)
+    if value is None:
         return "too costly to count"
-    if node.type == types.GROUPS:
-        return f"{written(own.value)} events"
-    events = f"{written(own.value)} events" if node.per_candidate else counted(own.value, "event")
+    row = probe.row_of(node)
     if node.type in types.SELECTIONS:
-        return events
-    return f"{'true' if node.type == types.BOOL else 'not null'} in {events}"
+        return _rows(value, row)
+    if node.op == "position":
+        return f"numbers {_rows(value, row)}"
+    verb = "found for" if node.op == "lookup" else "true in" if is_condition(node) else "not null in"
+    if site and (among := probe.value(site)) is not None:
+        return f"{verb} {_figure(value)} of {_rows(among, row)}"
+    return f"{verb} {_rows(value, row)}"
+
+
+def _rows(count: Any, row: str) -> str:
+    """`count` may have one for each candidate or group."""
+    return counted(count, row) if isinstance(count, int) else f"{written(count)} {row}s"
+
+
+def _figure(count: Any) -> str:
+    return f"{count:,}" if isinstance(count, int) else written(count)

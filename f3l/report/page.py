@@ -19,6 +19,7 @@ from f3l.base.errors import Diagnostic
 from f3l.base.words import printable
 from f3l.graph.config import FeatureConfig, annotations_of, output_of
 from f3l.graph.node import in_dependency_order
+from f3l.graph.notation import written_operands
 from f3l.release.measures.scaling import scaling_of
 from f3l.release.records import Entry
 from f3l.report import released
@@ -111,7 +112,7 @@ def _data(engine: Engine, title: str, errors: Sequence[Diagnostic]) -> dict[str,
                 texts[labels[node.id]],
                 texts[node.type],
                 len(sharing.users[node.id]),
-                [node_numbers[operand.id] for operand in node.inputs],
+                [node_numbers[operand.id] for operand in written_operands(node)],
             ]
             for node in nodes
         ],

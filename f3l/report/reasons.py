@@ -11,13 +11,16 @@ from f3l.base.words import counted, listed, printable
 from f3l.graph import types
 from f3l.graph.analysis import source_of
 from f3l.graph.node import Node
+from f3l.graph.notation import unwrapped
 from f3l.graph.ops import OPS
 from f3l.report.probe import Probe
+from f3l.report.sites import operands_of
 from f3l.report.wording import SHORT_ID, written
 
 _MOST_REASONS = 3
 _DIVISIONS = ("divide", "floor_divide", "modulo")
 _OVERFLOWS = ("add", "subtract", "multiply", "negate", "abs", "floor_divide", "shift")
+_MEANT_FOR_NULLS = ("coalesce", "is_null", "fallback", "if", "list")
 
 
 def why(name: str, nodes: list[Node], probe: Probe, labels: Mapping[str, str]) -> str:
@@ -41,7 +44,8 @@ def why(name: str, nodes: list[Node], probe: Probe, labels: Mapping[str, str]) -
     else:
         empty = None if output.per_candidate else _Trace(probe, labels, 0).emptiness(output)
         lines = [f"{name} is {written(value)}{f': {empty}' if empty else ''}."]
-    failed = [node.inputs[0] for node in nodes if node.op == "fallback" and probe.cause(node.inputs[0])]
+    tried = [unwrapped(node.inputs[0]) for node in nodes if node.op == "fallback"]
+    failed = [node for node in tried if probe.cause(node)]
     hidden = dict.fromkeys(_causes(node, probe) for node in failed)
     return "\n".join(lines + [f"A fallback stands in, since {causes}." for causes in hidden])
 
@@ -54,7 +58,7 @@ def _causes(failed: Node, probe: Probe) -> str:
         node = pending.pop()
         if node.id not in seen:
             seen.add(node.id)
-            beneath = [operand for operand in node.inputs if probe.cause(operand) is not None]
+            beneath = [it for it in map(unwrapped, node.inputs) if probe.cause(it) is not None]
             pending += reversed(beneath)
             if not beneath and not (probe.is_over_budget(node) and probe.is_over_budget(failed)):
                 causes[probe.cause(node)] = None
@@ -84,20 +88,63 @@ class _Trace:
         if not node.op.startswith("."):
             return None
         step = node.inputs[0].inputs[0] if node.inputs[0].op == ".group_by" else node.inputs[0]
-        if self._at(step) or self._probe.is_over_budget(step):
+        if self._at(step) != 0:
             return None
-        while step.op != "source":
-            if self._probe.is_over_budget(step.inputs[0]):
-                return f"{self._labels[step.id]} keeps no event"
-            if before := self._at(step.inputs[0]):
-                return f"{self._labels[step.id]} keeps none of {counted(before, 'event')}"
+        while step.op[0] == ".":
+            if (before := self._at(step.inputs[0])) is None:
+                return f"{self._labels[step.id]} keeps no {self._probe.row_of(step)}"
+            if before:
+                return self._none_kept(step, counted(before, self._probe.row_of(step)))
             step = step.inputs[0]
+        if step.op == "source":
+            return self._no_events(step)
+        return self._no_items(step) if step.op == "each" else "the request has no candidates"
+
+    def _none_kept(self, step: Node, before: str) -> str:
+        label = self._labels[step.id]
+        if step.op == ".explode":
+            return f"{label} finds no item in {before}{self._null_within(step)}"
+        if step.op == ".session":
+            return f"{label} keeps none of {before}, as the newest is over {duration(step.params[0])} old"
+        return f"{label} keeps none of {before}{self._null_within(step)}"
+
+    def _no_items(self, each: Node) -> str:
+        reason, items = f"{self._labels[each.id]} has no item", each.inputs[0]
+        if self._at(items) is None:
+            return f"{reason}, as its list is null: {self.null(items)}"
+        cause = self.emptiness(items.inputs[0] if items.op in ("keys", "values") else items)
+        return f"{reason}, as {cause}" if cause else reason
+
+    def _null_within(self, method: Node) -> str:
+        """A clause on what a step or an aggregate reads that is null for all of its events, if any is."""
+        pending, seen = operands_of(method)[:0:-1], set[object]()
+        while pending:
+            node, site = placed = pending.pop()
+            if placed.key in seen or self._probe.cause(node, site):
+                continue
+            seen.add(placed.key)
+            if node.source_id is None:
+                is_own = not node.per_candidate or method.per_candidate  # and not that of all `candidates`
+                if is_own and node.op != "literal" and self._at(node) is None:
+                    return f", given a null: {self.null(node)}"
+            elif node.op == "lookup" and site and self._at(site) and self._at(node, site) == 0:
+                return f": {self._labels[node.id]} finds no value"
+            elif node.op == "previous" and site and self._at(site) == 1:
+                return f": the oldest has no {self._labels[node.id]}"
+            elif node.op not in _MEANT_FOR_NULLS:
+                pending += reversed(operands_of(node, site))
+        return ""
+
+    def _no_events(self, step: Node) -> str:
         declared = source_of(step)
-        source, keys = printable(declared.name), list(zip(dict(declared.keys), step.inputs, strict=True))
-        for _, field in keys:
-            if self._at(field) is None:
-                return f"the key {self._labels[field.id]} is null, which matches nothing in {source}"
-        matched = " and ".join(f"{printable(column)} = {written(self._at(field))}" for column, field in keys)
+        source = printable(declared.name)
+        keys = list(zip(dict(declared.keys), map(unwrapped, step.inputs), strict=True))
+        for column, key in keys:
+            if self._at(key) is None:
+                name = self._labels[key.id] if key.op == "field" else printable(column)
+                reason = "" if key.op == "field" else f": {self.null(key)}"
+                return f"the key {name} is null, which matches nothing in {source}{reason}"
+        matched = " and ".join(f"{printable(column)} = {written(self._at(key))}" for column, key in keys)
         wanted = f" with {matched}" if keys else ""
         if not step.timed:
             return f"{source} has no row{wanted}"
@@ -105,14 +152,18 @@ class _Trace:
         within = f" in the {duration(age)}" if (age := self._probe.horizons.get(step.id)) else ""
         return f"{source} has no event{wanted}{arrived}{within} before the request time"
 
-    def _at(self, node: Node) -> Any:
-        return self._probe.at(node, self._candidate)
+    def _at(self, node: Node, site: Node | None = None) -> Any:
+        return self._probe.at(node, self._candidate, site)
 
     def _name(self, node: Node) -> str:
         return f"{self._labels[node.id]} (node {node.id[:SHORT_ID]})"
 
     def _passes_on(self, node: Node) -> Node | None:
         """The operand whose null this node only hands on."""
+        if node.op == ".rank":
+            events, value = node.inputs
+            read = map(unwrapped, [value, *events.inputs[1:]] if events.op == ".group_by" else [value])
+            return next((it for it in read if it.source_id is None and self._at(it) is None), None)
         if node.op.startswith("."):
             return None
         if node.op == "if":
@@ -121,15 +172,21 @@ class _Trace:
         return next((operand for operand in ready if self._at(operand) is None), None)
 
     def _aggregate(self, node: Node) -> str:
+        if node.op == ".rank":
+            step = node.inputs[0].inputs[0] if node.inputs[0].op == ".group_by" else node.inputs[0]
+            return f"does not rank a candidate that {self._labels[step.id]} drops"
         if reason := self.emptiness(node):
             return f"has nothing to read, since {reason}"
         operand, taken = self._labels[node.inputs[-1].id], self._probe.values_taken(node, self._candidate)
         if node.op == ".newest":
             return f"reads the newest {'event' if node.inputs[0].timed else 'row'}, whose {operand} is null"
-        if taken == 0 and not self._probe.is_over_budget(node.inputs[0]):
-            return f"has {counted(self._at(node.inputs[0]), 'event')}, and {operand} is null in each"
+        if taken == 0 and (count := self._at(node.inputs[0])) is not None:
+            rows = counted(count, self._probe.row_of(node.inputs[0]))
+            return f"has {rows}, and {operand} is null in each{self._null_within(node)}"
         if node.op in (".var", ".std") and taken is not None and taken <= node.param("ddof"):
             return f"needs at least {node.param('ddof') + 1:,} values, and has {taken:,}"
+        if types.is_list(node.type):
+            return "meets lists of different lengths"
         return "overflows 64 bits" if node.type == types.INT else "meets an infinity, and has no answer"
 
     def _scalar(self, node: Node) -> str:
@@ -145,6 +202,8 @@ class _Trace:
             if isinstance(container, list) and not -len(container) <= key < len(container):
                 return f"asks for item {key:,} of a list of {len(container):,}"
             return "finds an item that is null"
+        if node.op == "index_of":
+            return f"finds no {written(values[1])} in {written(values[0])}"
         given = " and ".join(map(written, values))
         if node.op == "extern":
             return f"returned null for {given}"

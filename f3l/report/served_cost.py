@@ -10,7 +10,7 @@ from f3l.base.limits import INT_MAX
 from f3l.base.words import listed, printable
 from f3l.graph.analysis import reaches, source_of
 from f3l.graph.maker import make
-from f3l.graph.node import Node
+from f3l.graph.node import Node, root_of
 from f3l.graph.ops import OPS
 from f3l.plan.scan.growth import Growth
 from f3l.release.measures.scaling import aggregates_in, most_variants, scaling_of, split_of, variants
@@ -76,7 +76,7 @@ class _Neighbours:
         sources = {aggregate.inputs[0].source_id for aggregate in given}
         nodes = catalog.online.plan.nodes if sources else []
         self._catalog, self._growth, self._reaches = catalog, Growth(nodes), reaches(nodes)
-        self._aggregates = [it for it in aggregates_in(nodes) if it.inputs[0].source_id in sources]
+        self._aggregates = [it for it in aggregates_in(nodes) if root_of(it).id in sources]
         self._counted: dict[tuple[object, ...], int] = {}
 
     def that_grow(self, own: Sequence[Node], call: Call | None) -> Iterator[str]:

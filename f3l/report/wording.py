@@ -9,16 +9,18 @@ from typing import Any
 
 from f3l.base.words import printable
 from f3l.graph import notation
+from f3l.graph.analysis import source_of
 from f3l.graph.node import Node
+from f3l.graph.notation import ELIDED
 from f3l.graph.ops import OPS
 
 SHORT_ID = 8
-ELIDED = "…"
 
 _LONGEST_OPERAND = 44
 _LONGEST_LABEL = 100
 _MOST_ITEMS = 5
 _WIDEST_COLUMN = 120
+_WRAPPERS = ("key", "of_candidate")
 
 
 def labels_of(nodes: Iterable[Node]) -> dict[str, str]:
@@ -35,11 +37,20 @@ def labels_of(nodes: Iterable[Node]) -> dict[str, str]:
         text = notation.expression(node, operands)
         is_whole = events != ELIDED and len(text) <= _LONGEST_OPERAND
         own = notation.bare(node, text[len(events) :])
-        label = notation.source(node, operands) if node.op == "source" else own
-        is_named = OPS[node.op].kind == "aggregate" and len(label) < _LONGEST_OPERAND
-        as_operand[node.id] = text if is_whole else ELIDED + label if is_named else ELIDED
+        is_declared = node.op == "source" and not notation.has_computed_key(node)
+        label = notation.source(node, operands) if is_declared else own
+        as_operand[node.id] = text if is_whole or node.op in _WRAPPERS else _elided(node, label)
         labels[node.id] = printable(_cut(label))
     return labels
+
+
+def _elided(node: Node, label: str) -> str:
+    if node.op == "lookup":
+        events, column = node.inputs[0].inputs
+        short = f"{source_of(events).name}.by({ELIDED}).{column.params[0]}"
+    else:
+        short = ELIDED + label if OPS[node.op].kind == "aggregate" else ELIDED
+    return short if len(short) <= _LONGEST_OPERAND else ELIDED
 
 
 def written(value: Any, digits: int = 17) -> str:

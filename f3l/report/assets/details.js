@@ -66,7 +66,7 @@ function featureDetail(feature) {
     section("Cost", html("p", {}, `${feature.growth}.`),
       feature.growthReasons.map((reason) => html("p", {}, muted(reason)))),
     section("Graph", drawGraph(feature.output), html("details", {},
-      html("summary", {}, `All ${counted(feature.size, "node")}, with their sharing`),
+      html("summary", {}, "Its nodes, with their sharing"),
       table(["ID", "Node", "Type", "Reads", "Used by"], nodesOf(feature.output), (node) => [
         code(shortId(node)), code(node.label), node.type,
         muted(code(node.inputs.map((index) => shortId(nodes[index])).join(" "))),

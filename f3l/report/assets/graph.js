@@ -7,12 +7,17 @@ const shortId = (node) => node.id.slice(0, 8);
 const sharing = (node) => (node.users === 1 ? "only here" : counted(node.users, "feature"));
 const sharersOf = (node) => ({ q: filterFor("node", node.id) });
 
+/** Whether an operand has events of its own, which no label shows. */
+function readsEvents(node) {
+  return node.op.startsWith(".") || node.op === "lookup" || node.inputs.some((index) => readsEvents(nodes[index]));
+}
+
 /** The operands that get a box. A literal does not, nor what a step's label spells out in full. */
 function drawnInputs(node) {
-  if (node.op === "column") return [];
   const operands = node.inputs.map((index) => nodes[index]);
   const isSpeltOut = node.op.startsWith(".") && node.label.length <= BOX.mostLetters && !node.label.includes("…");
-  return [...new Set(operands.slice(0, isSpeltOut ? 1 : undefined))].filter((operand) => operand.op !== "literal");
+  const drawn = operands.filter((operand, at) => !isSpeltOut || at === 0 || readsEvents(operand));
+  return [...new Set(drawn)].filter((operand) => operand.op !== "literal");
 }
 
 /** A box for each node, the nearest to the output first, and whether that is all of them. */
