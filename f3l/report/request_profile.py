@@ -28,7 +28,7 @@ _MOST_LISTED = 20
 
 @dataclass(frozen=True, repr=False)
 class OpTime:
-    """An op's seconds in one request. `source` is the one that it scans, if any.
+    """An op's seconds in one request. `source` is the one that it scans or looks up in, if any.
 
     The ops are the planner's own, and their names may change in any release.
     """
@@ -129,7 +129,7 @@ def profile(
 
     owners = Attribution(catalog.plan.both if isinstance(catalog, Arm) else catalog)
     ops = [
-        OpTime(f"{op.op} {op.detail}".strip(), op.scan.source if op.scan else None, median / 1e9, features)
+        OpTime(f"{op.op} {op.detail}".strip(), owners.source(op), median / 1e9, features)
         for (op, features), median in zip(owners.ops(), np.median(op_times, axis=0).tolist(), strict=True)
         if op.op != "call_extern"
     ]

@@ -31,6 +31,7 @@ class Demand:
     def __init__(self, reads: list[Read], plan: Plan) -> None:
         self.reads = self.asked = reads
         self.unasked: dict[Read, Bound] = {}
+        self._keys = {read: read.key_places for read in reads}
         self._unread: dict[Read, frozenset[int]] = dict.fromkeys(reads, frozenset())  # columns
         self._ages: dict[Read, tuple[int, int]] = {}  # the nearest and the farthest
         self._reaches: dict[str, dict[int, list[int]]] = {}  # nodes, by source and by age from the farthest
@@ -44,8 +45,12 @@ class Demand:
             self._reaches[source] = dict(sorted(by_age.items(), reverse=True))
 
     def narrowed(self, needed: npt.NDArray[np.bool_], spans: Spans, cause: str) -> Demand:
-        """That of the needed nodes alone: no other read, column or age. The other reads fail for `cause`."""
-        asked = [read for read in self.reads if needed[read.nodes].any()]
+        """That of the needed nodes alone: no other read, key, column or age.
+
+        The other reads fail for `cause`, but for one whose source is needed for another stage's lookups.
+        """
+        keys = {read: _needed_keys(read, needed) for read in self.reads}
+        asked = [read for read in self.reads if keys[read]]
         ages, unread = {}, {}
         for read in asked:
             nodes, nears, fars = spans[read]
@@ -54,13 +59,17 @@ class Demand:
             columns = enumerate(read.column_nodes)
             unread[read] = frozenset([at for at, users in columns if not any(needed[it] for it in users)])
         narrow = copy.copy(self)
-        narrow.unasked = {read: Bound(None, cause) for read in self.reads if read not in ages}
-        narrow.asked, narrow._ages, narrow._unread = asked, ages, unread  # noqa: SLF001
+        narrow.unasked = {
+            read: Bound(None, None if needed[read.nodes].any() else cause)
+            for read in self.reads
+            if not keys[read]
+        }
+        narrow.asked, narrow._keys, narrow._ages, narrow._unread = asked, keys, ages, unread  # noqa: SLF001
         return narrow
 
     def need(self, read: Read, run: core.Run, now: int) -> Need:
         """The run must have paused for this stage, so that it has the keys."""
-        keys, unread = core.Keys(run, read.key_places), self._unread[read]
+        keys, unread = core.Keys(run, self._keys[read]), self._unread[read]
         if read.at is None:
             return Need(read.number, keys, now, None, None, unread)
         nearest, farthest = self._ages[read]
@@ -74,6 +83,11 @@ class Demand:
             if source in self._reaches and source not in given and span is not None:
                 causes |= refusals(source, span, self._reaches[source], now)
         return causes
+
+
+def _needed_keys(read: Read, needed: npt.NDArray[np.bool_]) -> list[tuple[core.Place, ...]]:
+    keys = zip(read.key_places, read.key_users, strict=True)
+    return [places for places, users in keys if any(needed[it] for it in users)]
 
 
 def spans_of(plan: Plan) -> Spans:

@@ -20,7 +20,7 @@ _requests = Throttled("f3l.request", logging.INFO)
 
 
 class Culprit(NamedTuple):
-    """An input that failed, or a feature over its budget. The definitions have only so many names."""
+    """A failed input, a feature over its budget or an op over its limit. There are only so many names."""
 
     kind: str
     name: str
@@ -36,6 +36,8 @@ def log_failures(bound: BoundPlan, causes: Mapping[int, str]) -> None:
         for culprit, cause in culprits.items():
             if isinstance(cause, OverBudget):
                 _requests.log(culprit, "feature %s is %s", printable(culprit.name), cause)
+            elif isinstance(cause, TooManyRows):
+                _requests.log(culprit, "a limit is met: %s", cause)
             else:
                 _requests.log(culprit, "%s %s failed: %s", culprit.kind, printable(culprit.name), cause)
 

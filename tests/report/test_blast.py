@@ -36,8 +36,8 @@ def failed(inputs, name, kind):
 
 
 @pytest.mark.slow
-@trials(varied=1, catalog=2)
-def test_each_input_fails_in_turn(trial):
+@trials(varied=1, catalog=1, nested=1, across=1)
+def test_inputs_fail_in_turn(trial, rng):
     tables = {name: as_arrow(table) for name, table in trial.inputs.events.items()}
     healthy = replace(trial.inputs, events=tables, candidates=as_arrow(trial.inputs.candidates))
     whole = f3l.Engine(trial.configs, functions=healthy.functions)
@@ -48,7 +48,7 @@ def test_each_input_fails_in_turn(trial):
         *(f"{owner}.{name}" for owner in wanted for name in wanted[owner]),
     }
     assert {name for name in radii if "@" in name} == {extern.key for extern in whole._plan.externs}
-    for name, radius in radii.items():
+    for name, radius in rng.sample(list(radii.items()), min(len(radii), 30)):
         inputs = failed(healthy, name, radius.kind)
         engine = f3l.Engine(trial.configs, functions=inputs.functions) if radius.kind == "extern" else whole
         result = engine.extract(

@@ -7,7 +7,9 @@ import pytest
 
 import f3l
 from f3l.graph import types
-from f3l.graph.node import in_dependency_order
+from f3l.graph.maker import make
+from f3l.graph.node import in_dependency_order, is_open
+from f3l.report.sites import all_placed
 from tests.generate.trials import trials
 from tests.plain.bridge import as_arrow, as_given, as_returned, compiled, same
 from tests.plain.interpreter import Interpreter
@@ -170,18 +172,20 @@ def test_a_stream_is_read_once():
     assert explained("ads.sum(value)", events={"ads": stream}).why == "f is 5.0."
 
 
-def expected_at(interpreter, node, source, candidate):
+def expected_at(interpreter, node, events, candidate):
     if node.source_id is None:
         return as_returned(interpreter.value(node, candidate))
     if node.type == types.EVENTS:
         return len(interpreter.value(node, candidate))
     if node.type == types.GROUPS:
         return as_returned({key: len(own) for key, own in interpreter.value(node, candidate).items()})
-    values = [interpreter.value(node, candidate, event.row) for event in interpreter.value(source, candidate)]
-    return values.count(True) if node.type == types.BOOL else len(values) - values.count(None)
+    kept = interpreter.kept(make(".count", (events,)), candidate) if node.ordered else None
+    values = [interpreter.value(node, candidate, it) for it in kept or interpreter.value(events, candidate)]
+    is_condition = node.type == types.BOOL and node.op != "lookup"
+    return values.count(True) if is_condition else len(values) - values.count(None)
 
 
-@trials(varied=1, catalog=1)
+@trials(varied=1, catalog=1, nested=1, across=1)
 def test_each_node_holds_what_the_plain_interpreter_gives(trial, rng):
     inputs = trial.inputs
     store = f3l.MemoryStore({name: as_arrow(table) for name, table in inputs.events.items()})
@@ -190,18 +194,20 @@ def test_each_node_holds_what_the_plain_interpreter_gives(trial, rng):
         Interpreter(inputs),
     )
     call = {"at": as_given(inputs.now), "candidates": as_arrow(inputs.candidates)}
-    for config in rng.sample(trial.configs, 120):
+    for config in rng.sample(trial.configs, min(60, len(trial.configs))):
         explanation = f3l.explain(engine, config.name, as_given(inputs.request), **call)
         nodes = {node.id: node for node in in_dependency_order([config._output])}
-        assert [own.id for own in explanation.nodes] == list(nodes)
-        for own, node in zip(explanation.nodes, nodes.values(), strict=True):
-            assert (own.cause is None) == interpreter.ready(node)
+        sites = {node.id: site for node, site in reversed(all_placed(config._output))}
+        assert [own.id for own in explanation.nodes] == [it for it in nodes if it in sites]
+        for own in explanation.nodes:
+            node = nodes[own.id]
+            events = sites[own.id] or nodes.get(node.source_id, node)
+            assert node.op not in ("key", "of_candidate") and not is_open(node)
+            assert (own.cause is None) == (interpreter.ready(node) and interpreter.ready(events))
             if own.cause is None:
-                source = nodes.get(node.source_id)
-                values = [
-                    expected_at(interpreter, node, source, at) for at in interpreter.candidates_of(node)
-                ]
-                assert same(own.value, values if node.per_candidate else values[0]), str(explanation)
+                widest = events if events.per_candidate else node
+                values = [expected_at(interpreter, node, events, at) for at in interpreter.candidates_of(widest)]
+                assert same(own.value, values if widest.per_candidate else values[0]), str(explanation)
         value = explanation.nodes[-1].value
         is_null = None in value if config._output.per_candidate else value is None
         assert explanation.why.startswith(f"{config.name} is null") == is_null

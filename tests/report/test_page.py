@@ -7,6 +7,7 @@ import pytest
 
 import f3l
 from f3l.report.page import render
+from tests.report import shop
 from tests.report.browser import chromium
 from tests.runtime import ads
 
@@ -101,6 +102,14 @@ def test_a_feature_shows_what_explain_does(show, catalog):
     follow(page, f".node:has-text('{window.id[:8]}')")
     assert names(page) == sorted([*window.shared_with, "user_ctr_trend"])
     assert page.text_content("h2") == "user_ctr_trend"
+
+
+def test_a_graph_has_the_inner_chains_and_lookups_that_were_written(show):
+    text = "offers.by(item = ev.where(price == ev.max(price)).sum(items.by(item = item).cat)).count()"
+    page = show(shop.engine(f=text), "#item=f")
+    drawn = page.locator(".node text:not(.about)").all_text_contents()
+    assert {".max(price)", "items.by(item = item).cat"} < set(drawn)
+    assert not [label for label in drawn if label.startswith("source items")]
 
 
 def test_no_boxes_overlap_in_any_graph(show, catalog):

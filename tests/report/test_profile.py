@@ -34,7 +34,7 @@ def test_each_op_has_its_features_and_its_source():
     assert times == sorted(times, reverse=True) and times[0] > 0 and profile.seconds > 0
 
 
-@trials(varied=1, catalog=3)
+@trials(varied=1, catalog=2, nested=1, across=1)
 def test_a_feature_with_an_aggregate_is_served_by_a_scan_of_its_source(trial):
     inputs = trial.inputs
     profile = f3l.profile(

@@ -1,0 +1,37 @@
+"""Versions with computed keys and lookups. A request fetches the keys of those that it gets, and no others."""
+
+import pytest
+
+import f3l
+from tests.report import shop
+from tests.trials.conftest import release
+
+CAT = "items.by(item = item).cat"
+VERSIONS = {
+    "key": ("items.by(item = ev.min(item)).cat", "items.by(item = ev.min(item) + 2).cat"),
+    "source": ("ev.last(item)", "offers.by(item = ev.last(item)).count()"),
+    "chain": (f"ev.latest(2).sum({CAT})", f"ev.sum({CAT})"),
+    "stage": (f"ev.latest(2).sum({CAT})", f"ev.where(item == ev.min(item)).sum({CAT})"),
+    "lookup": (f"ev.latest(3).sum({CAT})", "ev.latest(3).count(offers.by(item = item).cost)"),
+}
+
+
+@pytest.mark.parametrize("case", VERSIONS)
+def test_a_request_is_served_as_if_its_versions_were_the_only_ones(registry, case):
+    live, tried = VERSIONS[case]
+    release(registry, None, shop.HEADER, a=live, other=1)
+    release(registry, 0.5, shop.HEADER, a=tried)
+    release(registry, 0.5, shop.HEADER, other=2)
+    store, seen = shop.Recorded(), set()
+
+    def ask(engine, device):
+        return engine.extract({"user": 1, "device": device}, at=shop.AT, strict=True), store.asked()
+
+    alone = [ask(shop.engine(store, a=text), 0) for text in (live, tried)]
+    engine = f3l.Engine.from_registry(registry, unit="device", store=store)
+    for device in range(20):
+        result, asked = ask(engine, device)
+        expected, wanted = alone[result.versions["a"] - 1]
+        assert (result["a"], asked) == (expected["a"], wanted)
+        seen.add(tuple(result.versions.values()))
+    assert len(seen) == 4
