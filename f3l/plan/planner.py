@@ -125,8 +125,9 @@ def _make_plan(
         for at, node in enumerate(in_turns(outputs))
         if node.type in types.NUMERIC
     }
-    meter = Meter(lowering, tariff, nodes, outputs, names, budget) if tariff and budget else None
-    pauses = emit_stages(lowering, tuning.fusion, [*values, *floats.values()], meter)
+    keyed = lowering.placement.list_keys()
+    meter = Meter(lowering, tariff, nodes, outputs, names, budget, keyed) if tariff and budget else None
+    pauses = emit_stages(lowering, keyed, tuning.fusion, [*values, *floats.values()], meter)
     if meter:
         held.append(meter)
         meter.finish()

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import nullcontext
 
 from f3l.base.limits import MAX_EXPLODED_ROWS
+from f3l.base.turns import give_way
 from f3l.graph import types
 from f3l.graph.node import Node
 from f3l.plan.assembler import Assembler
@@ -23,9 +25,12 @@ Pause = Extern | Stage | Checkpoint | Refusal
 
 
 def emit_stages(
-    lowering: PlanLowering, fusion: Fusion, outputs: list[Value], meter: Meter | None
+    lowering: PlanLowering, keyed: list[Keyed], fusion: Fusion, outputs: list[Value], meter: Meter | None
 ) -> list[Pause]:
-    """Gives what the walk pauses for, in order. A fetch comes as soon as its keys are known."""
+    """Gives what the walk pauses for, in order. A fetch comes as soon as its keys are known.
+
+    Under a budget, no value is worked out before a checkpoint has counted it.
+    """
     assembler, pending, placement = lowering.builder.assembler, lowering.builder.pending, lowering.placement
     pauses: list[Pause] = []
 
@@ -35,27 +40,44 @@ def emit_stages(
         pauses.append(Extern(f"{name}@{version}", operands, value.place(value.node, gives)))
         return len(pauses) - 1
 
-    def emit_between(low: int, high: int) -> int:
-        emit_values(assembler, [value for value in pending if low <= value.depth < high], add_extern)
-        return high
+    def emit_those(is_due: Callable[[Value], bool]) -> None:
+        nonlocal pending
+        due, pending = [it for it in pending if is_due(it)], [it for it in pending if not is_due(it)]
+        emit_values(assembler, due, add_extern)
 
-    all_keys, all_reads = placement.list_keys(), placement.selections.reads.values()
-    done, flags = 0, dict[str, int]()
+    def emit_below(depth: int) -> None:
+        emit_those(lambda value: value.depth < depth)
+
+    def check(scanned: int) -> None:
+        if meter and (checkpoint := meter.emit_check(len(pauses), scanned)):
+            pauses.append(checkpoint)
+
+    def fetch(reads: list[Read], stage: int) -> None:
+        if reads:
+            chosen = set(reads)
+            own = [it for it in keyed if it.read in chosen]
+            keys = [key for it in own for key in it.keys]
+            if meter:
+                emit_those(_beneath(keys, pending).__contains__)
+            else:
+                emit_below(max([stage * STAGE_DEPTH, *[key.depth for key in keys]]) + 1)
+            pauses.append(_emit_fetch(assembler, reads, own, len(pauses)))
+        check(stage)
+
+    all_reads, flags = placement.selections.reads.values(), dict[str, int]()
     stages = {it.depth // STAGE_DEPTH - 1 for it in placement.scans.values()}
     stages |= {it.stage for it in all_reads}
-    if meter and len(stages) > 1:
-        raise NotImplementedError("a budget counts the events of one stage")
-    if meter and not stages:
-        pauses.append(meter.emit_first(len(pauses)))
+    chains, sources = placement.selections.chains, placement.selections.sources
+    computed = {it.read for id_, it in sources.items() if _has_computed_key(chains[id_].source)}
+    if not stages:
+        check(0)
     for stage in sorted(stages):
-        start, end = stage * STAGE_DEPTH, (stage + 1) * STAGE_DEPTH
-        if reads := [it for it in all_reads if it.stage == stage]:
-            keyed = [it for it in all_keys if it.read.stage == stage]
-            done = emit_between(done, max([start, *[key.depth for it in keyed for key in it.keys]]) + 1)
-            pauses.append(_emit_fetch(assembler, reads, keyed, len(pauses)))
-        if meter:
-            pauses.append(meter.emit_first(len(pauses)))
-        done = emit_between(done, end)
+        reads, end = [it for it in all_reads if it.stage == stage], (stage + 1) * STAGE_DEPTH
+        if meter and not stage:  # the first checkpoint waits for the events that fields key
+            fetch([it for it in reads if it not in computed], stage)
+            reads = [it for it in reads if it in computed]
+        fetch(reads, stage)
+        emit_below(end)
         for scan in placement.scans.values():
             if scan.depth == end:
                 summaries = placement.summaries.get(scan)
@@ -71,10 +93,26 @@ def emit_stages(
                 for node in exploded:
                     assembler.emit("refuse", flag=flags[node.id], pause=len(pauses))
                     pauses.append(Refusal(lowering.numbers[node.id], _too_many_rows(node)))
-    if meter and (second := meter.emit_second(len(pauses))):
-        pauses.append(second)
-    emit_values(assembler, [value for value in pending if value.depth >= done], add_extern, outputs)
+        check(stage + 1)
+    emit_values(assembler, pending, add_extern, outputs)
     return pauses
+
+
+def _has_computed_key(source: Node) -> bool:
+    return any(operand.inputs for key in source.inputs for operand in key.inputs)
+
+
+def _beneath(tops: list[Value], pending: list[Value]) -> set[Value]:
+    """The values, and all that must be worked out before them."""
+    frames = {it.frame: it for it in pending if it.op == "distinct"}
+    found, waiting = set(tops), list(tops)
+    while waiting:
+        value = waiting.pop()
+        new = {*value.operands, frames.get(value.frame, value)} - found
+        found |= new
+        waiting += new
+        give_way()
+    return found
 
 
 def _emit_fetch(assembler: Assembler, reads: list[Read], keyed: list[Keyed], pause: int) -> Stage:

@@ -2,6 +2,9 @@
 
 A plan under a budget of nothing reads its gauges, and drops all its work. That leaves the sizes of the
 aggregates' results unknown. So the aggregates that give a text, a list or a map are run, and nothing else.
+
+A feature whose keys or chains read other values has sizes that only running it can tell. It is run under a
+budget, which stops it where it is too costly.
 """
 
 from __future__ import annotations
@@ -18,10 +21,10 @@ from f3l.base.limits import MOST_COUNTED
 from f3l.graph import types
 from f3l.graph.config import Annotations, make_config
 from f3l.graph.maker import make
-from f3l.graph.node import Node
+from f3l.graph.node import Node, in_dependency_order
 from f3l.plan.budget.checkpoint import Checkpoint
 from f3l.plan.budget.formulas import Gauge, Valuation
-from f3l.plan.budget.limits import Budget, Count
+from f3l.plan.budget.limits import Budget, Count, excess
 from f3l.plan.budget.tariff import WORD, Price
 from f3l.plan.planner import Tuning
 from f3l.runtime.catalog import Catalog, Host
@@ -29,6 +32,7 @@ from f3l.runtime.request import answer
 from f3l.runtime.result import run_of
 
 MOST_RUN = Count(events=2_000_000, bytes=128 << 20)  # of one feature's aggregates, and of those run at once
+_MOST_TOGETHER = 64  # features that are run under shares of that
 
 
 class Request(NamedTuple):
@@ -42,23 +46,61 @@ class Work(NamedTuple):
     """A feature's count, if no `fallback` drops an operand.
 
     Unless it `is_whole`, its aggregates were too costly to run, and `bytes` takes some results to be empty.
+    Unless it `has_all_events` either, so does `events`.
     """
 
     events: int
     bytes: int
     is_whole: bool
+    has_all_events: bool = True
 
 
-def most_work(outputs: Iterable[Node], requests: Iterable[Request]) -> dict[str, Work]:
+def most_work(outputs: Sequence[Node], requests: Sequence[Request]) -> dict[str, Work]:
     """By ID, the most events and the most bytes in any of the requests."""
-    catalog = _catalog_of(outputs, Budget(events=0, bytes=0))
-    checkpoint = catalog.online.plan.checkpoints[0]
-    each = [_work_by_bill(checkpoint, _run(catalog, request), request) for request in requests]
+    are_staged: set[str] = set()
+    for node in in_dependency_order(outputs):
+        is_inner = node.op[0] == "." and any(it.derived for it in node.inputs)
+        if node.op == "key" or is_inner or any(it.id in are_staged for it in node.inputs):
+            are_staged.add(node.id)
+    staged = list({it.id: it for it in outputs if it.id in are_staged}.values())
+    others = [it for it in outputs if it.id not in are_staged]
+    found = _most_under(Budget(events=0, bytes=0), others, requests, _work_by_bill) if others else {}
+    for start in range(0, len(staged), _MOST_TOGETHER):
+        found |= _by_running(staged[start : start + _MOST_TOGETHER], requests)
+    return found
+
+
+def _most_under(
+    budget: Budget,
+    outputs: Sequence[Node],
+    requests: Sequence[Request],
+    by_bill: Callable[[list[Checkpoint], core.Run, Request], list[Work]],
+) -> dict[str, Work]:
+    catalog = _catalog_of(outputs, budget)
+    checkpoints = catalog.online.plan.checkpoints
+    each = [by_bill(checkpoints, _run(catalog, request), request) for request in requests]
     found: dict[str, Work] = {}
-    for payers, works in zip(checkpoint.ledger.payers, zip(*each, strict=True), strict=True):
-        events, sizes, wholes = zip(*works, strict=True)
-        most = Work(max(events), max(sizes), all(wholes))
+    for payers, works in zip(checkpoints[0].ledger.payers, zip(*each, strict=True), strict=True):
+        events, sizes, wholes, with_events = zip(*works, strict=True)
+        most = Work(max(events), max(sizes), all(wholes), all(with_events))
         found |= {catalog.features[at]: most for at in payers.tolist()}
+    return found
+
+
+def _by_running(outputs: Sequence[Node], requests: Sequence[Request]) -> dict[str, Work]:
+    """Each has an equal share of `MOST_RUN`. Those that pass it are run again, fewer at a time."""
+    share = Budget(events=MOST_RUN.events // len(outputs), bytes=MOST_RUN.bytes // len(outputs))
+
+    def by_bill(checkpoints: list[Checkpoint], run: core.Run, _: Request) -> list[Work]:
+        ledger = checkpoints[-1].ledger
+        valuation = Valuation(ledger.factors, partial(checkpoints[-1].reading, run))
+        counts = [_count(valuation, bill) for bill in ledger.bills]
+        return [Work(*it, *[not excess(it, share)] * 2) for it in counts]
+
+    found = _most_under(share, outputs, requests, by_bill)
+    stopped = [it for it in outputs if not found[it.id].is_whole] if len(outputs) > 1 else []
+    for half in filter(None, [stopped[::2], stopped[1::2]]):
+        found |= _by_running(half, requests)
     return found
 
 
@@ -74,8 +116,8 @@ def greatest_values(counts: Iterable[Node], requests: Sequence[Request]) -> dict
     return found
 
 
-def _work_by_bill(checkpoint: Checkpoint, run: core.Run, request: Request) -> list[Work]:
-    ledger, read = checkpoint.ledger, partial(checkpoint.reading, run)
+def _work_by_bill(checkpoints: list[Checkpoint], run: core.Run, request: Request) -> list[Work]:
+    ledger, read = checkpoints[0].ledger, partial(checkpoints[0].reading, run)
     first = Valuation(ledger.factors, read)
     own: dict[int, Count] = {}  # of each aggregate whose result's size matters
     each: list[list[int] | None] = []  # each bill's, unless they are too costly to run

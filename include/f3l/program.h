@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "f3l/budget/ops.h"
+
 /* A program is an array of 32-bit words. Each op is a header, its fields, and then its lists.
    A field's type says what it indexes, which is how loading a program checks it, and how a budget finds the
    registers that an op reads. So none that is read goes in a NumberList. */
@@ -105,17 +107,7 @@ typedef struct {
     OP(summary, Wide id; StatisticId statistic; KindId kind; KindId value_kind; Wide parameter;              \
        Flag is_whole; Flag is_age; VectorIdList values; VectorIdList periods; NumberList nears;              \
        NumberList fars; NumberList targets; KindIdList item_kinds;)                                          \
-    /* budget/gauges.h */                                                                                    \
-    OP(gauge_rows, Slot target;)                                                                             \
-    OP(gauge_values, FrameId frame; SlotList slots; KindIdList kinds; VectorIdList vectors;                  \
-       SlotRange targets;)                                                                                   \
-    OP(gauge_events, ViewId view; FrameId frame; SlotList slots; KindIdList kinds; VectorIdList vectors;     \
-       Slot now; SlotList ages; NumberList columns; SlotRange targets;)                                      \
-    OP(checkpoint, SlotList events; SlotList bytes; Slot most_events; Slot most_bytes; PauseId pause;)       \
-    /* budget/running.h */                                                                                   \
-    OP(admit_map, FrameId frame; SlotList slots; VectorIdList vectors; SlotList counts; Slot most;)          \
-    OP(count_map, FrameId frame; SlotList slots; VectorIdList vectors; SlotList counts; Slot largest;        \
-       Flag is_per_candidate;)                                                                               \
+    F3L_BUDGET_OPS(OP)                                                                                       \
     /* sweep/keys.h */                                                                                       \
     OP(begin_keys, VectorIdList keys; VectorId now; SlotRange loaded; Jump end;)                             \
     OP(next_key, )                                                                                           \

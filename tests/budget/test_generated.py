@@ -6,10 +6,12 @@ import pytest
 
 import f3l
 from f3l.graph.config import output_of
+from f3l.graph.node import in_dependency_order
+from f3l.plan.budget.tariff import is_sized
 from tests.generate.inputs import inputs_for
 from tests.generate.trials import Trial, text_of, trials
 from tests.plain.bridge import TUNINGS, as_arrow, as_returned, compiled, extract, store_of, values_of
-from tests.plain.budget import interpret_under, judge
+from tests.plain.budget import conditions_of, interpret_under, is_free, judge, reads_candidate
 from tests.plain.interpreter import NOT_READY, length
 from tests.properties.test_failures import failures
 from tests.stores.places import DEEP
@@ -32,9 +34,24 @@ def matching(rng):
     return f"{source}{rng.choice(['', '.window(7d)'])}.where({condition}).{aggregate}"
 
 
+def has_twin(config):
+    """Not if a candidate's match comes before a lookup of texts or lists. test_stages.py has those."""
+    nodes = in_dependency_order([output_of(config)])
+    return not any(it.op == "lookup" and is_sized(it.type) for it in nodes) or not any(
+        reads_candidate(it) and is_free(it, reads_candidate)
+        for step in nodes
+        if step.op == ".where"
+        for it in conditions_of(step)
+    )
+
+
+def some_of(trial, rng):
+    return rng.sample(list(filter(has_twin, trial.configs)), SIZE)
+
+
 def mixed(trial, rng):
     """Some of its features, others that hold those under fallbacks, sums and lists, and some that match."""
-    chosen = rng.sample(trial.configs, SIZE)
+    chosen = some_of(trial, rng)
     expressions = {it.name: trial.expressions[it.name] for it in chosen}
     by_type = {}
     for config in [it for it in chosen if not INEXACT.search(expressions[it.name])]:
@@ -55,6 +72,7 @@ def mixed(trial, rng):
         expressions[f"g{number:03}"] = rng.choice(forms).format(*rng.choices(by_type[type_], k=3))
     expressions |= {f"m{number:03}": matching(rng) for number in range(SIZE // 4)}
     configs = compiled("candidate { row: int }\n" + text_of(expressions))
+    expressions = {name: it for name, it in expressions.items() if has_twin(configs[name])}
     configs = [configs[name] for name in expressions]
     events = max(map(length, trial.inputs.events.values()))
     return Trial(expressions, configs, inputs_for(rng, configs, events, length(trial.inputs.candidates)))
@@ -85,7 +103,7 @@ def served(trial, budget, store):
 
 
 @pytest.mark.slow
-@trials(varied=3, catalog=1)
+@trials(varied=1, catalog=1, nested=1, across=1)
 def test_among_neighbours_and_alone(trial, rng):
     trial, refused = mixed(trial, rng), 0
     inputs, functions = trial.inputs, trial.inputs.functions
@@ -107,9 +125,9 @@ def test_among_neighbours_and_alone(trial, rng):
     assert 0 < refused < 3 * len(trial.names)
 
 
-@trials(varied=5, catalog=2)
+@trials(varied=2, catalog=1, nested=3, across=1)
 def test_a_cause_gives_the_count(trial, rng):
-    configs = [it for it in rng.sample(trial.configs, SIZE) if "fallback" not in trial.expressions[it.name]]
+    configs = [it for it in some_of(trial, rng) if "fallback" not in trial.expressions[it.name]]
     inputs, seen = trial.inputs, 0
     for part, budget in (0, f3l.Budget(events=0)), *[(1, f3l.Budget(bytes=it)) for it in (0, 8, 50, 5000)]:
         errors = extract(f3l.Engine(configs, functions=inputs.functions, budget=budget), inputs).errors

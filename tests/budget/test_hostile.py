@@ -20,6 +20,12 @@ HOSTILE = {
     "many maps": " + ".join(f"len(ads.window({day}d).group_by(ad).count())" for day in range(1, 1001)),
     "a long list for each event": f"ads.where(ad == candidate.ad).sum(len(hash({list(range(5000))}, ad)))",
     "a set for each": "ads.where(overlap([ad, candidate.ad], [1, 2]) > 0).count()",
+    "an explode": f"ads.explode(n = {list(range(400))}).count_distinct(n * ad)",
+    "items for each": "each(n = ads.last_k(ad, 10000)).where(n > candidate.ad).count()",
+    "a lookup for each": "ads.sum(ads.by(ad = ad + candidate.ad).value)",
+    "a computed key": "ads.by(user = ads.last(ad)).where(value > candidate.x).count()",
+    "a costly key": f"ads.by(ad = len(hash({list(range(5000))}, candidate.ad))).count()",
+    "a later stage": "ads.where(value > ads.where(ad == candidate.ad).max(value)).count()",
 }
 # They share the hostile features' scan, and some of their nodes.
 NEIGHBOURS = {"reach": "len(ads.group_by(ad).count())", "recent": "len(ads.last_k(ad, 10000))"}

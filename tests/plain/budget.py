@@ -1,73 +1,154 @@
 """Counts one feature by the rules of docs/budget.md, one node at a time, and interprets it under a budget."""
 
+from dataclasses import dataclass, field
 from functools import cache
 
-from f3l.graph.node import in_dependency_order
+from f3l.graph.analysis import reaches
+from f3l.graph.node import in_dependency_order, list_behind, lists_of, root_of
 from f3l.graph.ops import OPS
 from f3l.graph.signatures import resolve
 from tests.plain.interpreter import Interpreter, length, params_of
+from tests.plain.values import Failed
 
 EXACT = {".count_distinct", ".median", ".quantile", ".mode", ".top_k"}
+KEEPING = EXACT | {".last_k", ".rank"}
 SETS = {"in", "overlap", "jaccard"}
 COMPARISONS = {"equal", "not_equal", "less", "less_equal", "min", "max"}
 READERS = SETS | COMPARISONS | {"index", "dot", "cosine", "hash", "extern"}
 READERS |= {"contains", "starts_with", "lower", "len", "int", "float"}
-COMPARING = {".min", ".max", ".count_distinct", ".approx_count_distinct", ".mode", ".top_k"}
+COMPARING = {".min", ".max", ".count_distinct", ".approx_count_distinct", ".mode", ".top_k", ".rank"}
+WINDOWS = {".window", ".aligned_window"}
+ORDERS = {".latest", ".session", ".explode", "each"}
 
 
 def steps_of(aggregate):
-    """From the last step back to the source."""
-    steps = [aggregate.inputs[0]]
-    while steps[-1].op != "source":
-        steps.append(steps[-1].inputs[0])
-    return steps
+    """From the start of its chain."""
+    events = aggregate.inputs[0]
+    return [*steps_of(events), events] if events.op[0] == "." else [events]
 
 
 def conditions_of(step):
     return step.inputs[1].inputs if step.inputs[1].op == "and" else step.inputs[1:]
 
 
-def reads(node, scopes):
-    """Whether an expression reads a field of those scopes, or "now"."""
-    if node.op in ("field", "now"):
-        return (node.params[0] if node.params else "now") in scopes
-    return node.op != "column" and any(reads(operand, scopes) for operand in node.inputs)
+def operands_of(part):
+    """Without the origin or the source that some expressions over events take first."""
+    return part.inputs[part.op in ("column", "position", "previous", "lookup", "of_candidate") :]
 
 
-def is_free(expression, scopes):
-    """Whether it reads none of the scopes, or is `events' expression == one that reads no event`."""
-    if not reads(expression, scopes):
-        return True
+def parts_of(expressions):
+    """By ID, their nodes that have a value for each event."""
+    own = {it.id: it for it in expressions if it.source_id}
+    return own | {id_: part for it in own.values() for id_, part in parts_of(operands_of(it)).items()}
+
+
+def reads_candidate(node):
+    if not node.source_id:
+        return node.per_candidate
+    return node.op != "of_candidate" and any(map(reads_candidate, operands_of(node)))
+
+
+def reads_request(node):
+    """Whether more than an event's own columns and literals go into it."""
+    is_input = node.op in ("field", "now", "extern", "lookup", "position", "previous") or node.op[0] == "."
+    return is_input or any(map(reads_request, operands_of(node)))
+
+
+def is_free(expression, reads):
+    """Whether it reads nothing of the kind, or is `events' expression == one that reads no event`."""
     sides = expression.inputs if expression.op == "equal" else ()
-    return any(
-        a.type == b.type and a.source_id and not reads(a, scopes) and not b.source_id
+    return not reads(expression) or any(
+        a.type == b.type and a.source_id and not reads(a) and not b.source_id
         for a, b in ([sides, sides[::-1]] if sides else [])
     )
 
 
-def only_matches(aggregate, steps, scopes):
-    """Whether the operand and those steps read the scopes by nothing but `==` filters."""
-    others = [*aggregate.inputs[1:], *(step.inputs[1] for step in steps if step.op == ".group_by")]
-    conditions = [it for step in steps if step.op == ".where" for it in conditions_of(step)]
-    return all(is_free(it, scopes) for it in conditions) and not any(reads(it, scopes) for it in others)
+def is_apart(expression):
+    """Whether it is worked out only for the events that the chain has kept."""
+    return expression.ordered or expression.lookups > 0
+
+
+def is_open(source):
+    return any(key.op == "key" and not key.inputs for key in source.inputs)
 
 
 def grows(aggregate):
-    steps = steps_of(aggregate)
-    is_constant = only_matches(aggregate, steps, ("request", "candidate", "now"))
-    is_constant &= aggregate.op not in EXACT and all(step.op != ".latest" for step in steps)
-    return steps[0].timed and (not is_constant or sum(map(Weights().weight, aggregate.inputs)) > 512)
+    root, *steps = steps_of(aggregate)
+    operands = [*aggregate.inputs[1:], *(it for step in steps for it in step.inputs[1:])]
+    if root.op != "source" or any(it.op == ".explode" for it in steps) or any(it.lookups for it in operands):
+        return True
+    others = [*aggregate.inputs[1:], *(step.inputs[1] for step in steps if step.op == ".group_by")]
+    conditions = [it for step in steps if step.op == ".where" for it in conditions_of(step)]
+    is_constant = all(is_free(it, reads_request) for it in conditions) and not any(map(reads_request, others))
+    is_constant &= aggregate.op not in EXACT and not any(step.op in ORDERS for step in steps)
+    is_constant &= not any(step.op == ".aligned_window" for step in steps)
+    return root.timed and (not is_constant or sum(map(Weights().weight, aggregate.inputs)) > 512)
 
 
-def runs_for_each_candidate(aggregate):
+@dataclass
+class Leg:
+    """What is worked out for one set of rows. `user` starts it, and `conditions` are its filters' that no
+    step with an order follows."""
+
+    user: object
+    steps: list = field(default_factory=list)
+    expressions: list = field(default_factory=list)
+    conditions: list = field(default_factory=list)
+
+    def has(self, ops):
+        return any(step.op in ops for step in self.steps)
+
+    def reads_candidate(self):
+        return any(map(reads_candidate, self.expressions + self.conditions))
+
+
+def first_conditions(step):
+    """Those of a `where` with lookups that leave fewer events to look up."""
+    is_split = step.op == ".where" and not step.inputs[1].ordered
+    return [it for it in conditions_of(step) if not it.derived] if is_split else []
+
+
+def legs_of(aggregate):
     steps = steps_of(aggregate)
-    expressions = [*aggregate.inputs[1:], *(it for step in steps[:-1] for it in step.inputs[1:])]
-    if not any(reads(it, ["candidate"]) for it in expressions):
-        return False
-    latest = next((at for at, step in enumerate(steps) if step.op == ".latest"), len(steps) - 1)
-    before = [it for step in steps[latest:-1] for it in step.inputs[1:]]
-    is_matched = only_matches(aggregate, steps[:latest], ["candidate"])
-    return not is_matched or any(reads(it, ["candidate"]) for it in before)
+    operands = [*aggregate.inputs[1:], *(steps.pop().inputs[1:] if steps[-1].op == ".group_by" else ())]
+    legs = [Leg(None)]
+    for at, step in enumerate(steps):
+        own = list(conditions_of(step) if step.op == ".where" else lists_of(step).values())
+        kind = "expressions" if any(it.op in ORDERS for it in steps[at:]) else "conditions"
+        if any(map(is_apart, own)):
+            getattr(legs[-1], kind).extend(first := first_conditions(step))
+            own = [it for it in own if it not in first]
+            legs.append(Leg(step))
+        getattr(legs[-1], kind).extend(own)
+        legs[-1].steps.append(step)
+        legs += [Leg(step)] if lists_of(step) else []
+    is_few = legs[-1].has([".latest"]) and not aggregate.inputs[0].per_candidate
+    if any(map(is_apart, operands)) or (is_few and any(map(reads_candidate, aggregate.inputs[1:]))):
+        legs.append(Leg(aggregate))
+    legs[-1].expressions += operands
+    return legs
+
+
+def first_repeated(root, legs):
+    """The first leg that runs for each candidate, if any does."""
+
+    def only_matches(leg):
+        may_be_apart = leg is legs[-1] and not leg.has(WINDOWS)
+        return not any(map(reads_candidate, leg.expressions)) and all(
+            is_free(it, reads_candidate) if may_be_apart or not is_apart(it) else not reads_candidate(it)
+            for it in leg.conditions
+        )
+
+    if all(map(only_matches, legs)):
+        return None
+    are_all = root.per_candidate or legs[-1].has(WINDOWS) or any(it.reads_candidate() for it in legs[:-1])
+    return legs[0 if are_all else -1]
+
+
+def check_of(source):
+    """The first check at which its events are at hand. Each stage has one before its fetch, and one after."""
+    is_computed = any(operand.inputs for key in source.inputs for operand in key.inputs)
+    return 2 * source.stage + 1 if is_computed or is_open(source) else 0
 
 
 def largest(values):
@@ -99,21 +180,36 @@ class Budgeted(Interpreter):
         return node.id not in self.refused and not is_tied_down and super().ready(node)
 
 
+@dataclass(eq=False)
+class Place:
+    """Where an expression over events is: the stored `rows` that it may meet, the longest text of each
+    column of `items`, the step or the aggregate that is the `user` of its lookups, and the greatest age."""
+
+    rows: list
+    items: dict
+    user: object
+    far: int
+
+
+def far_of(aggregate):
+    return reaches(in_dependency_order([aggregate]))[aggregate.id].far
+
+
 def is_choice(node):
     return node.op == "fallback" and not node.source_id
 
 
 class Count:
-    """One of the two checks. The first takes aggregates' results to be empty. Each adds to `refused`, and to
+    """One check, which takes all that is not yet known to be empty. Each adds to `refused`, and to
     the `ties` of the values that have no room for their spares. It counts without spares, and `full` with."""
 
-    def __init__(self, inputs, budget, refused, ties, knows_results, lean=None):
+    def __init__(self, inputs, budget, refused, ties, check, lean=None):
         self.inputs, self.budget, self.refused, self.ties = inputs, budget, refused, ties
-        self.knows_results, self.lean = knows_results, lean or self
-        self.plain = Budgeted(inputs, set(refused), {})
+        self.check, self.lean = check, lean or self
+        self.plain = Budgeted(inputs, set(refused), dict(ties))
         self.candidates = length(inputs.candidates or {})
         self.counted, self.is_within, self.size = map(cache, (self.counted, self.is_within, self.size))
-        self.full = self if lean else Count(inputs, budget, refused, ties, knows_results, self)
+        self.full = self if lean else Count(inputs, budget, refused, ties, check, self)
 
     def of(self, node):
         """Its events and its bytes."""
@@ -153,23 +249,38 @@ class Count:
         """The nodes that it counts, by ID, or None where it can't be ready."""
         operands = self.kept(node)
         beneath = list(map(self.counted, operands))
-        is_absent = node.op in ("field", "source", "column") and not self.plain.ready(node)
-        if is_absent or None in beneath or (node.op == "fallback" and not operands):
+        if self.is_absent(node) or None in beneath or (node.op == "fallback" and not operands):
             return None
         return {id_: it for each in beneath for id_, it in each.items()} | {node.id: node}
+
+    def is_absent(self, node):
+        """Whether it is an input that fails by the first check."""
+        if node.op == "column" and not list_behind(node.inputs[0], node.param("name")):
+            return not check_of(root_of(node)) and self.column(node) is None
+        return (node.op == "field" or (node.op == "source" and not check_of(node))) and not self.plain.ready(node)
+
+    def column(self, node):
+        try:
+            return self.plain.load_column(node, **params_of(node))
+        except Failed:
+            return None
 
     def times(self, node):
         return self.candidates if node.per_candidate else 1
 
-    def size(self, node, rows=()):
-        """Its items and its text's bytes. `rows` are the events that an expression over them meets."""
+    def size(self, node, place=None):
+        """Its items and its text's bytes. An expression over events has a `Place`."""
         if node.type != "str" and not is_collection(node.type):
             return 0, 0
         if node.op == "literal":
             return largest([node.param("value")])
+        if node.op == "column" and node.param("name") in place.items:
+            return 0, place.items[node.param("name")]
         if node.op == "column":
-            return largest([self.plain.loaded[node.id][row] for row in rows if self.plain.ready(node)])
-        if node.op == "field" or (OPS[node.op].kind == "aggregate" and self.knows_results):
+            return largest([column[row] for column in [self.column(node)] if column for row in place.rows])
+        if node.op == "lookup":
+            return largest(self.looked_up(node, place))
+        if node.op == "field" or (OPS[node.op].kind == "aggregate" and self.check >= 2 * node.stage):
             candidates = self.plain.candidates_of(node) if self.plain.ready(node) else ()
             return largest([self.plain.value(node, candidate) for candidate in candidates])
         if node.op == "extern" or OPS[node.op].kind == "aggregate":
@@ -177,87 +288,135 @@ class Count:
         if node.op == "str" and node.inputs[0].type != "str":
             return 0, 24
         operands = self.kept(node) if is_choice(node) else node.inputs
-        items, text = map(max, zip((0, 0), *(self.size(it, rows) for it in operands), strict=True))
+        items, text = map(max, zip((0, 0), *(self.size(it, place if it.source_id else None) for it in operands), strict=True))
         if node.op == "list":
             items = len(operands)
         if node.op == "take" and operands[1].op == "literal":
             items = min(items, max(operands[1].param("value") or 0, 0))
         return items if is_collection(node.type) else 0, text if "str" in node.type else 0
 
+    def looked_up(self, lookup, place):
+        """Its values for the events that reach it. It has no twin for a match that comes before it."""
+        plain, user = self.plain, place.user
+        holder = user.inputs[0] if user.inputs[0].op == ".group_by" else user
+        events, first = holder.inputs[0], first_conditions(user)
+        is_known = self.check > 2 * (max(events.stage, lookup.stage) + lookup.lookups)
+        if not is_known or not plain.ready(lookup) or not plain.ready(events):
+            return []
+        is_looped = any(it.per_candidate for it in (events, lookup, *first))
+        found = []
+        for candidate in range(self.candidates) if is_looped else [None]:
+            for event in plain.kept(holder, candidate):
+                if (event.age or 0) <= place.far and all(plain.value(it, candidate, event) for it in first):
+                    found.append(plain.value(lookup, candidate, event))
+        return found
+
     def price(self, node):
-        if node.source_id or node.op in ("literal", "field", "now", "fallback"):
+        if node.op == ".newest" and is_open(node.inputs[0]):
+            return 0, 0
+        if node.source_id or node.op in ("literal", "field", "now", "fallback", "key"):
             return 0, 0
         if OPS[node.op].kind == "aggregate":
             return self.aggregate(node)
         return 0, self.function(node, self.times(node), self.times)
 
-    def function(self, node, times, sets, rows=()):
-        total = times * bytes_of(node.type, *self.size(node, rows))
+    def function(self, node, times, sets, place=None):
+        total = times * bytes_of(node.type, *self.size(node, place))
         read, is_set = node.inputs if node.op in READERS else (), node.op in SETS
         if node.op in COMPARISONS:
             read = [it for it in read if it.op != "literal"]
         if node.op == "index":
             read = read[1:]
         if node.op == "in":
-            total += times * bytes_of("str", *self.size(read[0], rows)) if read[0].type == "str" else 0
+            total += times * bytes_of("str", *self.size(read[0], place)) if read[0].type == "str" else 0
             wanted, listed = resolve("in", tuple(it.type for it in read)).operands
             read, is_set = read[1:], listed == f"list[{wanted}]"
         for it in read:
             if it.type == "str" or (is_collection(it.type) and node.op != "len"):
-                total += (sets(it) if is_set else times) * bytes_of(it.type, *self.size(it, rows))
+                total += (sets(it) if is_set else times) * bytes_of(it.type, *self.size(it, place))
         return total
 
     def aggregate(self, node):
-        times, steps = self.times(node), steps_of(node)
-        size, is_grouped = bytes_of(node.type, *self.size(node)), steps[0].op == ".group_by"
+        times, events = self.times(node), node.inputs[0]
+        size, is_grouped = bytes_of(node.type, *self.size(node)), events.op == ".group_by"
         if not grows(node):
-            room = 256 if is_grouped else params_of(node)["k"] if node.op == ".last_k" else 0
-            return 0, times * max(size, bytes_of(node.type, room, 0) if steps[0].timed else 0)
-        visits, rows = self.visits(node)
-        total = times * size + (16 * visits if is_grouped or node.op in (*EXACT, ".last_k") else 0)
-        runs = times if runs_for_each_candidate(node) or steps[-1].per_candidate else 1
+            room = 256 if is_grouped else params_of(node).get("k", 0)
+            return 0, times * max(size, bytes_of(node.type, room, 0) if events.timed else 0)
+        visits, total, rows, place = self.chain(node)
         compared = list(node.inputs[1:] if node.op in COMPARING or params_of(node).get("distinct") else ())
-        compared += steps[0].inputs[1:] if is_grouped else ()
-        total += visits * sum(self.size(it, rows)[1] for it in compared if it.type == "str")
-        for part in in_dependency_order(node.inputs):
-            if part.source_id and OPS[part.op].kind in ("operator", "function"):
-                total += self.function(part, visits, lambda it: visits if it.source_id else runs, rows)
-        return visits, total
+        compared += events.inputs[1:] if is_grouped else ()
+        total += rows * sum(self.size(it, place)[1] for it in compared if it.type == "str")
+        return visits, total + times * size + (16 * rows if is_grouped or node.op in KEEPING else 0)
 
-    def visits(self, aggregate):
+    def chain(self, node):
+        """The visits and the bytes of its legs, and the rows and the place of the last."""
+        root, legs, far = root_of(node), legs_of(node), far_of(node)
+        repeated = first_repeated(root, legs)
+        is_looped = repeated is legs[0] or root.per_candidate
+        if root.op == "source":
+            rows, stored = self.visits(root, far, repeated is legs[0])
+        else:
+            rows, stored = self.candidates if root.op == "candidates" or repeated is legs[0] else 1, ()
+        visits, total, items = 0 if root.op == "each" else rows, 0, {}
+        runs = self.times(node) if repeated or is_looped else 1
+        columns = sum(
+            it.op == "column" for it in parts_of([it for leg in legs for it in leg.expressions + leg.conditions]).values()
+        )
+        for leg in legs:
+            place = Place(stored, dict(items), leg.user, far)
+            if leg is repeated and leg is not legs[0]:
+                rows *= self.candidates
+                visits += rows
+            whole = [it.inputs[1] for it in leg.steps if it.op == ".where" and not is_apart(it.inputs[1])]
+            for part in parts_of(leg.expressions + leg.conditions + whole).values():
+                if part.op == "lookup":
+                    visits += rows
+                    total += rows * (8 + sum(bytes_of(it.type, *self.size(it, place)) for it in part.inputs[1:]))
+                elif part.op not in ("column", "of_candidate"):
+                    total += self.function(part, rows, lambda it, n=rows: n if it.source_id else runs, place)
+            for step in leg.steps if leg is not legs[-1] else ():
+                if step.op == ".latest":
+                    rows = min(rows, step.param("n") * (self.candidates if is_looped else 1))
+                if lists := {name: self.size(it, place) for name, it in lists_of(step).items()}:
+                    rows *= max(longest for longest, _ in lists.values())
+                    items |= {name: text for name, (_, text) in lists.items()}
+                    visits += rows
+                    total += rows * 8 * (len(lists) + columns)
+        return visits, total, rows, place
+
+    def visits(self, source, far, is_repeated):
         """How many, and the rows of the events that are visited."""
-        *steps, source = steps_of(aggregate)
+        if self.check < check_of(source) or not self.plain.ready(source):
+            return 0, ()
         name, keys, at, at_type = source.params[:4]
-        far = min([sum(step.params) for step in steps if step.op == ".window"], default=2**64)
         columns = [
-            self.plain.read(name, key, by.params[2]) for key, by in zip(keys, source.inputs, strict=True)
+            self.plain.read(name, key, by.param("type")) for key, by in zip(keys, source.inputs, strict=True)
         ]
-        ages = [self.inputs.now - time for time in self.plain.read(name, at, at_type)]
+        times = self.plain.read(name, at, at_type) if at else None
 
         def rows_of(key):
-            found = [row for row, age in enumerate(ages) if 0 < age <= far and None not in key]
-            return [row for row in found if tuple(column[row] for column in columns) == key]
+            rows = range(0 if None in key else length(self.inputs.events[name]))
+            found = [row for row in rows if tuple(column[row] for column in columns) == key]
+            return [row for row in found if 0 < self.inputs.now - times[row] <= far] if at else found[-1:]
 
         def keys_of(candidates):
-            return [tuple(self.plain.value(field, it) for field in source.inputs) for it in candidates]
+            return [tuple(self.plain.value(key, it) for key in source.inputs) for it in candidates]
 
         distinct = set(keys_of(self.plain.candidates_of(source)))
-        visited = keys_of(range(self.candidates)) if runs_for_each_candidate(aggregate) else distinct
-        return sum(len(rows_of(key)) for key in visited), tuple(
-            row for key in distinct for row in rows_of(key)
-        )
+        visited = keys_of(range(self.candidates)) if is_repeated else distinct
+        return sum(len(rows_of(key)) for key in visited), [row for key in distinct for row in rows_of(key)]
 
 
 class Weights(Count):
     """Counts an expression for one event, as if columns and fields were empty."""
 
     def __init__(self):
-        self.knows_results = False
+        self.check = 0
 
     def kept(self, node):
         return node.inputs
 
-    def size(self, node, rows=()):
+    def size(self, node, place=None):
         return (0, 0) if node.op in ("column", "field") else super().size(node)
 
     def weight(self, node):
@@ -269,11 +428,11 @@ class Weights(Count):
 
 
 def judge(config, inputs, budget):
-    """The IDs of the feature's values that are over the budget, its two counts where it has them, and its
-    values' ties."""
+    """The IDs of the feature's values that are over the budget, its count at each check that it meets, and
+    its values' ties."""
     refused, counts, ties, output = set(), [], {}, config._output
-    for knows_results in (False, True):
-        count = Count(inputs, budget, refused, ties, knows_results)
+    for check in range(2 * output.stage + 1):
+        count = Count(inputs, budget, refused, ties, check)
         if output.id not in refused and count.counted(output) is not None:
             counts.append(count.of(output))
             count.is_within(output)

@@ -17,13 +17,15 @@ ZERO: Formula = ()
 class Gauge(msgspec.Struct, frozen=True, gc=False):
     """A size that a run measures. include/f3l/budget/gauges.h says what the two parts of each kind are.
 
-    `node` is a source, a column, or a field or an aggregate whose values are measured.
+    `node` is a source, a column, or a field, an aggregate or a lookup whose values are measured. A lookup's
+    are those that it finds for its `user`, which is a step or an aggregate.
     """
 
-    kind: Literal["rows", "events", "column", "field", "aggregate"]
+    kind: Literal["rows", "events", "column", "field", "aggregate", "lookup"]
     node: int = 0
     age: int = 0
     part: int = 0
+    user: int = 0
 
 
 class Extreme(msgspec.Struct, frozen=True, gc=False):
@@ -84,8 +86,8 @@ class Factors:
             return distinct[-1] if distinct else ZERO
         return distinct[0] if len(distinct) == 1 else self.of(Extreme("max", tuple(distinct)))
 
-    def at_most(self, formula: Formula, most: int) -> Formula:
-        return self.of(Extreme("min", (formula, constant(most)))) if formula and most > 0 else ZERO
+    def at_most(self, formula: Formula, most: Formula) -> Formula:
+        return self.of(Extreme("min", (formula, most))) if formula and most else ZERO
 
     def beneath(self, formulas: Iterable[Formula], known: Container[int] = ()) -> list[int]:
         """The factors that the formulas need and that are not known, ascending."""

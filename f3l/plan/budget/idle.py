@@ -20,6 +20,8 @@ from f3l.plan.values import ALWAYS_READY, INT, SLOTS, Value
 
 _MOST_KEPT = 64
 _SERVE_AGGREGATES = ("select", "series", "matched", "admit_map", "count_map", "advance", "read_cells")
+_SERVE_LOOKUPS = ("list_keys", "find_newest")
+_VARYING = ("field", "now", "extern", "source", "each", "candidates")
 _OPEN_A_PASS = ("open_pass", "add_route", "add_bank")
 
 
@@ -102,7 +104,7 @@ class IdleWork:
                 is_read[operand] = True
         flags = bytearray(len(is_read))
         for number, node in enumerate(in_turns(ledger.nodes), 1):
-            if is_read[number] and node.op not in ("field", "now", "source"):
+            if is_read[number] and node.op not in _VARYING:
                 flags[number] = all(flags[it] for it in ledger.inputs[number])
         return np.frombuffer(flags, bool)
 
@@ -112,7 +114,7 @@ def _idle_ops(scan: ScanOps, needed: Flags, recalls: bool) -> Iterator[int]:
     read: set[tuple[str, int]] = set()
     is_pass_needed = False
     for use in reversed(scan.uses):
-        if use.op in _SERVE_AGGREGATES:
+        if use.op in _SERVE_AGGREGATES or use.op in _SERVE_LOOKUPS:
             is_needed = bool(np.count_nonzero(needed[use.nodes]))
             is_pass_needed = is_needed if use.op == "advance" else is_pass_needed
         elif use.op in _OPEN_A_PASS or use.op == "recall":

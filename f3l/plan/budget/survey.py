@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -78,14 +78,29 @@ def results_of(values: Sequence[Value]) -> Results:
     return Results(values, np.array([it.node for it in in_turns(values)], np.intp))
 
 
-def uses_of(assembler: Assembler, ops: Iterable[Emitted]) -> list[Use]:
+def uses_of(
+    assembler: Assembler, ops: Iterable[Emitted], aggregates: Numbers, listed: Mapping[int, list[int]]
+) -> list[Use]:
+    """Of a scan for the `aggregates`. `listed` has those that need each list of keys, by its first slot."""
     uses = []
-    for op in in_turns(ops):
-        fields = [it for it in fields_of(assembler.code, op) if it[0] in _OF_A_SCAN]
+    readers: dict[int, list[int]] = {}  # the lookups that read each vector of found rows
+    for op in in_turns(reversed(list(ops))):
+        every = list(fields_of(assembler.code, op))
+        first = {name: items[0] for _, name, items in every if items}
+        nodes: Sequence[int] | Numbers = op.nodes
+        if op.op == "read_newest":
+            readers.setdefault(first["found"], []).extend(op.nodes)
+        elif op.op == "find_newest":
+            nodes = readers[first["target"]]
+        elif op.op == "list_keys":
+            nodes = listed.get(first["lists"], aggregates)
+        elif op.op == "select" and listed:
+            nodes = aggregates
+        fields = [it for it in every if it[0] in _OF_A_SCAN]
         named = tuple({(role, item) for role, _, items in fields for item in items})
         filled = tuple([(role, items[0]) for role, name, items in fields if name == "target"])
-        uses.append(Use(op.op, op.offset, np.array(op.nodes, np.intp), named, filled))
-    return uses
+        uses.append(Use(op.op, op.offset, np.array(nodes, np.intp), named, filled))
+    return uses[::-1]
 
 
 def registers_of(assembler: Assembler, operands: Iterable[Value]) -> Registers:
@@ -104,6 +119,9 @@ def registers_of(assembler: Assembler, operands: Iterable[Value]) -> Registers:
             nodes.extend(op.nodes)
             if op.op in _SPREAD:
                 spread[list(targets)] = True
+        if op.op == "read_newest":
+            vectors[0].extend(fields.pop("target")[1])
+            vectors[1].extend(op.nodes)
         if op.op == "map_vectors":
             read[0].extend(taken := fields["operands"][1])
             read[1].extend([node for node in op.nodes for _ in range(len(taken) // len(op.nodes))])

@@ -14,7 +14,7 @@ import msgspec
 from f3l.base.turns import give_way, in_turns
 from f3l.graph import types
 from f3l.graph.analysis import reaches
-from f3l.graph.node import Node, in_dependency_order
+from f3l.graph.node import Node, is_open, lists_of, root_of
 from f3l.graph.signatures import resolve
 from f3l.plan.budget.formulas import (
     ZERO,
@@ -28,14 +28,16 @@ from f3l.plan.budget.formulas import (
     total,
     weighted,
 )
+from f3l.plan.budget.legs import Leg, legs_of, operands_of, parts_of
 from f3l.plan.scan.growth import MOST_VARIANTS, Growth
 
 WORD = 8
 MOST_WEIGHT = 512  # the bytes for each event up to which an aggregate may pass as constant
 _NUMBER_AS_TEXT = 24  # the bytes of -2.2250738585072014e-308
 _AN_EVENT_KEPT = 2 * WORD
-_KEEPS_EVENTS = {".count_distinct", ".median", ".quantile", ".mode", ".top_k", ".last_k"}
-_COMPARES_EVENTS = {".min", ".max", ".count_distinct", ".approx_count_distinct", ".mode", ".top_k"}
+_KEEPS_EVENTS = {".count_distinct", ".median", ".quantile", ".mode", ".top_k", ".last_k", ".rank"}
+_COMPARES_EVENTS = {".min", ".max", ".count_distinct", ".approx_count_distinct", ".mode", ".top_k", ".rank"}
+_MAKES_ROWS = {"each", "candidates", ".explode"}
 _COMPARES = {"equal", "not_equal", "less", "less_equal", "min", "max"}
 _MAKES_A_SET = {"in", "overlap", "jaccard"}
 _READS_THROUGH = _MAKES_A_SET | _COMPARES | {"index", "dot", "cosine", "hash", "extern"}
@@ -70,11 +72,14 @@ class Tariff:
 
     The weight of an expression over events is the bytes that it counts for one of them, whatever the request
     and the event hold. An aggregate is `heavy` if its own weigh over `MOST_WEIGHT`, and then it grows.
+
+    `lookups` has the aggregates that need each lookup, by the numbers of its user and of itself.
     """
 
     def __init__(self, nodes: Sequence[Node]) -> None:
         self.factors = Factors()
         self.heavy: set[str] = set()
+        self.lookups: dict[tuple[int, int], list[int]] = {}
         self.reaches = reaches(nodes)
         self.numbers = {node.id: number for number, node in enumerate(in_turns(nodes), 1)}
         self.growth = Growth(nodes, self.heavy)
@@ -83,7 +88,8 @@ class Tariff:
         self._sizes: dict[str, _Size] = {}  # of the values that are no plain scalars
         self._weights: dict[str, float] = {}
         self._without_inputs = Valuation(self.factors, lambda _: 0)
-        self._by_candidate: set[str] = set()  # the nodes that read a candidate's field, other than as a key
+        self._by_candidate: set[str] = set()  # the expressions over events that read a candidate's value
+        self._with_rows: set[str] = set()  # the chains that make rows or lookups, timed or not
         known = {FREE: 0}
         self.of_node = [0]
         for node in in_turns(nodes):
@@ -91,18 +97,29 @@ class Tariff:
         self.prices = list(known)
 
     def grows(self, aggregate: Node) -> bool:
-        return bool(aggregate.inputs[0].timed and self.growth.obstacle(aggregate))
+        events = aggregate.inputs[0]
+        if events.timed:
+            return bool(self.growth.obstacle(aggregate)) and not is_open(events)
+        return events.id in self._with_rows or aggregate.inputs[-1].lookups > 0
+
+    def _reads_candidate(self, value: Node) -> bool:
+        """A column does not, even where candidates key its source."""
+        return value.id in self._by_candidate if value.source_id else value.per_candidate
 
     def _price(self, node: Node) -> Price:
-        may_vary = node.per_candidate and node.op not in ("source", "column")
-        if may_vary and (node.op == "field" or any(it.id in self._by_candidate for it in node.inputs)):
+        if node.type in types.SELECTIONS:
+            if node.op in _MAKES_ROWS or any(it.lookups or it.id in self._with_rows for it in node.inputs):
+                self._with_rows.add(node.id)
+        elif node.source_id and node.per_candidate and any(map(self._reads_candidate, operands_of(node))):
             self._by_candidate.add(node.id)
+        if node.op == ".newest" and is_open(node.inputs[0]):
+            return FREE  # each lookup pays for its own
         if node.source_id is not None:
             self._weights[node.id] = self._weight_of(node) + self._weight_beneath(node)
             return FREE  # each aggregate pays for its own steps
         if is_sized(node.type):
             self._sizes[node.id] = self._size(node, self._size_of)
-        if node.op in ("literal", "field", "now", "fallback"):
+        if node.op in ("literal", "field", "now", "fallback", "key"):
             return FREE
         times = self._rows if node.per_candidate else _ONE
         if node.id in self.reaches:
@@ -116,7 +133,7 @@ class Tariff:
         return Price(ZERO, _of_function(node, times, sets, self._size_of))
 
     def _weight_of(self, node: Node) -> float:
-        if node.op == "column" or node.type in types.SELECTIONS:
+        if node.op in ("column", "of_candidate", "lookup") or node.type in types.SELECTIONS:
             return 0
         if _is_a_word(node):
             return WORD
@@ -147,63 +164,72 @@ class Tariff:
             items = MOST_VARIANTS if is_grouped else node.param("k") if node.op == ".last_k" else 0
             room = _bytes_of(node.type, _Size(constant(items))) if is_timed and items else ZERO
             return Price(ZERO, product(times, self.factors.greatest([size, room])))
+        return self._of_chain(node, times, product(times, size))
 
-        source, age = self.numbers[str(selection.source_id)], self.reaches[node.id].far
-        is_repeated = self._runs_for_each_candidate(node)
-        visits = self.factors.of(Gauge("events", source, age, is_repeated))
-        is_looped = is_repeated or _source_node(selection).per_candidate
+    def _of_chain(self, node: Node, times: Formula, result: Formula) -> Price:
+        """Of an aggregate that grows."""
+        root, age, legs = root_of(node), self.reaches[node.id].far, legs_of(node, self._reads_candidate)
+        is_looped = legs[-1].is_repeated or root.per_candidate
+        if root.op == "source":
+            rows = self.factors.of(Gauge("events", self.numbers[root.id], age, legs[0].is_repeated))
+        else:
+            rows = self._rows if root.op == "candidates" or legs[0].is_repeated else _ONE
+        visits, held = [] if root.op == "each" else [rows], [result]
         sizes: dict[str, _Size] = {}
+        items: dict[str, _Size] = {}  # of the columns that lists have brought, by name
+        each = [list(parts_of(leg.expressions)) for leg in legs]
+        columns = {it.id for parts in each for it in parts if it.op == "column"}
 
         def size_of(part: Node) -> _Size:
             return sizes.get(part.id, _SCALAR) if part.source_id else self._size_of(part)
 
         def sets(operand: Node) -> Formula:
-            return visits if operand.source_id else times if is_looped else _ONE
+            return rows if operand.source_id else times if is_looped else _ONE
 
-        parts = [(product(times, size), 1)]
-        words = _AN_EVENT_KEPT if is_grouped or node.op in _KEEPS_EVENTS else 0
-        for part in in_dependency_order(node.inputs):
-            if part.source_id is None or part.type in types.SELECTIONS:
-                continue
-            if is_sized(part.type):
-                sizes[part.id] = self._size(part, size_of, age)
-            if part.op != "column" and not _is_a_word(part):
-                parts.append((_of_function(part, visits, sets, size_of), 1))
-            elif part.op != "column":
-                words += WORD
-        is_distinct = node.op == ".last_k" and node.param("distinct")
-        compared = [*node.inputs[1:]] if node.op in _COMPARES_EVENTS or is_distinct else []
-        for it in [*compared, *(selection.inputs[1:] if is_grouped else ())]:
-            parts += [(product(visits, size_of(it).text), 1)] if it.type == types.STR else []
+        for leg, parts in zip(legs, each, strict=True):
+            if leg is legs[-1] and leg.is_repeated and not legs[0].is_repeated:
+                visits.append(rows := product(rows, self._rows))
+            words = 0
+            for part in parts:
+                if is_sized(part.type):
+                    sizes[part.id] = self._size_in(leg, part, items, size_of, age)
+                if part.op == "lookup":
+                    use = self.numbers[leg.user.id], self.numbers[part.id]
+                    self.lookups.setdefault(use, []).append(self.numbers[node.id])
+                    visits.append(rows)
+                    keys = [_bytes_of(it.type, size_of(it)) for it in part.inputs[1:]]
+                    held.append(product(rows, total(constant(WORD), *keys)))
+                elif part.op in ("column", "of_candidate"):
+                    continue
+                elif _is_a_word(part):
+                    words += WORD
+                else:
+                    held.append(_of_function(part, rows, sets, size_of))
+            held.append(product(rows, constant(words)))
+            if leg is not legs[-1] and leg.limit is not None:
+                lanes = self._rows if leg.is_repeated or root.per_candidate else _ONE
+                rows = self.factors.at_most(rows, product(lanes, constant(leg.limit)))
+            if leg.exploded:
+                lists = {name: size_of(it) for name, it in lists_of(leg.exploded).items()}
+                items |= {name: _Size(ZERO, it.text) for name, it in lists.items()}
+                visits.append(rows := product(rows, self.factors.greatest([it.items for it in lists.values()])))
+                held.append(product(rows, constant(WORD * (len(lists) + len(columns)))))
         give_way()  # its expressions may have thousands of nodes
-        return Price(visits, weighted([*parts, (visits, words)] if words else parts))
+        return Price(total(*visits), total(*held, product(rows, _kept_for_each_event(node, size_of))))
 
-    def _runs_for_each_candidate(self, aggregate: Node) -> bool:
-        """Not if candidates only key its source, or only `==` matches them and no `latest` follows."""
-        if aggregate.id not in self._by_candidate:
-            return False
-        step, uses = aggregate.inputs[0], list(aggregate.inputs[1:])
-        while step.op in (".where", ".window", ".group_by"):
-            if step.op == ".where":
-                condition = step.inputs[1]
-                conditions = condition.inputs if condition.op == "and" else (condition,)
-                uses += [it for it in conditions if not self._is_match(it)]
-            else:
-                uses += step.inputs[1:]
-            step = step.inputs[0]
-        return any(it.id in self._by_candidate for it in (step, *uses))
+    def _size_in(self, leg: Leg, part: Node, items: dict[str, _Size], size_of: _SizeOf, age: int) -> _Size:
+        if part.op == "column" and part.params[0] in items:
+            return items[part.params[0]]
+        if part.op == "lookup":
+            gauge = Gauge("lookup", self.numbers[part.id], age, user=self.numbers[leg.user.id])
+            return _as_typed(part.type, self._gauged(gauge))
+        return self._size(part, size_of, age)
 
-    def _is_match(self, condition: Node) -> bool:
-        if condition.op != "equal" or condition.inputs[0].type != condition.inputs[1].type:
-            return False
-        of_row, of_event = sorted(condition.inputs, key=lambda side: side.source_id is not None)
-        return not of_row.source_id and bool(of_event.source_id) and of_event.id not in self._by_candidate
+    def _gauged(self, gauge: Gauge) -> _Size:
+        return _Size(self.factors.of(gauge), self.factors.of(msgspec.structs.replace(gauge, part=1)))
 
     def _size(self, node: Node, size_of: _SizeOf, age: int = 0) -> _Size:
-        size = self._widest(node, size_of, age)
-        return _Size(
-            ZERO if node.type == types.STR else size.items, size.text if types.STR in node.type else ZERO
-        )
+        return _as_typed(node.type, self._widest(node, size_of, age))
 
     def _widest(self, node: Node, size_of: _SizeOf, age: int) -> _Size:
         factors = self.factors
@@ -218,7 +244,7 @@ class Tariff:
                 self.numbers[node.id],
                 age,
             )
-            return _Size(factors.of(gauge), factors.of(msgspec.structs.replace(gauge, part=1)))
+            return self._gauged(gauge)
         if node.op == "extern":
             return _SCALAR
         if node.op == "str" and node.inputs[0].type != types.STR:
@@ -236,14 +262,22 @@ class Tariff:
         if node.op == "list":
             most = constant(len(sizes))
         elif node.op == "take" and node.inputs[1].op == "literal":
-            most = factors.at_most(most, node.inputs[1].params[1] or 0)
+            most = factors.at_most(most, constant(max(node.inputs[1].params[1] or 0, 0)))
         return _Size(most, text)
 
 
-def _source_node(step: Node) -> Node:
-    while step.op != "source":
-        step = step.inputs[0]
-    return step
+def _as_typed(type_: str, size: _Size) -> _Size:
+    return _Size(ZERO if type_ == types.STR else size.items, size.text if types.STR in type_ else ZERO)
+
+
+def _kept_for_each_event(aggregate: Node, size_of: _SizeOf) -> Formula:
+    """What the aggregate itself holds or reads through."""
+    events, *operands = aggregate.inputs
+    groups = events.inputs[1:] if events.type == types.GROUPS else ()
+    is_distinct = aggregate.op == ".last_k" and aggregate.param("distinct")
+    compared = [*(operands if aggregate.op in _COMPARES_EVENTS or is_distinct else ()), *groups]
+    kept = constant(_AN_EVENT_KEPT if groups or aggregate.op in _KEEPS_EVENTS else 0)
+    return total(kept, *[size_of(it).text for it in compared if it.type == types.STR])
 
 
 def _is_a_word(node: Node) -> bool:

@@ -9,7 +9,7 @@ Both counts follow from the value's own nodes, so whatever is found for one feat
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
@@ -32,7 +32,7 @@ class Verdict:
         names: Sequence[str],
         budget: Budget,
         read: Callable[[Gauge], float],
-        causes: Mapping[int, str],
+        lacking: set[int],
         dropped: frozenset[int],
         ties: Ties,
     ) -> None:
@@ -42,12 +42,7 @@ class Verdict:
         for value, operand in sorted(ties):
             self.ties.setdefault(value, []).append(operand)
         self._ledger, self._names, self._budget = ledger, names, budget
-        # Whether an extern fails is not known in time, so each counts as if it did not.
-        self._lacking = {
-            node
-            for node, cause in causes.items()
-            if not isinstance(cause, OverBudget) and ledger.nodes[node - 1].op != "extern"
-        }
+        self._lacking = lacking
         self._is_out = np.zeros(len(ledger.inputs), bool)
         self._is_out[[*self._lacking, *dropped]] = True
         self._lean, self._full = (

@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 
 from f3l.base.limits import INT_MAX
 from f3l.graph import types
-from f3l.graph.analysis import ENDLESS, source_of
-from f3l.graph.node import Node, in_dependency_order
+from f3l.graph.analysis import ENDLESS, is_stored, source_of
+from f3l.graph.node import Node, in_dependency_order, is_open, root_of
 from f3l.plan.budget.tariff import Tariff, is_sized
+from f3l.release.gates.computed_keys import field_of
 from f3l.release.storage.sample import Sample
 from f3l.runtime.counts import Request
 from f3l.tables.mismatch import Mismatch
@@ -53,7 +54,9 @@ def focus_of(nodes: Sequence[Node], tariff: Tariff) -> Focus:
     spans: dict[str, set[Span]] = {}
     matched = set()
     for node in [it for it in nodes if it.id in tariff.reaches and it.inputs[0].timed]:
-        selected, source = tariff.growth.selected[node.inputs[0].id], str(node.inputs[0].source_id)
+        if is_open(node.inputs[0]):
+            continue
+        selected, source = tariff.growth.selected[node.inputs[0].id], root_of(node).id
         if tariff.grows(node) or selected.equalities or is_sized(node.type):
             near, far, *_ = tariff.reaches[node.id]
             spans.setdefault(source, set()).update(
@@ -61,7 +64,9 @@ def focus_of(nodes: Sequence[Node], tariff: Tariff) -> Focus:
             )
         for it in in_dependency_order([node]) if is_sized(node.type) else ():
             sides = {side.op: side for side in it.inputs} if it.op == "equal" else {}
-            if sides.keys() == {"column", "field"} and sides["column"].type == sides["field"].type:
+            if sides.keys() != {"column", "field"} or sides["column"].type != sides["field"].type:
+                continue
+            if is_stored(sides["column"]) and root_of(sides["column"]).id == source:
                 matched.add(Matched(source, sides["column"].params, sides["field"].params))
     return Focus(
         frozenset([it for own in spans.values() for it in _some_of(sorted(own))]), frozenset(matched)
@@ -92,10 +97,13 @@ class BusiestRequests:
 
     def of(self, sources: Collection[Node], fields: Collection[Node], focus: Focus) -> Iterator[Request]:
         """For each source, its busiest key at the spine's last time. For each span, the key and the time
-        that fill it most: with the spine's fields, and with those that match the most events."""
+        that fill it most: with the spine's fields, and with those that match the most events.
+
+        The sources are of features `with_settable_keys`. A lookup's keys follow from the other sources.
+        """
         found = {field.params[:2]: self._largest_first(*field.params) for field in fields}
         columns = {field: column for field, column in found.items() if column is not None}
-        by_id = {source.id: source for source in sources}
+        by_id = {source.id: source for source in sources if not is_open(source)}
         each = [self._busiest_of(by_id[id_], Span(id_)) for id_ in sorted(by_id)]
         for busiest in each:
             columns |= busiest.keys
@@ -155,8 +163,9 @@ class BusiestRequests:
         source = source_of(node)
         if (table := self._sample.events.get(source.name)) is None:
             return _Busiest({})
-        fields = {f"key {at}": field.params[:2] for at, field in enumerate(node.inputs)}
-        columns = {name: table.read(*key) for name, key in zip(fields, source.keys, strict=True)}
+        parts = {f"key {at}": field_of(key) for at, key in enumerate(node.inputs)}
+        fields = {name: field.params[:2] for name, field in parts.items() if field}
+        columns = {name: table.read(*key) for name, key in zip(parts, source.keys, strict=True)}
         columns |= {"time": table.read(*source.at).cast(pa.int64())} if source.at else {}
         events = pa.table(columns | {"row": np.arange(table.num_rows)}).drop_null()
         if not events.num_rows:

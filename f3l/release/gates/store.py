@@ -11,7 +11,7 @@ import time
 from collections.abc import Mapping
 
 from f3l.base.words import listed, show
-from f3l.graph.analysis import Declared, reaches, source_of
+from f3l.graph.analysis import Declared, is_stored, reaches, source_of
 from f3l.graph.config import FeatureConfig, output_of
 from f3l.graph.node import in_dependency_order
 from f3l.release.records import FAILED, NO_STORE, NOT_NEEDED, PASSED, Check
@@ -46,7 +46,7 @@ def check(store: Store, configs: Mapping[str, FeatureConfig], sample: Sample | N
                     if cause := lack(source, use.keys, use.at, column):
                         return Check(GATE, FAILED, database.clean(cause))
         ages = reaches(nodes)
-        for node in [node for node in nodes if node.id in ages]:
+        for node in [node for node in nodes if node.id in ages and is_stored(node)]:
             read = source_of(node)
             if read.at and (span := inspector.kept.get(read.name)) is not None:
                 for cause in refusals(read.name, span, {ages[node.id].far: [0]}, time.time_ns()).values():

@@ -13,6 +13,7 @@ from f3l.plan.budget.limits import Count
 from f3l.plan.budget.tariff import Tariff
 from f3l.release.case import Case
 from f3l.release.gates.busiest import BusiestRequests, Focus, focus_of
+from f3l.release.gates.computed_keys import with_settable_keys
 from f3l.release.gates.replay import isolating
 from f3l.release.gates.variety import too_varied
 from f3l.release.records import FAILED, PASSED, WARNING, Check, Policy
@@ -46,8 +47,10 @@ def check(
 def _check_all(configs: Sequence[FeatureConfig], policy: Policy, sample: Sample) -> dict[str, Check]:
     """Features share their requests if they have the same sources and focus, and agree on their fields'
     types."""
-    tariff = Tariff(in_dependency_order([output_of(config) for config in configs]))
-    nodes = {config.name: in_dependency_order([output_of(config)]) for config in configs}
+    settable = with_settable_keys([output_of(config) for config in configs])
+    outputs = {config.name: output for config, output in zip(configs, settable, strict=True)}
+    tariff = Tariff(in_dependency_order(settable))
+    nodes = {name: in_dependency_order([output]) for name, output in outputs.items()}
     inputs = {name: [it for it in own if it.op in ("source", "field")] for name, own in nodes.items()}
     focus = {name: focus_of(own, tariff) for name, own in nodes.items()}
     fields = {it.params for own in inputs.values() for it in own if it.op == "field"}
@@ -62,14 +65,16 @@ def _check_all(configs: Sequence[FeatureConfig], policy: Policy, sample: Sample)
         read = {it.id: it for config in some for it in inputs[config.name]}.values()
         sources = [it for it in read if it.op == "source"]
         heaviest = list(requests.of(sources, [it for it in read if it.op == "field"], focus[some[0].name]))
-        works = most_work(map(output_of, some), heaviest)
-        aggregates = {it.id: it for config in some for it in nodes[config.name] if it.id in tariff.reaches}
+        by_id = most_work([outputs[config.name] for config in some], heaviest)
+        works = {config.name: by_id[outputs[config.name].id] for config in some}
+        counted_out = [name for name, work in works.items() if work.has_all_events]  # so its keys may be run
+        aggregates = {it.id: it for name in counted_out for it in nodes[name] if it.id in tariff.reaches}
         constant = [it for it in aggregates.values() if it.inputs[0].timed and not tariff.grows(it)]
         varied = too_varied(constant, tariff.growth, heaviest)
         checks = {}
         for config in some:
             own = next((varied[it.id] for it in nodes[config.name] if it.id in varied), None)
-            checks[config.name] = _judge(works[config.id], own, policy, sources, sample)
+            checks[config.name] = _judge(works[config.name], own, policy, sources, sample)
         return checks
 
     found = {name: it for group in groups.values() for name, it in isolating(judge, group).items()}
@@ -80,7 +85,8 @@ def _judge(work: Work, varied: str | None, policy: Policy, sources: Sequence[Nod
     request = f"for {counted(policy.candidates, 'candidate')}"
     request += " on the sample's busiest key" if sources else ""
     size = counted(work.bytes, "byte") if work.is_whole else f"at least {counted(work.bytes, 'byte')}"
-    found = f"{request} it visits {counted(work.events, 'event')} and holds {size}"
+    visits = ("" if work.has_all_events else "at least ") + counted(work.events, "event")
+    found = f"{request} it visits {visits} and holds {size}"
     if past := [f"max_{it} is {most:,}" for it, most in _limits(policy).items() if getattr(work, it) > most]:
         return Check("cost", FAILED, f"{found}, which is too much: {' and '.join(past)}")
     if work.events > LARGE.events or work.bytes > LARGE.bytes or not work.is_whole:

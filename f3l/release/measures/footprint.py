@@ -40,32 +40,37 @@ def measure(nodes: list[Node]) -> Footprint:
             if read.kind in ("field", "column"):
                 inputs.add(StoredInput(read.kind == "field", read.owner, read.name, read.type))
         if OPS[node.op].kind == "aggregate":
-            passes.add(_pass_over(node.inputs[0]))
+            passes.add(_pass_of(node))
     return Footprint(tuple([node.id for node in nodes]), tuple(sorted(passes)), tuple(sorted(inputs)))
 
 
-def _pass_over(selection: Node) -> str:
-    """Windows that end at one instant share a pass, whatever their lengths and filters.
+def _pass_of(aggregate: Node) -> str:
+    """Windows that end at one instant share a pass within a stage, whatever their lengths and filters.
 
-    A selection with `latest`, `group_by` or a condition on the candidate takes a pass of its own.
+    Any other step takes a pass of its own, and so do a condition on the candidate, lookups and order.
     """
-    offset, step = 0, selection
+    selection = step = aggregate.inputs[0]
+    offset, stage = 0, f"@{aggregate.stage}" if aggregate.stage > 1 else ""
     while step.op != "source":
         if step.op == ".window":
             offset = max(offset, step.param("offset"))
-        elif step.op != ".where" or _reads_candidate(step.inputs[1]):
-            return selection.id
+        elif step.op != ".where" or _needs_cut(step) or _reads_candidate(step.inputs[1]):
+            return selection.id + stage
         step = step.inputs[0]
-    return f"{step.id}+{offset}"
+    return (selection.id if _needs_cut(aggregate) else f"{step.id}+{offset}") + stage
+
+
+def _needs_cut(node: Node) -> bool:
+    return node.inputs[-1].ordered or node.inputs[-1].lookups > 0
 
 
 def _reads_candidate(condition: Node) -> bool:
-    """Whether it names a candidate field. A column of a source keyed by one does not count."""
+    """Whether it reads a candidate's value. A column of a source keyed by one does not count."""
     pending, seen = [condition], set()
     while pending:
         node = pending.pop()
         if node.per_candidate and node.op != "column" and node.id not in seen:
-            if node.op == "field":
+            if node.source_id is None:
                 return True
             seen.add(node.id)
             pending += node.inputs

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from f3l.base.words import printable
 from f3l.graph.analysis import source_of
-from f3l.graph.node import Node
+from f3l.graph.node import Node, is_open, root_of
 from f3l.graph.ops import OPS
 from f3l.plan.scan.growth import MOST_JOINT_VARIANTS, MOST_VARIANTS, Growth, Selected
 
@@ -40,7 +40,11 @@ def scaling_of(nodes: Sequence[Node], name: Namer | None = None) -> Scaling:
     growth, name = Growth(nodes), name or plain_name
     obstacles, remarks, summarised = [], [], []
     for aggregate in aggregates_in(nodes):
-        if (source := source_of(aggregate)).at is None:
+        if is_open(root := root_of(aggregate)):
+            remarks.append(f"{printable(source_of(root).name)} takes a look-up for each event")
+        elif root.op != "source":
+            remarks.append(f"{name(aggregate)} visits each {'item' if root.op == 'each' else 'candidate'}")
+        elif (source := source_of(aggregate)).at is None:
             remarks.append(f"{printable(source.name)} is static, and takes one look-up")
         elif obstacle := growth.obstacle(aggregate):
             obstacles.append(f"{name(aggregate)}: {obstacle}")

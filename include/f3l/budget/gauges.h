@@ -87,7 +87,8 @@ static inline void gauge_column(const Vector *column, const uint32_t *edges, siz
 }
 
 /* A pair for each of the ascending ages, about the events before `now` that are no older. The key is in
-   slots, or else in vectors of rows, of whose distinct tuples the frame has a lane for each.
+   slots, or else in vectors of rows, of whose distinct tuples the frame has a lane for each. A static source's
+   key has only its newest row.
 
    The first pairs are how many such events the lanes' keys have, and how many the rows' keys have. Then each
    column has its own, which are its `Largest`. */
@@ -112,10 +113,14 @@ static void run_gauge_events(Run *run, const Op_gauge_events *op) {
         const History *history = view->keys ? history_of(view, scratch, keys) : NULL;
         const double sharing = frame->lane_of_row ? rows[lane] : run->frames[FRAME_ROWS].width;
         for (size_t part = 0; part < (history ? history->span_count : view->count); part++) {
-            const Span span = history ? history->spans[part] : span_of_key(run, view->parts + part, keys);
+            const Span span = history ? history->spans[part]
+                                      : span_of_key(run, view->parts + view->count - 1 - part, keys);
             if (!span.count)
                 continue;
-            count_since(span.part->times + span.first, span.count, limits, ages + 1, found);
+            for (size_t edge = 0; edge <= ages; edge++)
+                found[edge] = edge > 0;
+            if (span.part->times)
+                count_since(span.part->times + span.first, span.count, limits, ages + 1, found);
             for (size_t age = 0; age < ages; age++) {
                 totals[2 * age].real += found[age + 1] - found[0];
                 totals[2 * age + 1].real += (found[age + 1] - found[0]) * sharing;
@@ -125,9 +130,34 @@ static void run_gauge_events(Run *run, const Op_gauge_events *op) {
                 if (column.words || column.codes)
                     gauge_column(&column, found, ages, totals + 2 * ages * (at + 1));
             }
+            if (!span.part->times)
+                break;
         }
     }
     rewind_to(scratch, start);
+}
+
+/* Starts a scan that has an event for each listed key, so that what a lookup finds can be measured. `times`
+   lists the times of the events that the keys came from, and those past the age are left out. */
+static void run_bind_listed(Run *run, const Op_bind_listed *op) {
+    const Vector slots = slots_from(run, 0, KIND_COLLECTION);
+    const bool has_keys = !is_null(&slots, op->times) && !is_null(&slots, *items_of(run, op->lists));
+    const Collection *times = has_keys ? run->slots[op->times].collection : &(Collection){0};
+    const int64_t oldest = time_before(run->slots[op->now], run->slots[op->age]);
+    rewind_to(run->scratch, (Mark){0});
+    uint32_t *kept = NEW(run->scratch, uint32_t, times->length + 1);
+    size_t count = 0;
+    for (size_t at = 0; at < times->length; at++) {
+        kept[count] = at;
+        count += is_null(&times->items, at) || times->items.words[at].integer >= oldest;
+    }
+    run->frames[FRAME_EVENTS].width = count;
+    for (size_t part = 0; part < op->targets.count; part++) {
+        const Kind kind = items_of(run, op->kinds)[part];
+        const Vector *keys = new_register(run, op->targets.first + part, FRAME_EVENTS, kind);
+        for (size_t at = 0; at < count; at++)
+            put(keys, at, value_at(&run->slots[items_of(run, op->lists)[part]].collection->items, kept[at]));
+    }
 }
 
 static inline bool any_above(const Run *run, SlotList counts, Slot most) {

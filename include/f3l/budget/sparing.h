@@ -105,6 +105,12 @@ static inline void run_sparingly(Run *run, const Header *op, const Handler *hand
     case OPCODE_broadcast: return broadcast_sparingly(run, (const Op_broadcast *)op);
     case OPCODE_look_up: return look_up_sparingly(run, (const Op_look_up *)op);
     case OPCODE_expand: return expand_sparingly(run, (const Op_expand *)op);
+    case OPCODE_read_newest: {
+        const Op_read_newest *read = (const Op_read_newest *)op;
+        if (spare_vector(run, read->target, FRAME_EVENTS, read->kind))
+            return;
+        return handlers[op->opcode](run, op);
+    }
     default:
         run->blank_events = (Blanks){0}; /* the op may free them */
         handlers[op->opcode](run, op);

@@ -1,0 +1,126 @@
+"""An aggregate's chain in legs, by which the tariff prices it.
+
+A *leg* is the part of a chain that works on one set of rows. The next starts with the rows that it kept, or
+with their lists' items. The planner's cuts (selections.py) never do more work than these.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from f3l.graph.node import Node, lists_of
+from f3l.plan.scan.chains import conditions_of
+
+_AFTER_AN_ORIGIN = ("column", "position", "previous", "lookup", "of_candidate")
+
+
+@dataclass
+class Leg:
+    """`user` is the step or the aggregate that starts it, and the only one in it that may make lookups.
+
+    `limit` is that of a `latest` in it, and `exploded` is the `each` or the `explode` that ends it.
+    """
+
+    user: Node
+    expressions: list[Node] = field(default_factory=list)
+    filters: list[Node] = field(default_factory=list)  # the conditions that no step with an order follows
+    joins: list[Node] = field(default_factory=list)  # the `and` of each `where` that is not split
+    limit: int | None = None
+    exploded: Node | None = None
+    has_window: bool = False
+    is_repeated: bool = False  # for each candidate
+
+
+def legs_of(aggregate: Node, reads_candidate: Callable[[Node], bool]) -> list[Leg]:
+    steps, operands = [aggregate.inputs[0]], list(aggregate.inputs[1:])
+    while steps[-1].op[0] == ".":
+        steps.append(steps[-1].inputs[0])
+    root, legs = steps[-1], [Leg(steps[-1])]
+    for step in reversed(steps):
+        if step.op == ".group_by":
+            operands.append(step.inputs[1])
+        else:
+            _add_step(legs, step)
+    is_few = (
+        legs[-1].limit is not None
+        and any(map(reads_candidate, aggregate.inputs[1:]))
+        and not aggregate.inputs[0].per_candidate
+    )
+    if is_few or _needs_cut(operands):
+        legs.append(Leg(aggregate))
+    legs[-1].expressions += operands
+
+    last = legs[-1]
+    loops = [it for leg in legs for it in leg.expressions]
+    for leg in legs:
+        may_be_cut = leg is not last or leg.has_window
+        for it in leg.filters:
+            if not _is_match(it, reads_candidate) or (may_be_cut and _needs_cut([it])):
+                loops.append(it)
+        leg.expressions += leg.filters + leg.joins
+    if any(map(reads_candidate, loops)):
+        earlier = [it for leg in legs[:-1] for it in leg.expressions]
+        are_all = root.per_candidate or last.has_window or any(map(reads_candidate, earlier))
+        for leg in legs if are_all else [last]:
+            leg.is_repeated = True
+    return legs
+
+
+def operands_of(part: Node) -> tuple[Node, ...]:
+    """Those of an expression over events that are values for the same events, or for all of them."""
+    if part.op == "of_candidate":
+        return ()
+    return part.inputs[1:] if part.op in _AFTER_AN_ORIGIN else part.inputs
+
+
+def parts_of(expressions: Sequence[Node]) -> Iterator[Node]:
+    """Their distinct nodes that have a value for each event, operands first."""
+    seen: set[str] = set()
+    path: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(expressions))]
+    while path:
+        for node in path[-1][1]:
+            if node.source_id is not None and node.id not in seen:
+                seen.add(node.id)
+                path.append((node, iter(operands_of(node))))
+                break
+        else:
+            if (finished := path.pop()[0]) is not None:
+                yield finished
+
+
+def _add_step(legs: list[Leg], step: Node) -> None:
+    if step.op in (".window", ".aligned_window"):
+        legs[-1].has_window = True
+    elif step.op == ".where":
+        condition = step.inputs[1]
+        conditions = list(conditions_of(condition))
+        if _needs_cut([condition]):
+            legs[-1].filters += [it for it in conditions if not it.derived and not condition.ordered]
+            conditions = [it for it in conditions if it.derived or condition.ordered]
+            legs.append(Leg(step))
+        else:
+            legs[-1].joins += [condition] if condition.op == "and" else []
+        legs[-1].filters += conditions
+    elif step.op not in ("source", "candidates"):
+        for leg in legs:
+            leg.expressions += leg.filters
+            leg.filters = []
+        if step.op == ".latest":
+            legs[-1].limit = min(step.params[0], legs[-1].limit or step.params[0])
+        if lists := list(lists_of(step).values()):
+            legs += [Leg(step)] if _needs_cut(lists) else []
+            legs[-1].expressions += lists
+            legs[-1].exploded = step
+            legs.append(Leg(step))
+
+
+def _needs_cut(expressions: Sequence[Node]) -> bool:
+    return any(it.ordered or it.lookups for it in expressions)
+
+
+def _is_match(condition: Node, reads_candidate: Callable[[Node], bool]) -> bool:
+    if condition.op != "equal" or condition.inputs[0].type != condition.inputs[1].type:
+        return False
+    of_row, of_event = sorted(condition.inputs, key=lambda side: side.source_id is not None)
+    return not of_row.source_id and bool(of_event.source_id) and not reads_candidate(of_event)

@@ -1,0 +1,66 @@
+"""Where a plan lists the keys of its lookups, and for which aggregates."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from f3l.base.turns import in_turns
+from f3l.graph import types
+from f3l.graph.node import Node
+from f3l.plan.budget.formulas import Gauge
+from f3l.plan.budget.tariff import Tariff
+from f3l.plan.inputs import Read
+from f3l.plan.lowering import PlanLowering
+from f3l.plan.scan.origins import Keyed
+from f3l.plan.scan.scan import KeyLists, Scan
+from f3l.plan.schedule import indices
+
+
+class Listing(NamedTuple):
+    """The `scan` lists the parts of a lookup's keys in the `slots`, for the `aggregates` that need them."""
+
+    lookup: int
+    read: Read
+    scan: Scan
+    slots: list[int]
+    aggregates: list[int]
+
+
+class Listings:
+    """`keyed` is what `Placement.list_keys` gave. A scan whose lookups have gauges lists its `times` too."""
+
+    def __init__(
+        self,
+        lowering: PlanLowering,
+        tariff: Tariff,
+        nodes: Sequence[Node],
+        keyed: list[Keyed],
+        gauges: Sequence[Gauge],
+    ) -> None:
+        self.by_scan: dict[Scan, list[Listing]] = {}
+        self.times: dict[Scan, int] = {}
+        self._by_use: dict[tuple[int, int], Listing] = {}
+        placement, selections = lowering.placement, lowering.placement.selections
+        scans = {it.slots[0]: scan for scan in placement.scans.values() for it in scan.key_lists}
+        by_cut = {}
+        for (chain, lookup, read), (_, keys) in zip(
+            selections.lookups, keyed[len(selections.sources) :], strict=True
+        ):
+            listing = Listing(lowering.numbers[lookup.id], read, scans[keys[0].index], indices(keys), [])
+            by_cut[chain.cut, listing.lookup] = listing
+            self.by_scan.setdefault(listing.scan, []).append(listing)
+        for (number, made), aggregates in in_turns(tariff.lookups.items()):
+            user = nodes[number - 1]
+            cut = (selections.chains[user.id] if user.source_id else selections.of_aggregate(user)).cut
+            cut = cut.chain.cut if cut and user.op == ".explode" else cut
+            self._by_use[number, made] = by_cut[cut, made]
+            by_cut[cut, made].aggregates.extend(aggregates)
+        for scan in [self.of(it.user, it.node).scan for it in in_turns(gauges) if it.kind == "lookup"]:
+            if scan not in self.times:
+                self.times[scan] = lowering.builder.assembler.constant(types.list_of(types.INT), None)
+                scan.key_lists.append(KeyLists([scan.times], [self.times[scan]]))
+
+    def of(self, user: int, lookup: int) -> Listing:
+        """`user` is the step or the aggregate that makes the lookup."""
+        return self._by_use[user, lookup]
