@@ -93,7 +93,7 @@ class Rows:
         called = {it.path for node in nodes if node.op == "extern" for it in inputs_of(node)}
         functions = {key: function for key, function in self._functions.items() if key in called}
         failed = {node.id: cut.failed[node.id] for node in nodes if node.id in cut.failed}
-        return Subgraph(outputs, self.at, failed, functions, group)
+        return Subgraph(outputs, self.at, failed, functions, set(map(column_of, self.known)), group)
 
     def schemas(self, declared: Mapping[str, str]) -> tuple[StructType, pa.Schema]:
         both = {name: types_of(type_, self._large_text) for name, type_ in declared.items()}

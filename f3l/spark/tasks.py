@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -21,6 +21,7 @@ from f3l.runtime.backfill.versions import VERSIONS, versions_read
 from f3l.runtime.catalog import Catalog
 from f3l.runtime.engine import Engine, catalog_of
 from f3l.runtime.externs import Functions
+from f3l.tables.convert.canonical import arrow_type
 from f3l.tables.in_memory import ArrowColumn
 from f3l.tables.intake import Mismatch, Table
 
@@ -54,7 +55,18 @@ class Share(NamedTuple):
 
 def table_of(data: Batch, names: Aliases, label: str) -> Table:
     columns = [ArrowColumn(data.column(own)) for own in names.values()]
-    return Table(label, list(names), columns, data.num_rows, place=lambda _: "some row")
+    return Table(label, list(names), columns, data.num_rows, place=_some_row)
+
+
+def _some_row(_: int) -> str:
+    return "some row"
+
+
+class _ComputedColumn(ArrowColumn):
+    """The engine's own values are not checked again: it may compute a time that no input can hold."""
+
+    def typed(self, declared: str) -> pa.Array:
+        return self.raw().cast(arrow_type(declared))
 
 
 def misfits(table: Table, wants: Sequence[Want]) -> dict[int, str]:
@@ -121,9 +133,11 @@ class Subgraph:
         at: tuple[str, str],
         failed: Mapping[str, str],
         functions: Functions,
+        computed: Container[str] = (),
         group: str | None = None,
     ) -> None:
-        """`at` has the time column's name in Spark, and its type. `failed` has causes by node ID."""
+        """`at` has the time column's name in Spark, and its type. `failed` has causes by node ID, and
+        `computed` the columns that earlier parts gave."""
         self._token = uuid.uuid4().hex
         self._configs = [
             make_config(str(number), in_dependency_order([node]), Annotations()).to_json()
@@ -131,7 +145,7 @@ class Subgraph:
         ]
         self._versions = {key: it for read in versions_read(outputs) for key, it in read.items()}
         self._at, self._group = at, group
-        self._functions = functions
+        self._functions, self._computed = functions, computed
         self.failed = dict(failed)
 
     def start(self, events: Mapping[str, object]) -> Backfill:
@@ -143,10 +157,10 @@ class Subgraph:
         """The outputs, and what has failed that had not before."""
         column, type_ = self._at
         times = table_of(spine, {_AT: column}, "the spine").read(_AT, type_)
-        given = {_AT: times} | {name: spine.column(own) for name, own in fields.items()}
-        if self._group:
-            given[_GROUP] = spine.column(self._group)
-        table = table_of(pa.table(given), {name: name for name in given}, "the spine")
+        given = {_AT: ArrowColumn(times)}
+        for name, own in {**fields, **({_GROUP: self._group} if self._group else {})}.items():
+            given[name] = (_ComputedColumn if own in self._computed else ArrowColumn)(spine.column(own))
+        table = Table("the spine", list(given), list(given.values()), spine.num_rows, place=_some_row)
         rows = backfill.run(table, _AT, group=self._group and _GROUP)
         new = {id_: cause for id_, cause in backfill.failures().items() if id_ not in self.failed}
         return [column.chunk(0) for column in rows.to_arrow().columns[len(given) :]], new
@@ -236,7 +250,8 @@ class KeyLists:
         return pa.Table.from_batches(found.to_batches(_BATCH_ROWS), self.schema)
 
     def _keys(self, bucket: int, source: str, keys: Mapping[str, pa.Array]) -> pa.Table:
-        own = pa.table(keys).drop_null()
+        count = min(map(len, keys.values()))  # 0 where one of the key's columns has failed
+        own = pa.table({name: values[:count] for name, values in keys.items()}).drop_null()
         columns = {BUCKET: pa.repeat(bucket, len(own)), SOURCE: pa.repeat(source, len(own))}
         columns |= {name: own[name] for name in keys}
         filled = [columns.get(field.name, pa.nulls(len(own), field.type)) for field in self.schema]

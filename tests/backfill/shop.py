@@ -43,6 +43,9 @@ ALONE = [
     "ev.session(20h).count()",
     'ev.window(1d, align="day", tz="Asia/Tokyo").count()',
     "days.count()",
+    "ev.latest(4).mean(items.by(item = item).vec)",
+    "ev.last_k(price, 3, keep_nulls=true)",
+    'ev.sum({"view": 1, "click": 3}[kind])',
 ]
 ACROSS = [
     "candidate.score / candidates.max(candidate.score)",

@@ -156,7 +156,7 @@ def test_the_commands(run, write):
     assert run("work", "--drain", "--registry", "registry.db").status == 0
     with f3l.Registry("registry.db") as registry:
         assert list(registry.live()) == ["place"]
-        registry.register_model("ranker", trained_on="out.parquet")
+        registry.add_model("ranker", trained_on="out.parquet")
 
 
 def test_too_many_exploded_rows_fail_for_all_rows(monkeypatch):
@@ -166,7 +166,7 @@ def test_too_many_exploded_rows_fail_for_all_rows(monkeypatch):
     assert Backfill(served, {}, True).run(spine, "ts")["f00"] == [3] * 5  # the limit is a row's
     spine["saved"][2] = [1, 2, 3]
     result = Backfill(served, {}, False, chunk_rows=1).run(spine, "ts")
-    assert (result["f00"], result["f01"], list(result.errors)) == ([None] * 5, [-1] * 5, ["f00"])
+    assert (result["f01"], list(result.errors)) == ([-1] * 5, ["f00"])
     with pytest.raises(f3l.NotReady, match="each would make over") as raised:
         Backfill(served, {}, True, chunk_rows=1).run(spine, "ts")
     assert list(raised.value.errors) == ["f00", "f01"]

@@ -22,7 +22,8 @@ def in_parts(catalog, spine, at, events, failed):
     columns, known, fetched = dict(zip(spine.column_names, spine.columns, strict=True)), set(), {}
 
     def run(outputs, cut, tables, group=None):
-        subgraph = Subgraph(outputs, at, cut.failed, catalog.host.functions, group)
+        computed = columns.keys() - spine.column_names
+        subgraph = Subgraph(outputs, at, cut.failed, catalog.host.functions, computed, group)
         names = {name: name for name in columns if name != "group"}
         values, new = subgraph.run(subgraph.start(tables), pa.table(columns), names)
         assert not new
@@ -37,7 +38,7 @@ def in_parts(catalog, spine, at, events, failed):
                 maps = iter(run([key for listing in wave for key in listing.keys], cut, tables))
                 for source, keys in wave:
                     name, declared, *_ = source_of(source)
-                    asked[name] |= set(zip(*[exact(next(maps).items) for _ in keys], strict=True))
+                    asked[name] |= set(zip(*[exact(next(maps).items) for _ in keys], strict=False))
                     table = as_table(events[cut.looked_up[name]], name)
                     own = zip(*[exact(table.read(*key)) for key in declared], strict=True)
                     tables[name] = table.where([row for row, key in enumerate(own) if key in asked[name]])

@@ -174,6 +174,7 @@ def test_what_fails_in_an_early_stage_fails_for_all(session):
         [
             f"ev.explode(i = {list(range(1000))}).count()",
             "ev.where(item > fallback(half(request.age), 0)).count() + fallback(f00, 0.5)",
+            "ev.latest(2).sum(fallback(ev.by(item = item, user = basket).item, 1))",
         ],
         half=fails_for_large,
     )
