@@ -11,7 +11,7 @@ from f3l.plan.budget.tariff import is_sized
 from tests.generate.inputs import inputs_for
 from tests.generate.trials import Trial, text_of, trials
 from tests.plain.bridge import TUNINGS, as_arrow, as_returned, compiled, extract, store_of, values_of
-from tests.plain.budget import conditions_of, interpret_under, is_free, judge, reads_candidate
+from tests.plain.budget import Budgeted, conditions_of, interpret_under, is_free, judge, reads_candidate
 from tests.plain.interpreter import NOT_READY, length
 from tests.properties.test_failures import failures
 from tests.stores.places import DEEP
@@ -80,7 +80,8 @@ def mixed(trial, rng):
 
 def budgets(trial, rng):
     """Each at one feature's count, or just below."""
-    found = [count for it in trial.configs for count in judge(it, trial.inputs, f3l.Budget())[1]]
+    plain = Budgeted(trial.inputs)
+    found = [count for it in trial.configs for count in judge(it, plain, f3l.Budget())[1]]
     events, sizes = (sorted({count[part] for count in found}) for part in (0, 1))
 
     def near(counts):
@@ -94,7 +95,7 @@ def budgets(trial, rng):
 
 
 def expected_under(budget, trial, inputs=None):
-    return as_returned(interpret_under(budget, trial.configs, inputs or trial.inputs))
+    return as_returned(interpret_under(budget, trial.configs, Budgeted(inputs or trial.inputs)))
 
 
 def served(trial, budget, store):
@@ -128,7 +129,7 @@ def test_among_neighbours_and_alone(trial, rng):
 @trials(varied=2, catalog=1, nested=3, across=1)
 def test_a_cause_gives_the_count(trial, rng):
     configs = [it for it in some_of(trial, rng) if "fallback" not in trial.expressions[it.name]]
-    inputs, seen = trial.inputs, 0
+    inputs, plain, seen = trial.inputs, Budgeted(trial.inputs), 0
     for part, budget in (0, f3l.Budget(events=0)), *[(1, f3l.Budget(bytes=it)) for it in (0, 8, 50, 5000)]:
         errors = extract(f3l.Engine(configs, functions=inputs.functions, budget=budget), inputs).errors
         got = {
@@ -136,7 +137,7 @@ def test_a_cause_gives_the_count(trial, rng):
             for name, cause in errors.items()
             if cause.startswith("over budget")
         }
-        verdicts = {it.name: judge(it, inputs, budget) for it in configs}
+        verdicts = {it.name: judge(it, plain, budget) for it in configs}
         expected = {name: counts[-1][part] for name, (refused, counts, _) in verdicts.items() if refused}
         trial.check({name: got.pop(name, None) for name in expected}, expected, f"counted under {budget}")
         assert not got

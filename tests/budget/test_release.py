@@ -52,7 +52,7 @@ def test_each_kind_passes_every_gate(registry):
     outcomes = registry.release(built, sample=sample_of(tables()), store=f3l.MemoryStore(tables()))
     for name, config in built.configs.items():
         results = {it.gate: it.result for it in outcomes[name].checks}
-        assert (outcomes[name].state, outcomes[name].reason) == ("live", ""), name
+        assert (outcomes[name].state, outcomes[name].reason) == ("live", None), name
         assert results["replay"] == results["cost"] == "passed", outcomes[name].checks
         assert diff.between(None, config)[-1].startswith(f"+ feature {name} = ")
 

@@ -39,6 +39,13 @@ SLOW = "ev.where(price > candidate.score).count()"
         ("candidates.max(candidate.score)", 3, 8),
         ("candidates.rank(candidate.score)", 3, 3 * 8 + 3 * 16),
         ("ev.where(item == candidate.item).mean(ts - previous(ts))", 100, 3 * 8 + 100 * 3 * 8),
+        ("ev.latest(5).mean(prices)", 100, 8 + 100 * (8 + 3 * 8)),
+        (f"ev.sum({[0.5] * 63})", 0, 512),
+        (f"ev.sum({[0.5] * 64})", 100, 101 * 520),
+        ("ev.first_k(item, 1000)", 0, 8 + 1000 * 8),
+        ("ev.latest(5).largest_k(kind, 1)", 100, 8 + 8 + 4 + 100 * (16 + 5)),
+        ('index_of(split(ev.kind, "i"), "v")', 0, 12 + (52 + 12 + 9) + (8 + 68 + 9)),
+        ('{1: "one", 2: "two"}[candidate.item]', 0, 3 * 11),
         ("ev.session(1s).count()", 100, 8),
     ],
 )

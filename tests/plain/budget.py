@@ -11,12 +11,13 @@ from tests.plain.interpreter import Interpreter, length, params_of
 from tests.plain.values import Failed
 
 EXACT = {".count_distinct", ".median", ".quantile", ".mode", ".top_k"}
-KEEPING = EXACT | {".last_k", ".rank"}
+KEEPING = EXACT | {".last_k", ".last_k_with_nulls", ".first_k", ".largest_k", ".rank"}
 SETS = {"in", "overlap", "jaccard"}
 COMPARISONS = {"equal", "not_equal", "less", "less_equal", "min", "max"}
 READERS = SETS | COMPARISONS | {"index", "dot", "cosine", "hash", "extern"}
-READERS |= {"contains", "starts_with", "lower", "len", "int", "float"}
-COMPARING = {".min", ".max", ".count_distinct", ".approx_count_distinct", ".mode", ".top_k", ".rank"}
+READERS |= {"contains", "starts_with", "lower", "len", "int", "float", "split", "index_of"}
+COMPARING = {".min", ".max", ".count_distinct", ".approx_count_distinct", ".mode", ".top_k"}
+COMPARING |= {".largest_k", ".rank"}
 WINDOWS = {".window", ".aligned_window"}
 ORDERS = {".latest", ".session", ".explode", "each"}
 
@@ -72,6 +73,7 @@ def is_open(source):
     return any(key.op == "key" and not key.inputs for key in source.inputs)
 
 
+@cache
 def grows(aggregate):
     root, *steps = steps_of(aggregate)
     operands = [*aggregate.inputs[1:], *(it for step in steps for it in step.inputs[1:])]
@@ -82,7 +84,7 @@ def grows(aggregate):
     is_constant = all(is_free(it, reads_request) for it in conditions) and not any(map(reads_request, others))
     is_constant &= aggregate.op not in EXACT and not any(step.op in ORDERS for step in steps)
     is_constant &= not any(step.op == ".aligned_window" for step in steps)
-    return root.timed and (not is_constant or sum(map(Weights().weight, aggregate.inputs)) > 512)
+    return root.timed and (not is_constant or Weights().of_aggregate(aggregate) > 512)
 
 
 @dataclass
@@ -171,9 +173,23 @@ def bytes_of(type_, items, text):
 class Budgeted(Interpreter):
     """An interpreter for which the `refused` values are not ready, nor those that lose one of their ties."""
 
-    def __init__(self, inputs, refused, ties):
+    def __init__(self, inputs, refused=(), ties=(), read=None):
         super().__init__(inputs)
-        self.refused, self.ties = refused, ties
+        self.refused, self.ties, self.read = set(refused), dict(ties), read or cache(self.read)
+        self.rows_by_key = cache(self.rows_by_key)
+
+    def under(self, refused, ties):
+        """Features share one for as long as they lose nothing, since working values out takes the time."""
+        return Budgeted(self.inputs, refused, ties, self.read) if refused or ties else self
+
+    def rows_by_key(self, name, keys, at, at_type):
+        """Each with its age, the last appended last."""
+        columns = [self.read(name, *key) for key in keys]
+        ages = [self.inputs.now - time for time in self.read(name, at, at_type)] if at else None
+        found = {}
+        for row in range(length(self.inputs.events[name])):
+            found.setdefault(tuple(column[row] for column in columns), []).append((row, ages and ages[row]))
+        return found
 
     def ready(self, node):
         is_tied_down = not all(map(self.ready, self.ties.get(node.id, ())))
@@ -203,13 +219,13 @@ class Count:
     """One check, which takes all that is not yet known to be empty. Each adds to `refused`, and to
     the `ties` of the values that have no room for their spares. It counts without spares, and `full` with."""
 
-    def __init__(self, inputs, budget, refused, ties, check, lean=None):
-        self.inputs, self.budget, self.refused, self.ties = inputs, budget, refused, ties
+    def __init__(self, plain, budget, refused, ties, check, lean=None):
+        self.plain, self.budget, self.refused, self.ties = plain, budget, refused, ties
         self.check, self.lean = check, lean or self
-        self.plain = Budgeted(inputs, set(refused), dict(ties))
-        self.candidates = length(inputs.candidates or {})
+        self.candidates = length(plain.inputs.candidates or {})
         self.counted, self.is_within, self.size = map(cache, (self.counted, self.is_within, self.size))
-        self.full = self if lean else Count(inputs, budget, refused, ties, check, self)
+        self.price = cache(self.price)
+        self.full = self if lean else Count(plain, budget, refused, ties, check, self)
 
     def of(self, node):
         """Its events and its bytes."""
@@ -287,6 +303,8 @@ class Count:
             return 0, 0
         if node.op == "str" and node.inputs[0].type != "str":
             return 0, 24
+        if node.op == "split":
+            return (text := self.size(node.inputs[0], place)[1]) + 1, text
         operands = self.kept(node) if is_choice(node) else node.inputs
         items, text = map(max, zip((0, 0), *(self.size(it, place if it.source_id else None) for it in operands), strict=True))
         if node.op == "list":
@@ -314,14 +332,15 @@ class Count:
     def price(self, node):
         if node.op == ".newest" and is_open(node.inputs[0]):
             return 0, 0
-        if node.source_id or node.op in ("literal", "field", "now", "fallback", "key"):
+        if node.source_id or node.op in ("literal", "map", "field", "now", "fallback", "key"):
             return 0, 0
         if OPS[node.op].kind == "aggregate":
             return self.aggregate(node)
         return 0, self.function(node, self.times(node), self.times)
 
     def function(self, node, times, sets, place=None):
-        total = times * bytes_of(node.type, *self.size(node, place))
+        items, text = self.size(node, place)
+        total = times * (8 + 8 * items + text if node.op == "split" else bytes_of(node.type, items, text))
         read, is_set = node.inputs if node.op in READERS else (), node.op in SETS
         if node.op in COMPARISONS:
             read = [it for it in read if it.op != "literal"]
@@ -346,7 +365,13 @@ class Count:
         compared = list(node.inputs[1:] if node.op in COMPARING or params_of(node).get("distinct") else ())
         compared += events.inputs[1:] if is_grouped else ()
         total += rows * sum(self.size(it, place)[1] for it in compared if it.type == "str")
+        total += rows * self.added(node, place)
         return visits, total + times * size + (16 * rows if is_grouped or node.op in KEEPING else 0)
+
+    def added(self, node, place=None):
+        """The bytes of each list that it adds item by item."""
+        is_by_item = node.op in (".sum", ".mean") and is_collection(node.inputs[1].type)
+        return bytes_of(node.type, *self.size(node.inputs[1], place)) if is_by_item else 0
 
     def chain(self, node):
         """The visits and the bytes of its legs, and the rows and the place of the last."""
@@ -389,15 +414,11 @@ class Count:
         if self.check < check_of(source) or not self.plain.ready(source):
             return 0, ()
         name, keys, at, at_type = source.params[:4]
-        columns = [
-            self.plain.read(name, key, by.param("type")) for key, by in zip(keys, source.inputs, strict=True)
-        ]
-        times = self.plain.read(name, at, at_type) if at else None
+        declared = tuple(zip(keys, [it.param("type") for it in source.inputs], strict=True))
 
         def rows_of(key):
-            rows = range(0 if None in key else length(self.inputs.events[name]))
-            found = [row for row in rows if tuple(column[row] for column in columns) == key]
-            return [row for row in found if 0 < self.inputs.now - times[row] <= far] if at else found[-1:]
+            found = [] if None in key else self.plain.rows_by_key(name, declared, at, at_type).get(key, [])
+            return [row for row, age in (found if at else found[-1:]) if not at or 0 < age <= far]
 
         def keys_of(candidates):
             return [tuple(self.plain.value(key, it) for key in source.inputs) for it in candidates]
@@ -419,6 +440,9 @@ class Weights(Count):
     def size(self, node, place=None):
         return (0, 0) if node.op in ("column", "field") else super().size(node)
 
+    def of_aggregate(self, node):
+        return sum(map(self.weight, node.inputs)) + self.added(node)
+
     def weight(self, node):
         if not node.source_id:
             return 0
@@ -427,18 +451,18 @@ class Weights(Count):
         return own + sum(map(self.weight, node.inputs))
 
 
-def judge(config, inputs, budget):
+def judge(config, plain, budget):
     """The IDs of the feature's values that are over the budget, its count at each check that it meets, and
     its values' ties."""
     refused, counts, ties, output = set(), [], {}, config._output
     for check in range(2 * output.stage + 1):
-        count = Count(inputs, budget, refused, ties, check)
+        count = Count(plain.under(refused, ties), budget, refused, ties, check)
         if output.id not in refused and count.counted(output) is not None:
             counts.append(count.of(output))
             count.is_within(output)
     return refused, counts, ties
 
 
-def interpret_under(budget, configs, inputs):
-    """Each feature's name and its value, with each feature taken alone."""
-    return {it.name: Budgeted(inputs, *judge(it, inputs, budget)[::2]).feature(it) for it in configs}
+def interpret_under(budget, configs, plain):
+    """Each feature's name and its value, with each feature taken alone. `plain` is a `Budgeted`."""
+    return {it.name: plain.under(*judge(it, plain, budget)[::2]).feature(it) for it in configs}

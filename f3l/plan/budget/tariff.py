@@ -35,13 +35,15 @@ WORD = 8
 MOST_WEIGHT = 512  # the bytes for each event up to which an aggregate may pass as constant
 _NUMBER_AS_TEXT = 24  # the bytes of -2.2250738585072014e-308
 _AN_EVENT_KEPT = 2 * WORD
-_KEEPS_EVENTS = {".count_distinct", ".median", ".quantile", ".mode", ".top_k", ".last_k", ".rank"}
-_COMPARES_EVENTS = {".min", ".max", ".count_distinct", ".approx_count_distinct", ".mode", ".top_k", ".rank"}
+_KEEPS_K = {".last_k", ".last_k_with_nulls", ".first_k", ".largest_k"}
+_KEEPS_EVENTS = _KEEPS_K | {".count_distinct", ".median", ".quantile", ".mode", ".top_k", ".rank"}
+_COMPARES_EVENTS = {".min", ".max", ".count_distinct", ".approx_count_distinct", ".mode", ".top_k"}
+_COMPARES_EVENTS |= {".largest_k", ".rank"}
 _MAKES_ROWS = {"each", "candidates", ".explode"}
 _COMPARES = {"equal", "not_equal", "less", "less_equal", "min", "max"}
 _MAKES_A_SET = {"in", "overlap", "jaccard"}
 _READS_THROUGH = _MAKES_A_SET | _COMPARES | {"index", "dot", "cosine", "hash", "extern"}
-_READS_THROUGH |= {"contains", "starts_with", "lower", "len", "int", "float"}
+_READS_THROUGH |= {"contains", "starts_with", "lower", "len", "int", "float", "split", "index_of"}
 
 _ONE = constant(1)
 
@@ -119,7 +121,7 @@ class Tariff:
             return FREE  # each aggregate pays for its own steps
         if is_sized(node.type):
             self._sizes[node.id] = self._size(node, self._size_of)
-        if node.op in ("literal", "field", "now", "fallback", "key"):
+        if node.op in ("literal", "map", "field", "now", "fallback", "key"):
             return FREE
         times = self._rows if node.per_candidate else _ONE
         if node.id in self.reaches:
@@ -153,7 +155,8 @@ class Tariff:
         selection = node.inputs[0]
         is_grouped = selection.type == types.GROUPS
         is_timed = selection.timed
-        if is_timed and self._weight_beneath(node) > MOST_WEIGHT:
+        added = self._without_inputs.of(_lists_added(node, self._size_of))
+        if is_timed and self._weight_beneath(node) + added > MOST_WEIGHT:
             self.heavy.add(node.id)
         grows = self.grows(node)
         if not grows and node.id not in self._sizes:
@@ -161,7 +164,7 @@ class Tariff:
         size = _bytes_of(node.type, self._size_of(node))
         if not grows:
             # How many events its key has is not known where summaries serve it, so it counts all its room.
-            items = MOST_VARIANTS if is_grouped else node.param("k") if node.op == ".last_k" else 0
+            items = MOST_VARIANTS if is_grouped else node.param("k") if node.op in _KEEPS_K else 0
             room = _bytes_of(node.type, _Size(constant(items))) if is_timed and items else ZERO
             return Price(ZERO, product(times, self.factors.greatest([size, room])))
         return self._of_chain(node, times, product(times, size))
@@ -249,6 +252,9 @@ class Tariff:
             return _SCALAR
         if node.op == "str" and node.inputs[0].type != types.STR:
             return _Size(ZERO, constant(_NUMBER_AS_TEXT))
+        if node.op == "split":
+            whole = size_of(node.inputs[0]).text
+            return _Size(total(whole, _ONE), whole)
         sizes = [size_of(operand) for operand in node.inputs]
         if node.op == "fallback" and node.source_id is None:
             first, second = (self.numbers[operand.id] for operand in node.inputs)
@@ -277,7 +283,14 @@ def _kept_for_each_event(aggregate: Node, size_of: _SizeOf) -> Formula:
     is_distinct = aggregate.op == ".last_k" and aggregate.param("distinct")
     compared = [*(operands if aggregate.op in _COMPARES_EVENTS or is_distinct else ()), *groups]
     kept = constant(_AN_EVENT_KEPT if groups or aggregate.op in _KEEPS_EVENTS else 0)
-    return total(kept, *[size_of(it).text for it in compared if it.type == types.STR])
+    texts = [size_of(it).text for it in compared if it.type == types.STR]
+    return total(kept, _lists_added(aggregate, size_of), *texts)
+
+
+def _lists_added(aggregate: Node, size_of: _SizeOf) -> Formula:
+    """The bytes of one event's list, where they are added item by item."""
+    is_by_item = aggregate.op in (".sum", ".mean") and types.is_list(aggregate.type)
+    return _bytes_of(aggregate.type, size_of(aggregate.inputs[1])) if is_by_item else ZERO
 
 
 def _is_a_word(node: Node) -> bool:
@@ -300,7 +313,10 @@ def _bytes_of(type_: str, size: _Size) -> Formula:
 
 def _of_function(node: Node, times: Formula, sets: Callable[[Node], Formula], size_of: _SizeOf) -> Formula:
     """Its values, and what it reads through. `sets` says how often an operand is made into a set."""
-    parts = [product(times, _bytes_of(node.type, size_of(node)))]
+    own = size_of(node)
+    # The pieces of a `split` share one text's bytes.
+    value = total(_bytes_of(node.type, _Size(own.items)), own.text) if node.op == "split" else None
+    parts = [product(times, value or _bytes_of(node.type, own))]
     operands = node.inputs if node.op in _READS_THROUGH else ()
     is_set = node.op in _MAKES_A_SET
     if node.op in _COMPARES:  # a comparison reads no more of a literal than of the other side
