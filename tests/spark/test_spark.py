@@ -167,12 +167,12 @@ def test_rows_that_are_not_one_request(session, group, told):
 
 def test_what_fails_in_an_early_stage_fails_for_all(session):
     """One user's ten thousand events make just over ten million rows."""
-    count = 10_001
+    count, too_many = 10_001, f"ev.explode(i = {list(range(1000))}).count()"
     ev = pa.table({"user": [1] * count + [2], "ts": [shop.T] * (count + 1), "item": [3] * (count + 1)})
     spine = pa.table({"user": [1, 2], "age": [5, 30], "ts": [shop.T + 1] * 2, "n": [0, 1]})
     engine = shop.engine_of(
         [
-            f"ev.explode(i = {list(range(1000))}).count()",
+            too_many,
             "ev.where(item > fallback(half(request.age), 0)).count() + fallback(f00, 0.5)",
             "ev.latest(2).sum(fallback(ev.by(item = item, user = basket).item, 1))",
         ],
@@ -181,7 +181,7 @@ def test_what_fails_in_an_early_stage_fails_for_all(session):
     with pytest.warns(UserWarning, match="f00 is not ready: explode would make over 10,000,000 rows"):
         agree(session, engine, spine, {"ev": ev}, strict=False)
     with pytest.raises(f3l.NotReady, match="explode would make over"):
-        agree(session, engine, spine[:1], {"ev": ev})
+        agree(session, shop.engine_of([too_many]), spine[:1], {"ev": ev})
 
 
 @trials(varied=1, catalog=0)

@@ -130,5 +130,7 @@ def _items(lists: pa.Array, rows: Numbers) -> list[pa.Array]:
     if not pa.types.is_struct(items.type):
         return [items]
     keys, values = items.flatten()
-    order = pc.sort_indices(pa.table({"row": rows, "key": keys}), [("row", "ascending"), ("key", "ascending")])
+    order = pc.sort_indices(
+        pa.table({"row": rows, "key": keys}), [("row", "ascending"), ("key", "ascending")]
+    )
     return [keys.take(order), values.take(order)]

@@ -63,7 +63,7 @@ class _Pieces:
         """Pieces that end only at `ends`, the last of which is the spine's."""
         first = 0
         while True:
-            end = int(ends[min(np.searchsorted(ends, first + self._rows), len(ends) - 1)])
+            end = int(ends[min(int(np.searchsorted(ends, first + self._rows)), len(ends) - 1)])
             yield spine.slice(first, end - first)
             if (first := end) == spine.num_rows:
                 return
