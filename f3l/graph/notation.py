@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
-from f3l.base.durations import duration
+from f3l.base.durations import SECOND, duration
 from f3l.graph.analysis import source_of
 from f3l.graph.node import Node, is_open
 from f3l.graph.ops import OPS
@@ -18,6 +19,12 @@ INFIX = {
     "and": "and", "or": "or", "in": "in",
 }  # fmt: skip
 ELIDED = "…"
+
+_WRITTEN = {  # which of an op's inputs are, unless all
+    **dict.fromkeys(("column", "lookup", "position", "previous"), slice(1, None)),
+    ".aligned_window": slice(1),
+    "map": slice(0),
+}
 
 
 def expression(node: Node, texts: dict[str, str]) -> str:
@@ -50,6 +57,14 @@ def expression(node: Node, texts: dict[str, str]) -> str:
             return f"{operands[0]}.window({', '.join([*_params(node), f'align={unit}', *zone])})"
         case "column":
             return str(node.params[0])
+        case ".last_k_with_nulls":
+            value = bare(node.inputs[1], operands[1])
+            return f"{operands[0]}.last_k({value}, {node.params[0]}, keep_nulls=true)"
+        case "map":
+            entries = zip(*[it.params[1] for it in node.inputs], strict=True)
+            return "{" + ", ".join(f"{literal(key)}: {literal(item)}" for key, item in entries) + "}"
+        case "time":
+            return f'time("{_instant(node.params[0])}")'
         case "extern":
             return f"{node.params[0]}@{node.params[1]}({', '.join(operands)})"
         case "index":
@@ -69,8 +84,7 @@ def unwrapped(node: Node) -> Node:
 
 def written_operands(node: Node) -> list[Node]:
     """Its inputs, but for those that nobody writes: a column's origin, or the open source of a lookup."""
-    inputs = node.inputs[:1] if node.op == ".aligned_window" else node.inputs
-    return [unwrapped(it) for it in inputs[node.op in ("column", "lookup", "position", "previous") :]]
+    return [unwrapped(it) for it in node.inputs[_WRITTEN.get(node.op, slice(None))]]
 
 
 def has_computed_key(node: Node) -> bool:
@@ -92,6 +106,12 @@ def source(node: Node, texts: dict[str, str]) -> str:
 
 def literal(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
+
+
+def _instant(nanoseconds: int) -> str:
+    seconds, rest = divmod(nanoseconds, SECOND)
+    text = (datetime(1970, 1, 1) + timedelta(seconds=seconds)).isoformat()
+    return f"{text}.{rest:09}".rstrip("0") if rest else text.removesuffix("T00:00:00")
 
 
 def _keyed(events: Node, keys: Sequence[Node], texts: Sequence[str]) -> str:

@@ -36,6 +36,9 @@ def tree(expression):
         "candidates.where(candidate.item < 2).rank(candidate.score - 1, descending=true)",
         "ev.where(position() < 2).mean(ts - previous(ts))",
         'ev.window(1d, offset=1h, align="day", tz="Asia/Tokyo").session(1h).price',
+        "ev.last_k(price - 1, 3, keep_nulls=true)",
+        '{"click": 2, "view": 1}[ev.kind]',
+        'time("2026-01-01") - time("1969-12-31T23:59:59.00000001")',
     ],
 )
 def test_a_feature_is_shown_as_it_was_written(expression):
@@ -88,6 +91,10 @@ def test_candidates_and_items_are_counted_as_such():
         ("ev.latest(1).mean(ts - previous(ts))", "is null in each: the oldest has no previous(ts)."),
         ("ev.session(1h).count()", "keeps none of 4 events, as the newest is over 1h old."),
         ("ev.latest(2).explode(p = prices).max(p)", ".explode(p = prices) finds no item in 2 events."),
+        ("ev.sum(prices)", "meets lists of different lengths."),
+        ("ev.latest(1).mean(prices)", "has 1 event, and prices is null in each."),
+        ("index_of(ev.first_k(item, 2), 4)", "finds no 4 in [1, 2]."),
+        ('{"click": 2}[ev.kind]', 'finds no key "view".'),
         ("each(p = ev.prices).max(p)", "has no item, as its list is null: .prices (node"),
         ("each(p = ev.window(1h).last_k(price, 2)).max(p)", "has no item, as .window(1h) keeps none of 4"),
         ("candidates.where(candidate.score > 5).count()", "keeps none of 3 candidates."),

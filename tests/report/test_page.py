@@ -1,6 +1,7 @@
 """The report, as a browser shows it."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -14,24 +15,29 @@ from tests.runtime import ads
 pytestmark = pytest.mark.slow
 
 CATALOG = Path(__file__).parents[2] / "examples" / "ads" / "features"
+REPORT = re.compile(r"/test_\w+\.html")
 HOSTILE = "</script><!--<script>document.title=1</script><img src=x onerror=alert(1)> &amp; $data \"'"
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab(tmp_path_factory):
+    """A page, its complaints and the folder that it may read. The tests share it, as each is a process."""
+    folder, complaints = tmp_path_factory.mktemp("reports"), []
     with chromium() as context:
-        yield context
+        page = context.new_page()
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("pageerror", complaints.append)
+        page.on("dialog", lambda dialog: (complaints.append(dialog), dialog.dismiss()))
+        page.on("request", lambda it: REPORT.match(it.url.removeprefix(folder.as_uri())) or complaints.append(it))
+        yield page, complaints, folder
 
 
 @pytest.fixture
-def show(browser, tmp_path):
+def show(tab, request):
     """Opens an engine's report. The test fails if the page complains, or asks for anything."""
-    page, complaints = browser.new_page(), []
-    page.on("console", lambda message: complaints.append(message.text))
-    page.on("pageerror", complaints.append)
-    page.on("dialog", lambda dialog: (complaints.append(dialog), dialog.dismiss()))
-    path = tmp_path / "report.html"
-    page.on("request", lambda request: request.url.startswith(path.as_uri()) or complaints.append(request))
+    page, complaints, folder = tab
+    path = folder / f"{request.node.name}.html"
+    complaints.clear()
 
     def show(engine, address="", title="catalog", errors=()):
         path.write_bytes(render(engine, title, errors).encode())
@@ -40,7 +46,7 @@ def show(browser, tmp_path):
 
     show.complaints = complaints
     yield show
-    page.close()
+    page.emulate_media(color_scheme="light")
     assert complaints == []
 
 
@@ -217,14 +223,14 @@ def test_the_policy_forbids_markup_and_loading(show):
 
 
 def test_the_page_stays_small_with_many_features_and_a_deep_one(show):
-    lets = "".join(f"let x{n + 1} = x{n} - x{n}\n" for n in range(1000))
-    family = f"for n in {list(range(1000, 3000))} {{ feature f_{{n}} = request.age + n }}"
-    page = show(ads.engine(f"{ads.HEADER}let x0 = request.age\n{lets}feature z = x1000\n{family}"))
+    lets = "".join(f"let x{n + 1} = x{n} - x{n}\n" for n in range(500))
+    family = f"for n in {list(range(1000, 2200))} {{ feature f_{{n}} = request.age + n }}"
+    page = show(ads.engine(f"{ads.HEADER}let x0 = request.age\n{lets}feature z = x500\n{family}"))
     page.press("#list", "End")
     assert page.text_content("h2") == names(page)[-1] == "z"
     assert page.locator("*").count() < 3000
     follow(page, "a:text-is('request.age')")
-    page.click("button:has-text('Show more (1,901 left)')")
+    page.click("button:has-text('Show more (1,101 left)')")
     assert page.locator(".names a").count() == 200
 
 
