@@ -1,11 +1,12 @@
 """Chains whose keys, steps and operands read other values, and those of lists and of candidates."""
 
+import re
 from typing import NamedTuple
 
 from f3l.graph import types
 from f3l.graph.ops import OPS
 from tests.generate.expressions import SPELLINGS, UNITS, ZONES, Writer, giving
-from tests.generate.schema import SOURCES, WINDOWS, names_of
+from tests.generate.schema import SOURCES, names_of
 
 _TIMED = [name for name, head in SOURCES.items() if "static" not in head]
 
@@ -13,6 +14,11 @@ _TIMED = [name for name, head in SOURCES.items() if "static" not in head]
 _KEYS = {"item": "int", "user": "int", "category": "int", "tag": "str", "action": "str"}
 _KEYS |= {f"{type_}_a": type_ for type_ in types.SCALARS}
 _TIMES = {"ts": "time", "millis": "time"}
+
+
+def _as_key(text):
+    """A bare field must have its key column's own unit of time, and any other value need not."""
+    return f"coalesce({text})" if re.fullmatch(r"\w+\.time_\w", text) else text
 
 
 class Rows(NamedTuple):
@@ -40,6 +46,8 @@ class ChainWriter(Writer):
         rng = self.rng
         if inside and inside.start == "candidates":
             inside = False
+        if type_ == "null" and inside and rng.random() < 0.5:
+            return "previous(null)"
         if depth < 0 or "null" in type_:
             return self.leaf(type_, inside)
         if self.across and type_ == "int" and depth and rng.random() < 0.05:
@@ -87,7 +95,7 @@ class ChainWriter(Writer):
             value, type_ = rng.choice(rows.items)
             first = "float_b" if type_ == "int" and rng.random() < 0.2 else f"{type_}_b"
         else:
-            value = self.expression(keys[first], depth - 1, rows)
+            value = _as_key(self.expression(keys[first], depth - 1, rows))
         pairs = [f"{first} = {value}"]
         for name in others:
             pairs.append(f"{name} = {name if rows.is_stored and rng.random() < 0.5 else self.like(name, 0)}")
@@ -104,7 +112,7 @@ class ChainWriter(Writer):
         if depth <= 0 or rng.random() < 0.6:
             return rng.choice(choices)
         if rng.random() < 0.4:
-            return self.expression((_KEYS | _TIMES)[column], depth - 1)
+            return _as_key(self.expression((_KEYS | _TIMES)[column], depth - 1))
         return f"{self.chain(depth - 1, _TIMED)[0]}.last({column})"
 
     # Aggregates.
@@ -142,7 +150,7 @@ class ChainWriter(Writer):
             text, rows = rng.choice(earlier)
         else:
             text, rows = self.start(rng.choice(starts), depth, wanted)
-        for _ in range(rng.choice([0, 1, 1, 2, 2, 3] if depth > 0 else [0, 0, 1])):
+        for _ in range(rng.choice([0, 1, 1, 1, 2, 3] if depth > 0 else [0, 0, 1])):
             text, rows = self.step(text, rows, depth, wanted)
             self.written.append((text, rows))
         return text, rows
@@ -152,7 +160,7 @@ class ChainWriter(Writer):
         if name == "each":
             lists, items = self.lists(depth, False, wanted)
             return f"each({lists})", Rows(name, items)
-        if name == "candidates" or rng.random() < 0.7:
+        if name == "candidates" or rng.random() < 0.75:
             return name, rows
         columns = rng.sample([*_KEYS, *_TIMES], rng.choice([1, 1, 1, 2]))
         return f"{name}.by({', '.join(f'{it} = {self.like(it, depth)}' for it in columns)})", rows
@@ -196,7 +204,7 @@ class ChainWriter(Writer):
         else:
             own, type_ = rng.choice(rows.items)
             name = f"{type_}_a"
-        sign = rng.choice(["==", "==", "!=", "<=", ">="])
+        sign = rng.choice(["==", "!=", "<=", ">="])
         return rng.choice(
             [
                 lambda: f"{own} == candidate.{name}",
@@ -218,7 +226,7 @@ class ChainWriter(Writer):
         return f".window({', '.join(options)})"
 
     def session(self, depth):
-        return f".session({self.rng.choice(list(WINDOWS))})"
+        return f".session({self.rng.choice(['30s', '1h', '1h', '6h', '1d', '7d'])})"
 
     def latest(self, depth):
         return f".latest({self.rng.choice([1, 2, 5, 5, 12, 1000])})"
