@@ -33,7 +33,9 @@ class Attribution:
         of_scan, ordered = cache(self._using), cache(self.features)
         for op in self._plan.ops:
             # The rows that it finds serve the lookups of every column.
-            own = set(self._by_id[self._looked_up(op).id]) if op.op == "find_newest" else self._using(op.nodes)
+            own = (
+                set(self._by_id[self._looked_up(op).id]) if op.op == "find_newest" else self._using(op.nodes)
+            )
             if op.scan is None:
                 yield op, self._in_order(own)
             else:
@@ -43,7 +45,9 @@ class Attribution:
         """The one that the op scans, or looks up in. A scan of a list's items or of candidates has none."""
         if op.op in _LOOKUPS:
             return source_of(self._looked_up(op)).name
-        is_stored = op.scan and all(root_of(self._plan.nodes[it - 1]).op == "source" for it in op.scan.nodes[:1])
+        is_stored = op.scan and all(
+            root_of(self._plan.nodes[it - 1]).op == "source" for it in op.scan.nodes[:1]
+        )
         return op.scan.source if op.scan and is_stored else None
 
     def _looked_up(self, op: Emitted) -> Node:

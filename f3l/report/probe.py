@@ -133,6 +133,8 @@ class Probe:
             events, key = node.inputs
             return make(".count", (make(".group_by", (self._within_horizon(events), key)),))
         events = self._within_horizon(site or self._nodes[node.source_id])
+        if events.op == "candidates":  # whose only expression is the `and` of filters in a row
+            return make(".count", (make(".where", (events, node)),))
         return make(".sum" if is_condition(node) else ".count", (events, node))
 
     def _within_horizon(self, events: Node) -> Node:

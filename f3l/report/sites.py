@@ -1,7 +1,7 @@
 """The chain over which each expression of a feature is counted.
 
-`position()`, `previous(x)` and a lookup take their meaning, or their keys, from the chain that uses them. That
-chain is the *site* of any expression that has one of them. Other expressions have no site.
+`position()`, `previous(x)` and a lookup take their meaning, or their keys, from the chain that uses them.
+That chain is the *site* of any expression that has one of them. Other expressions have no site.
 """
 
 from __future__ import annotations

@@ -33,4 +33,6 @@ def test_a_failure_is_counted_and_logged_under_its_name(expression, kind, name, 
     with caplog.at_level(logging.INFO, "f3l.request"):
         cause = engine.extract({"user": 1}, at=shop.AT).errors["f"]
     assert samples(engine, request.node.name)["f3l_not_ready_features_total", kind, name] == 1
-    assert caplog.messages == [f"a limit is met: {cause}" if kind == "limit" else f"{kind} {name} failed: {cause}"]
+    assert caplog.messages == [
+        f"a limit is met: {cause}" if kind == "limit" else f"{kind} {name} failed: {cause}"
+    ]

@@ -62,7 +62,7 @@ def test_a_lookup_is_counted_over_the_events_that_make_it():
 
 
 def test_order_is_counted_over_each_chain_that_reads_it():
-    text = tree("ev.sum(previous(price)) - ev.latest(2).group_by(kind).sum(previous(price))[\"view\"]")
+    text = tree('ev.sum(previous(price)) - ev.latest(2).group_by(kind).sum(previous(price))["view"]')
     assert "previous(price) | not null in 3 of 4 events" in text
     assert "previous(price) | not null in 1 of 2 events" in text
 
@@ -76,6 +76,8 @@ def test_candidates_and_items_are_counted_as_such():
         "      ├─ candidate.item | [1, 3, 9]\n"
         "      └─ 5 | 5"
     )
+    twice = tree("candidates.where(candidate.item < 5).where(candidate.item > 1).count()")
+    assert " | true in 1 candidate\n" in twice
     assert tree("each(x = [1, null]).sum(x)").endswith("└─ x | not null in 1 item")
 
 

@@ -206,7 +206,9 @@ def test_each_node_holds_what_the_plain_interpreter_gives(trial, rng):
             assert (own.cause is None) == (interpreter.ready(node) and interpreter.ready(events))
             if own.cause is None:
                 widest = events if events.per_candidate else node
-                values = [expected_at(interpreter, node, events, at) for at in interpreter.candidates_of(widest)]
+                values = [
+                    expected_at(interpreter, node, events, at) for at in interpreter.candidates_of(widest)
+                ]
                 assert same(own.value, values if widest.per_candidate else values[0]), str(explanation)
         value = explanation.nodes[-1].value
         is_null = None in value if config._output.per_candidate else value is None

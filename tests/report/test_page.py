@@ -28,7 +28,9 @@ def tab(tmp_path_factory):
         page.on("console", lambda message: complaints.append(message.text))
         page.on("pageerror", complaints.append)
         page.on("dialog", lambda dialog: (complaints.append(dialog), dialog.dismiss()))
-        page.on("request", lambda it: REPORT.match(it.url.removeprefix(folder.as_uri())) or complaints.append(it))
+        page.on(
+            "request", lambda it: REPORT.match(it.url.removeprefix(folder.as_uri())) or complaints.append(it)
+        )
         yield page, complaints, folder
 
 

@@ -1,4 +1,4 @@
-"""Versions with computed keys and lookups. A request fetches the keys of those that it gets, and no others."""
+"""A request fetches the computed keys and the lookups of the versions that it gets, and no others."""
 
 import pytest
 
