@@ -78,7 +78,8 @@ class Probe:
 
     def values_taken(self, aggregate: Node, candidate: int) -> int | None:
         """How many of its events have a value that is not null. None where it takes no expression."""
-        return self._pick(self._taken.get(aggregate.id), candidate)
+        taken: int | None = self._pick(self._taken.get(aggregate.id), candidate)
+        return taken
 
     def row_of(self, node: Node) -> str:
         """What the rows are called that a step or an expression over columns counts."""
