@@ -78,7 +78,8 @@ class Probe:
 
     def values_taken(self, aggregate: Node, candidate: int) -> int | None:
         """How many of its events have a value that is not null. None where it takes no expression."""
-        return self._pick(self._taken.get(aggregate.id), candidate)
+        taken: int | None = self._pick(self._taken.get(aggregate.id), candidate)
+        return taken
 
     def row_of(self, node: Node) -> str:
         """What the rows are called that a step or an expression over columns counts."""
@@ -133,6 +134,8 @@ class Probe:
             events, key = node.inputs
             return make(".count", (make(".group_by", (self._within_horizon(events), key)),))
         events = self._within_horizon(site or self._nodes[node.source_id])
+        if events.op == "candidates":  # whose only expression is the `and` of filters in a row
+            return make(".count", (make(".where", (events, node)),))
         return make(".sum" if is_condition(node) else ".count", (events, node))
 
     def _within_horizon(self, events: Node) -> Node:
