@@ -40,11 +40,21 @@ def type_of(op: Op, inputs: Inputs, params: Params) -> str:
             raise GraphError(f"{op.name} has the wrong inputs")
         _check_order(op.name, inputs[0])
         inputs = inputs[1:]
+    if op.name == "map" and not _are_entries(inputs):
+        raise GraphError("a map takes a literal list of ascending keys, and one of their values")
     return resolve(op.name, tuple([node.type for node in inputs])).result
 
 
+def _are_entries(inputs: Inputs) -> bool:
+    if len(inputs) != 2 or any(it.op != "literal" or not types.is_list(it.type) for it in inputs):
+        return False
+    keys, items = (it.params[1] for it in inputs)
+    is_whole = len(keys) == len(items) and None not in keys and types.NULL not in inputs[1].type
+    return is_whole and len(keys) > 0 and list(keys) == sorted(set(keys))
+
+
 def _of_method(op: Op, inputs: Inputs, params: Params) -> str:
-    given, name = tuple([node.type for node in inputs]), op.name.lstrip(".").removeprefix("aligned_")
+    given, name = tuple([node.type for node in inputs]), op.written
     grouped = given[:1] == (types.GROUPS,)
     if grouped and op.kind == "step":
         raise GraphError(f"an aggregate must follow group_by, not {name}")

@@ -37,6 +37,7 @@ class Read:
     number: int = -1  # among the plan's reads
     nodes: list[int] = field(default_factory=list)  # these fail where the read does
     key_places: list[tuple[core.Place, ...]] = field(default_factory=list)  # as `core.Keys` takes them
+    key_users: list[list[int]] = field(default_factory=list)  # for each of those, the nodes that need it
     columns: dict[Declared, int] = field(default_factory=dict)
     column_nodes: list[set[int]] = field(default_factory=list)  # these fail where a column does
     outlines: list[int] = field(default_factory=list)  # of its scans' summaries

@@ -58,6 +58,8 @@ class Placement:
         """The keys of every read, once all nodes are added. A lookup's are listed by a scan of their own, in
         the stage before its read. A backfill has all events at hand, and so lists none."""
         keyed, assembler = list(self.selections.sources.values()), self._outer.builder.assembler
+        for id_, (read, _) in self.selections.sources.items():
+            read.key_users.append([self._outer.numbers[id_]])
         for chain, lookup, read in () if self._by_row else self.selections.lookups:
             frame = self._frame_of(unite([chain.varying, self._varying[lookup.id]]))
             if (key := (chain.cut, frame, read.stage)) not in self.scans:
@@ -66,6 +68,8 @@ class Placement:
             parts = scan.keys_of(lookup)
             slots = [assembler.constant(types.list_of(types.INT), None) for _ in parts]
             scan.key_lists.append(KeyLists(parts, slots))
+            read.key_users.append(users := sorted(self.selections.users[chain, lookup.id]))
+            scan.listed_for += users
             keyed.append(Keyed(read, [Value(COLLECTION, SLOTS, ALWAYS_READY, index=it) for it in slots]))
         return keyed
 

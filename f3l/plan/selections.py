@@ -34,6 +34,7 @@ class Selections:
         self.sources: dict[str, Keyed] = {}  # but for those of lookups
         self.reads: dict[tuple[object, ...], Read] = {}
         self.lookups: list[tuple[Chain, Node, Read]] = []  # each with the chain for whose events it is made
+        self.users: dict[tuple[Chain, str], set[int]] = {}  # the steps and the aggregates that make each
         self._outer, self._varying, self._is_shared = outer, varying, is_shared
         self._by_row = outer.now.frame is ROWS
         self._cuts: dict[tuple[str, ...], Chain] = {}  # the chain that starts at each
@@ -46,7 +47,7 @@ class Selections:
         elif node.op == "each":
             chain = self._exploded(Chain(node, NOTHING), node)
         elif node.op == ".explode":
-            chain = self._exploded(self._chain_for(node.inputs[0], node.inputs[1:]), node)
+            chain = self._exploded(self._chain_for(node), node)
         else:
             chain = self._of_step(node)
         self.chains[node.id] = chain
@@ -60,8 +61,8 @@ class Selections:
         if not is_few and not _needs_cut(operands):
             return chain
         if not chain.group:
-            return self._cut(events, operands)
-        return extend(self._cut(events.inputs[0], operands), events, self._varying)
+            return self._cut(node, events, operands)
+        return extend(self._cut(node, events.inputs[0], operands), events, self._varying)
 
     def _of_source(self, node: Node) -> Chain:
         if is_open(node):
@@ -88,19 +89,22 @@ class Selections:
         events, chain = step.inputs[0], self.chains[step.inputs[0].id]
         if step.op in (".window", ".aligned_window"):
             clocks = [it and it.id for it in (chain.clock, clock_of(step))]
-            chain = self._cut(events, ()) if chain.has_edges and clocks[0] != clocks[1] else chain
+            chain = self._cut(step, events, ()) if chain.has_edges and clocks[0] != clocks[1] else chain
         elif step.op == ".where" and _needs_cut(step.inputs[1:]):
             # Filtering first leaves fewer keys to look up. It would change the events' order, though.
             conditions = conditions_of(step.inputs[1])
             first = tuple([it for it in conditions if not it.derived and not step.inputs[1].ordered])
             others = tuple([it for it in conditions if it not in first])
-            return filtered(self._cut(events, others, first), others, self._varying)
+            return filtered(self._cut(step, events, others, first), others, self._varying)
         return extend(chain, step, self._varying)
 
-    def _chain_for(self, events: Node, operands: Sequence[Node]) -> Chain:
-        return self._cut(events, operands) if _needs_cut(operands) else self.chains[events.id]
+    def _chain_for(self, step: Node) -> Chain:
+        events, *operands = step.inputs
+        return self._cut(step, events, operands) if _needs_cut(operands) else self.chains[events.id]
 
-    def _cut(self, events: Node, operands: Sequence[Node], conditions: tuple[Node, ...] = ()) -> Chain:
+    def _cut(
+        self, user: Node, events: Node, operands: Sequence[Node], conditions: tuple[Node, ...] = ()
+    ) -> Chain:
         """A chain that starts with the events that meet the conditions, and can read the operands."""
         key = (events.id, *[it.id for it in conditions])
         if key not in self._cuts:
@@ -112,6 +116,7 @@ class Selections:
             self._cuts[key] = Chain(before.source, before.varying, matches=before.matches, cut=cut)
         for lookup in _lookups_in(operands):
             self._add_lookup(self._cuts[key], lookup, max(events.stage, lookup.stage) + lookup.lookups)
+            self.users.setdefault((self._cuts[key], lookup.id), set()).add(self._outer.numbers[user.id])
         return self._cuts[key]
 
     def _exploded(self, before: Chain, node: Node) -> Chain:

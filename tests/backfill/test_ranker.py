@@ -35,3 +35,11 @@ def test_it_trains_and_is_served_its_training_rows(tmp_path, capsys):
     skewed[-1, 0] += 1
     with pytest.raises(AssertionError, match="served inputs differ"):
         example["serve"](engine, model, spine, skewed)
+
+
+def test_with_context_it_is_served_its_training_rows_too(tmp_path, capsys, monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPT.parent)
+    runpy.run_path(str(SCRIPT.with_name("compare.py")))["run"](str(write_log(tmp_path / "log.csv")), 200)
+    printed = capsys.readouterr().out
+    assert re.findall(r"With (\d+) features", printed) == ["17", "35"]
+    assert re.search(r"Served [1-9][\d,]+ rows: each equals its training row", printed)

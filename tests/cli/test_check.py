@@ -31,6 +31,7 @@ def test_json_has_the_features_and_the_errors(run, write):
         "errors": [
             {"feature": "bad", "file": "a.f3", "line": 4, "column": 15, "message": build.errors[0].message}
         ],
+        "warnings": [],
     }
 
 

@@ -59,7 +59,7 @@ def odd_configs(rng, configs, count):
         with contextlib.suppress(GraphError, f3l.ConfigError):
             pool.append(node := mutant(rng, rng.choice(pool[-rng.choice([20, len(pool)]) :]), pool))
             if node.source_id is not None:
-                source = next(it for it in in_dependency_order([node]) if it.op == "source")
+                source = next(it for it in in_dependency_order([node]) if it.id == node.source_id)
                 is_events = node.type in (types.EVENTS, types.GROUPS)
                 pool.append(node := make(".count", (node,)) if is_events else make(".last", (source, node)))
             found.setdefault(node.id, loaded(f"odd{len(found)}", node))
@@ -82,7 +82,8 @@ def check(trial, odd, tuning):
         assert len(result.to_dict()) + len(result.errors) == len(engine.features)
         assert result.sparse().lengths.sum() == len(result.sparse().values)
     spine = {f"request.{name}": [value] * 2 for name, value in as_given(inputs.request).items()}
-    rows = engine.backfill(spine | {"at": np.full(2, as_given(inputs.now))}, at="at", strict=False)
+    spine |= {"at": np.full(2, as_given(inputs.now)), "search": [0, 0]}
+    rows = engine.backfill(spine, at="at", group="search", strict=False)
     assert len(rows.to_numpy()) == 2
 
 

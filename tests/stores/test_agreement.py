@@ -36,7 +36,11 @@ class Exact:
     def _answer(self, query, table):
         assert len(set(query.keys)) == len(query.keys)
         rows = range(length(table))
-        rows = [row for row in rows if tuple(table[name][row] for name in query.key_columns) in query.keys]
+        keys = [
+            [it * 10**6 for it in table[name]] if name == "millis" else table[name]
+            for name in query.key_columns
+        ]
+        rows = [row for row in rows if tuple(column[row] for column in keys) in query.keys]
         if query.at is not None:
             tick = 10**6 if query.columns[query.at] == "time(ms)" else 1
             start = -(2**63) if query.start is None else query.start

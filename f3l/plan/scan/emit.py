@@ -19,14 +19,19 @@ from f3l.plan.scan.sweep import emit_sweeps
 from f3l.plan.schedule import assign, emit_values, indices
 from f3l.plan.values import ALWAYS_READY, FLOAT, INT, ROWS, SLOTS, Frame, Value
 
-_WINDOW_BY_WINDOW = ("LAST_K", "LAST_K_DISTINCT", "TOP_K", "MODE", "QUANTILE")  # each starts afresh
+# Each window of these starts afresh.
+_WINDOW_BY_WINDOW = (
+    *("LAST_K", "LAST_K_DISTINCT", "LAST_K_WITH_NULLS", "FIRST_K", "LARGEST_K", "TOP_K"),
+    *("MODE", "QUANTILE", "ITEM_SUM", "ITEM_MEAN"),
+)
 
 
 def emit_scan(scan: Scan, fusion: Fusion, summaries: Summaries | None, flags: dict[str, int]) -> None:
     """`flags` are as for `emit_bind`."""
     registers, root, nodes = Registers(scan), lineage(scan)[0], _nodes(scan, scan.aggregations)
     assembler = registers.assembler
-    assembler.scan = Scanned(root.read.source if isinstance(root, SourceScan) else root.root.op, tuple(nodes))
+    name = root.read.source if isinstance(root, SourceScan) else root.root.op
+    assembler.scan = Scanned(name, (*nodes, *scan.listed_for))
     skipped = assembler.emit("unless_attached", end=0) if scan.key_lists else None
     bind = partial(emit_bind, scan, registers, nodes, flags)
     if scan.is_sweep:
