@@ -32,7 +32,9 @@ class Ranker:
         rows = self._places[events.item] + 1  # each event's candidate, from 1
         self._places[item] = -1
         ages, cats, own_cats = now - events.ts, shop.cat[events.item], shop.cat[item]
-        ends = dict(zip(WINDOWS, np.searchsorted(ages, list(WINDOWS.values()), "right").tolist(), strict=True))
+        ends = dict(
+            zip(WINDOWS, np.searchsorted(ages, list(WINDOWS.values()), "right").tolist(), strict=True)
+        )
         with np.errstate(all="ignore"):
             out = self._of_catalog(events, ends, cats, item, own_cats)
             out |= _of_sessions(events, ages, cats, rows, own_cats)
@@ -43,7 +45,9 @@ class Ranker:
         out["score_share"], out["score_z"] = score / score.max(), (score - score.mean()) / score.std(ddof=1)
         return out
 
-    def _of_catalog(self, events: History, ends: dict[str, int], cats: Array, item: Array, own: Array) -> Features:
+    def _of_catalog(
+        self, events: History, ends: dict[str, int], cats: Array, item: Array, own: Array
+    ) -> Features:
         shop, out = self._shop, Features()
         by = {"cat": (cats, own, CATS), "brand": (shop.brand[events.item], shop.brand[item], BRANDS)}
         for name, (theirs, ours, count) in by.items():
@@ -54,7 +58,9 @@ class Ranker:
                     out[f"{name}_{kind}s_{window}"] = row
         prices = shop.list_price[item]
         for window, end in ends.items():
-            means = np.bincount(cats[:end], events.price[:end], CATS) / np.bincount(cats[:end], minlength=CATS)
+            means = np.bincount(cats[:end], events.price[:end], CATS) / np.bincount(
+                cats[:end], minlength=CATS
+            )
             out[f"price_in_cat_{window}"] = prices / means[own]
         repriced = shop.list_price[events.item[:50]]
         out["repriced_10"], out["repriced_50"] = repriced[:10].sum(), repriced.sum()
@@ -69,7 +75,10 @@ def _of_sessions(events: History, ages: Array, cats: Array, rows: Array, own_cat
         breaks = gaps > gap
         end = int(breaks.argmax())
         end = end if breaks[end] else len(ages)
-        out[f"session_events_{name}"], out[f"session_items_{name}"] = end, len(set(events.item[:end].tolist()))
+        out[f"session_events_{name}"], out[f"session_items_{name}"] = (
+            end,
+            len(set(events.item[:end].tolist())),
+        )
         out[f"session_price_{name}"] = events.price[:end].sum() / end if end else np.nan
         out[f"session_length_{name}"] = ages[end - 1] / 1e9 if end else np.nan
         out[f"item_in_session_{name}"] = np.bincount(rows[:end], minlength=len(own_cats) + 1)[1:]

@@ -103,7 +103,12 @@ class Shop:
             pa.table(it._asdict() | {"user": np.full(len(it.ts), user), "kind": np.array(KINDS)[it.kind]})
             for user, it in enumerate(self.histories)
         ]
-        items = {"item": np.arange(ITEMS), "cat": self.cat, "brand": self.brand, "list_price": self.list_price}
+        items = {
+            "item": np.arange(ITEMS),
+            "cat": self.cat,
+            "brand": self.brand,
+            "list_price": self.list_price,
+        }
         vectors = pa.FixedSizeListArray.from_arrays(self.vec.ravel(), WIDTH)
         return {"ev": pa.concat_tables(events), "items": pa.table(items | {"vec": vectors})}
 
@@ -112,11 +117,15 @@ class Shop:
         rng = self._rng
         starts = rng.random(count) < 0.05
         starts[0] = False
-        gaps = np.where(starts, rng.exponential(30 * DAY * 20 / count, count), rng.exponential(1.5 * MINUTE, count))
+        gaps = np.where(
+            starts, rng.exponential(30 * DAY * 20 / count, count), rng.exponential(1.5 * MINUTE, count)
+        )
         item = rng.permutation(ITEMS)[(ITEMS ** rng.random(count)).astype(int) - 1]
         price = (self.list_price[item] * rng.uniform(0.7, 1, count)).round(2)
         kind = rng.choice(len(KINDS), count, p=[0.7, 0.15, 0.15])
-        return History(NOW - np.cumsum(gaps.astype(np.int64) + 1), item, count - np.cumsum(starts), kind, price)
+        return History(
+            NOW - np.cumsum(gaps.astype(np.int64) + 1), item, count - np.cumsum(starts), kind, price
+        )
 
     def _candidates(self, history: History, count: int) -> dict[str, Array]:
         """Up to a fifth are items that the user has met."""

@@ -133,6 +133,22 @@ cdef bint read_object(object given, c.Type wanted, Memory contents, c.Value *val
     return not overflows
 
 
+cdef void copy_numbers(c.Word *words, const Py_buffer *buffer) noexcept:
+    """They have eight bytes each, or are floats of four. They need not be aligned."""
+    cdef const char *data = <const char *>buffer.buf
+    cdef Py_ssize_t row, count = buffer.shape[0], stride = buffer.strides[0]
+    cdef float narrow
+    if buffer.itemsize == sizeof(narrow):
+        for row in range(count):
+            memcpy(&narrow, data + row * stride, sizeof(narrow))
+            words[row].real = narrow
+    elif stride == sizeof(c.Word) and count:
+        memcpy(words, data, count * stride)
+    else:
+        for row in range(count):
+            memcpy(words + row, data + row * stride, sizeof(c.Word))
+
+
 cdef Column read_numpy(object array, c.Type wanted, Memory memory):
     cdef bint is_int = wanted.item == c.INT_SCALAR
     if wanted.shape != c.SINGLE_SHAPE or not (is_int or wanted.item == c.FLOAT_SCALAR):
@@ -141,21 +157,37 @@ cdef Column read_numpy(object array, c.Type wanted, Memory memory):
         return None
     cdef Py_buffer buffer
     cdef Column column
-    cdef size_t row
     PyObject_GetBuffer(array, &buffer, PyBUF_RECORDS_RO)
     try:
-        if buffer.ndim != 1 or buffer.itemsize != sizeof(c.Word) or buffer.format[1]:
+        if buffer.ndim != 1 or buffer.format[1]:
             return None
-        if not (buffer.format[0] in b"lq" if is_int else buffer.format[0] == c"d"):
+        if not (buffer.format[0] in b"lq" and buffer.itemsize == 8 if is_int else buffer.format[0] in b"df"):
             return None
         column = new_column(buffer.shape[0], memory, None)
         column.vector = memory.new_vector(c.kind_of(wanted), column.count)
         column.vector.nulls = NULL
-        for row in range(column.count):
-            memcpy(column.vector.words + row, <char *>buffer.buf + <Py_ssize_t>row * buffer.strides[0], 8)
+        copy_numbers(column.vector.words, &buffer)
         return column
     finally:
         PyBuffer_Release(&buffer)
+
+
+cdef Column read_numpy_rows(object array, c.Scalar item, Memory memory, Memory contents):
+    """A list for each row of a matrix, such as the candidates' embeddings."""
+    cdef Column items = read_numpy(array.ravel(), c.single(item), contents)
+    if items is None:
+        return None
+    cdef Column column = new_column(len(array), memory, contents)
+    cdef size_t row, length = array.shape[1]
+    cdef c.Collection *lists = <c.Collection *>contents.allocate(column.count * sizeof(c.Collection), 8)
+    memset(lists, 0, column.count * sizeof(c.Collection))
+    column.vector = memory.new_vector(c.KIND_COLLECTION, column.count)
+    column.vector.nulls = NULL
+    for row in range(column.count):
+        lists[row].length, lists[row].items = length, items.vector
+        lists[row].items.words += row * length
+        column.vector.words[row].collection = lists + row
+    return column
 
 
 cdef Column read_numpy_times(object array, Memory memory):
@@ -172,6 +204,8 @@ cdef Column read_sequence(object values, c.Type wanted, Memory memory, Memory co
     if type(values) is NUMPY_ARRAY:
         if wanted.shape == c.SINGLE_SHAPE and wanted.item == c.TIME_SCALAR and values.dtype == NUMPY_TIMES:
             return read_numpy_times(values, memory)
+        if wanted.shape == c.LIST_SHAPE and values.ndim == 2:
+            return read_numpy_rows(values, wanted.item, memory, contents)
         return read_numpy(values, wanted, memory)
     if type(values) is not list and type(values) is not tuple:
         return None

@@ -8,6 +8,7 @@ from typing import cast
 from f3l.graph import types
 from f3l.graph.analysis import source_of
 from f3l.graph.node import Node, is_open
+from f3l.plan.joins import Joins
 from f3l.plan.ranks import lower_rank
 from f3l.plan.scan.chains import (
     NOTHING,
@@ -23,7 +24,16 @@ from f3l.plan.scan.statistics import is_age, is_decayed
 from f3l.plan.scan.summaries import Summaries, Thresholds
 from f3l.plan.schedule import assign
 from f3l.plan.selections import Selections
-from f3l.plan.values import ALWAYS_READY, COLLECTION, FLOAT, INT, ROWS, SLOTS, Frame, Value
+from f3l.plan.values import (
+    ALWAYS_READY,
+    COLLECTION,
+    FLOAT,
+    INT,
+    ROWS,
+    SLOTS,
+    Frame,
+    Value,
+)
 
 
 class Placement:
@@ -42,6 +52,7 @@ class Placement:
         self.summaries: dict[Scan, Summaries] = {}
         self.group: Value | None = None  # in a backfill: a number for each row, equal within one request
         self._outer, self._varying, self._thresholds = outer, varying, thresholds
+        self._joins = Joins(outer, self.selections.sources)
         self._by_row = outer.now.frame is ROWS
 
     def add_aggregate(self, node: Node) -> Value:
@@ -51,6 +62,8 @@ class Placement:
         chain = self.selections.of_aggregate(node)
         if node.op == ".rank":
             return lower_rank(self._outer, node, chain, self._requests())
+        if value := self._joins.column_of(node):
+            return value
         varying = self._varying[node.inputs[1].id] if len(node.inputs) > 1 else NOTHING
         return (self._for_rows if self._by_row else self._for_request)(node, chain, varying)
 

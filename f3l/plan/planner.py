@@ -22,6 +22,7 @@ from f3l.plan.budget.checkpoint import Checkpoint
 from f3l.plan.budget.limits import Budget
 from f3l.plan.budget.meter import Meter
 from f3l.plan.budget.tariff import Tariff
+from f3l.plan.hosts import hosts_of
 from f3l.plan.inputs import Extern, Field, Read, Stage
 from f3l.plan.lowering import PlanLowering
 from f3l.plan.scan.fusion import Fusion
@@ -111,6 +112,8 @@ def _make_plan(
     thresholds = None if by_row else tuning.thresholds
     held.append(lowering := PlanLowering(assembler, by_row, thresholds, tariff.heavy if tariff else ()))
     builder, numbers = lowering.builder, lowering.numbers
+    if not (by_row or budget):  # there a row, or a value that is dropped, would pay for a wider scan
+        lowering.placement.selections.hosts = hosts_of(nodes)
     edges: list[int] = []
     for number, node in enumerate(in_turns(nodes), ALWAYS_READY + 1):
         inputs = [numbers[operand.id] for operand in node.inputs]

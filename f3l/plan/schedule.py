@@ -81,7 +81,9 @@ def _emit_stored(assembler: Assembler, value: Stored) -> None:
     if value.op == "find_newest":
         fields = {"keys": keys, "now": last, "arrived": [] if value.column is None else [value.column]}
     target = assign(assembler, [value]).start
-    assembler.emit(value.op, "", [value.node], view=value.read.number, target=target, **fields)
+    assembler.emit(
+        value.op, "", [value.node], view=value.read.number, frame=value.frame.number, target=target, **fields
+    )
 
 
 def _emit_run(assembler: Assembler, run: list[Value], homes: dict[Value, Value]) -> None:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from f3l.graph.analysis import source_of
 from f3l.graph.node import Node, is_open, lists_of
+from f3l.plan.hosts import Extent, lookups_in
 from f3l.plan.inputs import Read
 from f3l.plan.scan.chains import (
     NOTHING,
@@ -35,9 +36,10 @@ class Selections:
         self.reads: dict[tuple[object, ...], Read] = {}
         self.lookups: list[tuple[Chain, Node, Read]] = []  # each with the chain for whose events it is made
         self.users: dict[tuple[Chain, str], set[int]] = {}  # the steps and the aggregates that make each
+        self.hosts: dict[str, Extent] = {}
         self._outer, self._varying, self._is_shared = outer, varying, is_shared
         self._by_row = outer.now.frame is ROWS
-        self._cuts: dict[tuple[str, ...], Chain] = {}  # the chain that starts at each
+        self._cuts: dict[tuple[object, ...], Chain] = {}  # the chain that starts at each
 
     def add(self, node: Node) -> None:
         if node.op == "source":
@@ -55,6 +57,8 @@ class Selections:
     def of_aggregate(self, node: Node) -> Chain:
         events, *operands = node.inputs
         chain = self.chains[events.id]
+        if shared := self._in_host(node, chain):
+            return shared
         # A loop over candidates then works on the few events that are kept, and not on all that are bound.
         is_few = chain.latest and not chain.varying and operands and self._varying[operands[0].id]
         operands += [chain.group] if chain.group else []
@@ -90,7 +94,12 @@ class Selections:
         if step.op in (".window", ".aligned_window"):
             clocks = [it and it.id for it in (chain.clock, clock_of(step))]
             chain = self._cut(step, events, ()) if chain.has_edges and clocks[0] != clocks[1] else chain
+        elif step.op == ".session":  # it is short, so what follows need not go over all that is bound
+            self.chains[step.id] = extend(chain, step, self._varying)
+            return self._cut(step, step, ())
         elif step.op == ".where" and _needs_cut(step.inputs[1:]):
+            if shared := self._in_host(step, extend(chain, step, self._varying)):
+                return shared
             # Filtering first leaves fewer keys to look up. It would change the events' order, though.
             conditions = conditions_of(step.inputs[1])
             first = tuple([it for it in conditions if not it.derived and not step.inputs[1].ordered])
@@ -98,9 +107,28 @@ class Selections:
             return filtered(self._cut(step, events, others, first), others, self._varying)
         return extend(chain, step, self._varying)
 
+    def _in_host(self, node: Node, chain: Chain) -> Chain | None:
+        """The chain's events, among those of a cut that others share."""
+        host = self.hosts.get(node.id)
+        if not host or (floor := self.chains[host.floor]).conditions or floor.matches or floor.clock:
+            return None
+        key = (host.floor, host.near, host.far, *sorted(host.conditions))
+        if key not in self._cuts:
+            near = max(floor.near, host.near)
+            before = replace(floor, near=near, far=max(near, min(floor.far, host.far)))
+            first = tuple([it for it in chain.conditions if it.id in host.conditions])
+            before = filtered(before, first, self._varying)
+            self._cuts[key] = Chain(before.source, before.varying, cut=Cut(before, (), None, {}))
+        start = self._cuts[key]
+        self._add_lookups(start, node, node.inputs[0], node.inputs[1:])
+        others = tuple([it for it in chain.conditions if it.id not in host.conditions])
+        return replace(chain, conditions=others, latest=None, cut=start.cut)
+
     def _chain_for(self, step: Node) -> Chain:
         events, *operands = step.inputs
-        return self._cut(step, events, operands) if _needs_cut(operands) else self.chains[events.id]
+        # Lists are then made for the few events that are kept, and not for all that are bound.
+        is_few = self.chains[events.id].latest and any(it.op != "column" for it in operands)
+        return self._cut(step, events, operands) if is_few or _needs_cut(operands) else self.chains[events.id]
 
     def _cut(
         self, user: Node, events: Node, operands: Sequence[Node], conditions: tuple[Node, ...] = ()
@@ -114,9 +142,7 @@ class Selections:
             equalities = filter(None, [equality_of(it, self._varying) for it in before.matches])
             cut = Cut(replace(before, matches=()), tuple([it.of_event for it in equalities]), None, {})
             self._cuts[key] = Chain(before.source, before.varying, matches=before.matches, cut=cut)
-        for lookup in _lookups_in(operands):
-            self._add_lookup(self._cuts[key], lookup, max(events.stage, lookup.stage) + lookup.lookups)
-            self.users.setdefault((self._cuts[key], lookup.id), set()).add(self._outer.numbers[user.id])
+        self._add_lookups(self._cuts[key], user, events, operands)
         return self._cuts[key]
 
     def _exploded(self, before: Chain, node: Node) -> Chain:
@@ -124,23 +150,15 @@ class Selections:
         varying = unite([before.varying, *[self._varying[it.id] for it in lists_of(node).values()]])
         return Chain(before.source, varying, cut=Cut(before, (), node, {}))
 
-    def _add_lookup(self, chain: Chain, lookup: Node, stage: int) -> None:
+    def _add_lookups(self, chain: Chain, user: Node, events: Node, operands: Sequence[Node]) -> None:
         assert chain.cut
-        if lookup.id not in chain.cut.reads:
-            read = chain.cut.reads[lookup.id] = self._read(lookup.inputs[0].inputs[0], stage)
-            self.lookups.append((chain, lookup, read))
+        for lookup in lookups_in(operands):
+            self.users.setdefault((chain, lookup.id), set()).add(self._outer.numbers[user.id])
+            if lookup.id not in chain.cut.reads:
+                stage = max(events.stage, lookup.stage) + lookup.lookups
+                read = chain.cut.reads[lookup.id] = self._read(lookup.inputs[0].inputs[0], stage)
+                self.lookups.append((chain, lookup, read))
 
 
 def _needs_cut(operands: Sequence[Node]) -> bool:
     return any(it.ordered or it.lookups for it in operands)
-
-
-def _lookups_in(operands: Sequence[Node]) -> list[Node]:
-    """Each after those that its keys read."""
-    found: dict[str, Node] = {}
-    pending = [it for it in operands if it.lookups]
-    while pending:
-        if (node := pending.pop()).id not in found:
-            found[node.id] = node
-            pending += [it for it in node.inputs if it.lookups]
-    return sorted([it for it in found.values() if it.op == "lookup"], key=lambda it: (it.lookups, it.id))

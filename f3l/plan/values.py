@@ -144,6 +144,15 @@ class Builder:
         self.pending.append(value)
         return value
 
+    def stored(
+        self, op: str, type_: str, node: int, operands: tuple[Value, ...], read: Read, column: int | None
+    ) -> Value:
+        """In the frame of its first operand."""
+        bound, depth = 1.0 if type_ == types.BOOL else math.inf, max([it.depth for it in operands]) + 1
+        kind, frame = type_of(type_).kind, operands[0].frame
+        self.pending.append(Stored(kind, frame, node, bound, depth, op, operands, read=read, column=column))
+        return self.pending[-1]
+
     def is_ready(self, value: Value, node: int) -> Value:
         """A bool. It comes after the node's value, and so after any extern that the node depends on."""
         flag = Value(FLOAT, SLOTS, node, 1.0, value.depth + 1, "test_ready")

@@ -72,8 +72,10 @@ typedef struct {
     /* scan/lookups.h */                                                                                     \
     OP(unless_attached, Jump end;)                                                                           \
     OP(list_keys, VectorIdList keys; SlotList lists;)                                                        \
-    OP(find_newest, ViewId view; VectorIdList keys; Slot now; NumberList arrived; VectorId target;)          \
-    OP(read_newest, ViewId view; VectorId found; Number column; KindId kind; VectorId target;)               \
+    OP(find_newest, ViewId view; FrameId frame; VectorIdList keys; Slot now; NumberList arrived;             \
+       VectorId target;)                                                                                     \
+    OP(read_newest, ViewId view; FrameId frame; VectorId found; Number column; KindId kind;                  \
+       VectorId target;)                                                                                     \
     /* scan/classify.h */                                                                                    \
     OP(classify_equal, VectorId source; LookupId constants; ClassList classes; ClassesId target;)            \
     OP(classify_ordered, VectorId source; Slot constants; ClassList classes; ClassesId target;)              \

@@ -273,7 +273,9 @@ class Count:
         """Whether it is an input that fails by the first check."""
         if node.op == "column" and not list_behind(node.inputs[0], node.param("name")):
             return not check_of(root_of(node)) and self.column(node) is None
-        return (node.op == "field" or (node.op == "source" and not check_of(node))) and not self.plain.ready(node)
+        return (node.op == "field" or (node.op == "source" and not check_of(node))) and not self.plain.ready(
+            node
+        )
 
     def column(self, node):
         try:
@@ -306,7 +308,10 @@ class Count:
         if node.op == "split":
             return (text := self.size(node.inputs[0], place)[1]) + 1, text
         operands = self.kept(node) if is_choice(node) else node.inputs
-        items, text = map(max, zip((0, 0), *(self.size(it, place if it.source_id else None) for it in operands), strict=True))
+        items, text = map(
+            max,
+            zip((0, 0), *(self.size(it, place if it.source_id else None) for it in operands), strict=True),
+        )
         if node.op == "list":
             items = len(operands)
         if node.op == "take" and operands[1].op == "literal":
@@ -385,7 +390,8 @@ class Count:
         visits, total, items = 0 if root.op == "each" else rows, 0, {}
         runs = self.times(node) if repeated or is_looped else 1
         columns = sum(
-            it.op == "column" for it in parts_of([it for leg in legs for it in leg.expressions + leg.conditions]).values()
+            it.op == "column"
+            for it in parts_of([it for leg in legs for it in leg.expressions + leg.conditions]).values()
         )
         for leg in legs:
             place = Place(stored, dict(items), leg.user, far)
@@ -396,7 +402,9 @@ class Count:
             for part in parts_of(leg.expressions + leg.conditions + whole).values():
                 if part.op == "lookup":
                     visits += rows
-                    total += rows * (8 + sum(bytes_of(it.type, *self.size(it, place)) for it in part.inputs[1:]))
+                    total += rows * (
+                        8 + sum(bytes_of(it.type, *self.size(it, place)) for it in part.inputs[1:])
+                    )
                 elif part.op not in ("column", "of_candidate"):
                     total += self.function(part, rows, lambda it, n=rows: n if it.source_id else runs, place)
             for step in leg.steps if leg is not legs[-1] else ():

@@ -26,7 +26,6 @@ from f3l.plan.budget.formulas import (
     constant,
     product,
     total,
-    weighted,
 )
 from f3l.plan.budget.legs import Leg, legs_of, operands_of, parts_of
 from f3l.plan.scan.growth import MOST_VARIANTS, Growth
@@ -215,7 +214,9 @@ class Tariff:
             if leg.exploded:
                 lists = {name: size_of(it) for name, it in lists_of(leg.exploded).items()}
                 items |= {name: _Size(ZERO, it.text) for name, it in lists.items()}
-                visits.append(rows := product(rows, self.factors.greatest([it.items for it in lists.values()])))
+                visits.append(
+                    rows := product(rows, self.factors.greatest([it.items for it in lists.values()]))
+                )
                 held.append(product(rows, constant(WORD * (len(lists) + len(columns)))))
         give_way()  # its expressions may have thousands of nodes
         return Price(total(*visits), total(*held, product(rows, _kept_for_each_event(node, size_of))))

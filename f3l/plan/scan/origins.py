@@ -14,7 +14,7 @@ from f3l.plan.scan.chains import Chain
 from f3l.plan.scan.classes import IS_TRUE
 from f3l.plan.scan.scan import Lowered, Scan, Setting
 from f3l.plan.schedule import assign
-from f3l.plan.values import EVENTS, FLOAT, INT, MOST_COUNT, ROWS, SLOTS, Frame, Stored, Value
+from f3l.plan.values import EVENTS, FLOAT, INT, MOST_COUNT, ROWS, SLOTS, Frame, Value
 
 
 class Keyed(NamedTuple):
@@ -123,19 +123,11 @@ class CutScan(Scan):
         if (found := self._found.get(place := (read, source.id, *keys))) is None:
             arrived = source_of(source).arrived
             seen = read.column(*arrived, numbers[source.id]) if arrived else None
-            found = self._found[place] = self._stored(
+            found = self._found[place] = self.builder.stored(
                 "find_newest", types.INT, number, (*keys, self.now), read, seen
             )
         own = read.column(column.param("name"), column.param("type"), numbers[column.id])
-        return self._stored("read_newest", lookup.type, number, (found,), read, own)
-
-    def _stored(
-        self, op: str, type_: str, node: int, operands: tuple[Value, ...], read: Read, column: int | None
-    ) -> Value:
-        like, depth = _vector(type_, node), max([it.depth for it in operands]) + 1
-        value = Stored(like.kind, EVENTS, node, like.bound, depth, op, operands, read=read, column=column)
-        self.builder.pending.append(value)
-        return value
+        return self.builder.stored("read_newest", lookup.type, number, (found,), read, own)
 
 
 def _vector(declared: str, node: int) -> Value:

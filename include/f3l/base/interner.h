@@ -85,6 +85,14 @@ OUT_OF_LINE uint32_t intern_bytes(Interner *interner, Arena *arena, Arena *conte
     return intern(interner, arena, KIND_TEXT, (Word){.text = new_text(contents, bytes, length)});
 }
 
+enum { LARGE_TABLE = 1 << 14 };
+
+/* Without a branch to mispredict, the cache misses of many searches overlap. */
+static inline void prefetch_values(const Interner *interner, const Word *ints, size_t count) {
+    for (size_t at = 0; at < smaller(count, 4096); at++)
+        __builtin_prefetch(interner->values + interner->buckets[first_bucket(interner, ints[at].bits)]);
+}
+
 /* The loops work on copies, which the compiler can keep in registers. */
 ALWAYS_INLINE void ids_of_kind(Interner *shared, Arena *arena, Kind kind, const Vector *given, size_t count,
                                uint32_t *ids) {
@@ -97,6 +105,8 @@ ALWAYS_INLINE void ids_of_kind(Interner *shared, Arena *arena, Kind kind, const 
         shared->count = interner.count;
     }
     const Interner interner = *shared;
+    if (kind == KIND_INT && !arena && count > 1 && interner.mask >= LARGE_TABLE)
+        prefetch_values(&interner, vector.words, count);
     for (size_t at = 0; !arena && at < count; at++)
         ids[at] = is_null(&vector, at) ? 0 : *bucket_of(&interner, kind, vector.words[at]);
 }
@@ -147,26 +157,37 @@ static inline Word join_ids(uint32_t so_far, uint32_t part) {
 }
 
 /* Tuples that differ get different ids, nulls or not. The empty tuple has id 1. */
-static inline Index build_index(Arena *arena, Arena *scratch, const Vector *const *keys, size_t width,
-                                size_t count, uint32_t *ids) {
-    enum { FIRST_KEYS = 255 };
+static inline Index index_with_room(Arena *arena, Arena *scratch, const Vector *const *keys, size_t width,
+                                    size_t count, uint32_t *ids, size_t room) {
     Index index = {width, 2, NEW(arena, Interner, width), NEW(arena, Interner, width)};
     uint32_t *part_ids = width > 1 ? NEW(scratch, uint32_t, count) : NULL;
     for (size_t row = 0; !width && row < count; row++)
         ids[row] = 1;
     for (size_t part = 0; part < width; part++) {
         Interner *last = index.parts + part;
-        *last = new_interner(arena, keys[part]->kind, smaller(count, FIRST_KEYS));
+        *last = new_interner(arena, keys[part]->kind, keys[part]->codes ? smaller(room, MOST_CODES - 1) : room);
         ids_of(last, arena, keys[part], count, part ? part_ids : ids);
         if (part) {
             last = index.joins + part;
-            *last = new_interner(arena, KIND_INT, smaller(count, FIRST_KEYS));
+            *last = new_interner(arena, KIND_INT, room);
             for (size_t row = 0; row < count; row++)
                 ids[row] = intern(last, arena, KIND_INT, join_ids(ids[row], part_ids[row]));
         }
         index.count = last->count;
     }
     return index;
+}
+
+/* For an index that is kept, and so starts small. */
+static inline Index build_index(Arena *arena, Arena *scratch, const Vector *const *keys, size_t width,
+                                size_t count, uint32_t *ids) {
+    return index_with_room(arena, scratch, keys, width, count, ids, smaller(count, 255));
+}
+
+/* For one request's. It seldom grows, and being sparse it mispredicts fewer branches. */
+static inline Index build_sparse_index(Arena *arena, Arena *scratch, const Vector *const *keys, size_t width,
+                                       size_t count, uint32_t *ids) {
+    return index_with_room(arena, scratch, keys, width, count, ids, 2 * count);
 }
 
 /* 0 for a tuple that the index lacks, or that holds a null. */

@@ -195,13 +195,20 @@ static inline void sort_entries(Arena *arena, Arena *contents, Slice maps, Colle
     gather(&all->items, &unsorted.items, order, all->length);
 }
 
+/* Where a row's items start. `size` is 0 unless all lists have that size. */
+static inline size_t start_of(Slice lists, bool is_large, size_t size, size_t row) {
+    return size ? (lists.first + row) * size : offset_at(lists, is_large, row);
+}
+
 /* A map's keys must be known to be distinct and not null. */
 static inline bool read_collections(Arena *arena, Arena *contents, Slice slice, Type type, Word *words) {
     bool is_map = type.shape == MAP_SHAPE, is_large = !is_map && has_format(slice, "+L");
-    if (!is_large && !has_format(slice, is_map ? "+m" : "+l"))
+    const char *format = slice.schema->format;
+    const size_t size = !is_map && !strncmp(format, "+w:", 3) ? strtoul(format + 3, NULL, 10) : 0;
+    if (!size && !is_large && !has_format(slice, is_map ? "+m" : "+l"))
         return false;
-    size_t first = offset_at(slice, is_large, 0);
-    Collection all = {.length = offset_at(slice, is_large, slice.count) - first};
+    size_t first = start_of(slice, is_large, size, 0);
+    Collection all = {.length = start_of(slice, is_large, size, slice.count) - first};
     Slice items = child_slice(slice, 0, first, all.length);
     if (is_map) {
         Slice keys = child_slice(items, 0, items.first, items.count);
@@ -215,7 +222,7 @@ static inline bool read_collections(Arena *arena, Arena *contents, Slice slice, 
     }
     Collection *rows = NEW(contents, Collection, slice.count);
     for (size_t row = 0; row < slice.count; row++) {
-        size_t start = offset_at(slice, is_large, row), stop = offset_at(slice, is_large, row + 1);
+        size_t start = start_of(slice, is_large, size, row), stop = start_of(slice, is_large, size, row + 1);
         rows[row] = (Collection){.length = stop - start, .items = from_row(all.items, start - first)};
         if (is_map)
             rows[row].keys = from_row(all.keys, start - first);

@@ -61,8 +61,19 @@ STRICT_KERNEL(add_seconds, 2) {
     return fabs(nanoseconds) <= 0x1p64 ? checked_int(x[0].integer + (__int128)nanoseconds) : NULL_VALUE;
 }
 
-STRICT_KERNEL(seconds_between, 2) {
-    if (x[0].integer >= x[1].integer)
-        return real_value((double)(x[0].bits - x[1].bits) / 1e9);
-    return real_value(-(double)(x[1].bits - x[0].bits) / 1e9);
+static inline Masks nulls_at(const Vector *vector, size_t at) {
+    const uint8_t *nulls = vector->nulls;
+    return nulls ? (Masks){nulls[at], nulls[at + 1], nulls[at + 2], nulls[at + 3]} != 0 : (Masks){0};
+}
+
+/* The difference may not fit an int, but its magnitude fits an unsigned one. */
+static void kernel_seconds_between(const Call *call) {
+    const Vector later = *call->operands[0], earlier = *call->operands[1];
+    for (size_t at = 0, count = call->count; at < count; at += SIMD_WIDTH) {
+        const Bits a = (Bits)load(later.words + at), b = (Bits)load(earlier.words + at);
+        const Masks is_negative = (Masks)a < (Masks)b;
+        const Reals seconds = unsigned_to_reals(((a - b) ^ (Bits)is_negative) - (Bits)is_negative) / 1e9;
+        const Masks is_null = nulls_at(&later, at) | nulls_at(&earlier, at);
+        store(call->out->words + at, null_where(is_null, choose(is_negative, -seconds, seconds)));
+    }
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "f3l/base/interner.h"
-#include "f3l/base/sort.h"
+#include "f3l/base/ordering.h"
 #include "f3l/kernels/kernel.h"
 
 typedef struct {
@@ -13,7 +13,7 @@ typedef struct {
 
 static inline Peers peers_of(const Call *call) {
     uint32_t *ids = NEW(call->scratch, uint32_t, call->count);
-    Index index = build_index(call->scratch, call->scratch, call->operands + 1, call->arity - 1, call->count, ids);
+    Index index = build_sparse_index(call->scratch, call->scratch, call->operands + 1, call->arity - 1, call->count, ids);
     return (Peers){ids, index.count};
 }
 
@@ -50,50 +50,35 @@ static void kernel_older(const Call *call) {
 static void kernel_pick(const Call *call) {
     const Vector values = *call->operands[0], out = *call->out;
     const Word *older = call->operands[1]->words;
-    for (size_t at = 0; at < call->count; at++)
-        put(&out, at, older[at].bits ? value_at(&values, older[at].bits) : NULL_VALUE);
-}
-
-static inline bool has_lower_real(const void *words, uint32_t a, uint32_t b) {
-    return ((const Word *)words)[a].real < ((const Word *)words)[b].real;
-}
-
-/* The rows whose value is not null, by ascending value. */
-static inline uint32_t *sort_rows(Arena *scratch, const Vector *values, size_t rows, size_t *count) {
-    uint32_t *order = NEW(scratch, uint32_t, rows + 1);
-    *count = 0;
-    for (size_t row = 0; row < rows; row++) {
-        order[*count] = row;
-        *count += !is_null(values, row);
+    const Word null = values.kind == KIND_FLOAT ? (Word){.real = NAN} : (Word){0};
+    for (size_t at = 0, count = call->count; at < count; at++) { /* without a branch: a group may be small */
+        const uint64_t is_oldest = -(uint64_t)!older[at].bits;
+        out.words[at].bits = (values.words[older[at].bits].bits & ~is_oldest) | (null.bits & is_oldest);
+        if (out.nulls)
+            out.nulls[at] = (is_oldest & 1) | (values.nulls && values.nulls[older[at].bits]);
     }
-    if (values->kind == KIND_FLOAT)
-        sort_by(scratch, order, *count, has_lower_real, values->words);
-    else
-        sort_by(scratch, order, *count, has_lower_value, values);
-    return order;
 }
 
-/* The result may be in an operand's place, so it is written last. */
+/* The result may be in an operand's place, so the operands are read first. */
 static void rank_rows(const Call *call, bool is_descending) {
     typedef struct {
-        uint32_t seen, last; /* how many of the group's rows, and which was the last of them */
+        uint32_t seen, rank; /* how many of a group's rows have come, and the rank of the last */
+        uint64_t key;
     } Ranked;
     const Mark mark = call->scratch->top;
-    const Vector *values = call->operands[0];
-    const Peers peers = peers_of(call);
-    size_t count;
-    const uint32_t *order = sort_rows(call->scratch, values, call->count, &count);
-    Ranked *groups = NEW_ZEROS(call->scratch, Ranked, peers.count);
-    uint32_t *ranks = NEW_ZEROS(call->scratch, uint32_t, call->count);
-    for (size_t at = 0; at < count; at++) {
-        const uint32_t row = order[is_descending ? count - 1 - at : at];
-        Ranked *group = groups + peers.of_row[row];
-        const bool is_tie = group->seen++ && same(values->kind, values->words[row], values->words[group->last]);
-        ranks[row] = is_tie ? ranks[group->last] : group->seen;
-        group->last = row;
+    const Peers peers = call->arity > 1 ? peers_of(call) : (Peers){0};
+    const Ordering sorted = ordering_of(call->scratch, call->operands[0], call->count);
+    Ranked *groups = NEW_ZEROS(call->scratch, Ranked, peers.count), all = {0};
+    fill(call->out, call->count, NULL_VALUE);
+    for (size_t at = 0; at < sorted.count; at++) {
+        const uint32_t row = sorted.rows[is_descending ? sorted.count - 1 - at : at];
+        const Ranked last = peers.of_row ? groups[peers.of_row[row]] : all;
+        const uint32_t is_tie = -(uint32_t)((last.seen > 0) & (last.key == sorted.keys[row]));
+        all = (Ranked){last.seen + 1, (last.rank & is_tie) | ((last.seen + 1) & ~is_tie), sorted.keys[row]};
+        call->out->words[row].real = all.rank;
+        if (peers.of_row)
+            groups[peers.of_row[row]] = all;
     }
-    for (size_t row = 0; row < call->count; row++)
-        call->out->words[row].real = ranks[row] ? (double)ranks[row] : NAN;
     rewind_to(call->scratch, mark);
 }
 

@@ -8,7 +8,7 @@ static inline Frame distinct_frame(Run *run, const Vector *const *keys, size_t k
     const uint32_t unseen = UINT32_MAX;
     size_t width = 0;
     uint32_t *lane_of_row = NEW(run->kept, uint32_t, rows), *row_of_lane = NEW(run->kept, uint32_t, rows);
-    Index index = build_index(run->kept, run->scratch, keys, key_count, rows, lane_of_row);
+    Index index = build_sparse_index(run->kept, run->scratch, keys, key_count, rows, lane_of_row);
     uint32_t *lane_of_id = memset(NEW(run->kept, uint32_t, index.count), 0xFF, index.count * sizeof unseen);
     for (size_t row = 0; row < rows; row++) {
         uint32_t id = lane_of_row[row];

@@ -48,10 +48,7 @@ static inline void write_tiles(const Run *run, const Location *columns, size_t c
             starts[at] = (destinations ? (size_t)destinations[first + at] : first + at) * count;
         for (size_t column = 0; column < count; column++) {
             const Location *some = columns + column;
-            bool are_rows = column + SIMD_WIDTH <= count;
-            for (size_t at = 0; are_rows && at < SIMD_WIDTH; at++)
-                are_rows = some[at].frame == FRAME_ROWS;
-            if (!are_rows) {
+            if (column + SIMD_WIDTH > count) {
                 const Word *words = vector_at(run, *some).words;
                 for (size_t at = 0; at < size; at++)
                     write_real(to, starts[at] + column, is_wide,
@@ -59,8 +56,16 @@ static inline void write_tiles(const Run *run, const Location *columns, size_t c
                 continue;
             }
             const Word *words[SIMD_WIDTH];
-            for (size_t at = 0; at < SIMD_WIDTH; at++)
-                words[at] = run->vectors[some[at].index].words + first;
+            Word gathered[SIMD_WIDTH][TILE_ROWS];
+            for (size_t at = 0; at < SIMD_WIDTH; at++) {
+                const uint32_t *lanes = run->frames[some[at].frame].lane_of_row;
+                const Word *own = run->vectors[some[at].index].words;
+                assert(some[at].frame != FRAME_SLOTS);
+#pragma GCC unroll 4
+                for (size_t row = 0; lanes && row < size; row++)
+                    gathered[at][row] = own[lanes[first + row]];
+                words[at] = lanes ? gathered[at] : own + first;
+            }
             for (size_t at = 0; at < size; at++) {
                 Reals reals = {words[0][at].real, words[1][at].real, words[2][at].real, words[3][at].real};
                 write_reals(to, starts[at] + column, is_wide, reals);

@@ -38,59 +38,119 @@ static inline Value stored_at(const Vector *column, size_t row) {
     return column->codes && column->codes[row] ? word_value(column->dictionary[column->codes[row]]) : NULL_VALUE;
 }
 
-/* Makes `newest` the span's newest row that is known at `now`, unless it is as new already. */
-static inline void take_if_newer(const Run *run, const Op_find_newest *op, Span span, Span *newest) {
-    const Part *part = span.part;
-    if (!span.count)
+/* For each lane, its key's newest row and the part that has it, which is NULL where there is none. */
+typedef struct {
+    const Part **parts;
+    uint32_t *rows;
+    const Part *only; /* NULL unless the view has no other */
+    bool is_whole;    /* every lane is known to have a row */
+} Found;
+
+/* Takes the span's newest row that is known at `now`, unless the lane has one as new. */
+static inline void take_if_newer(const Run *run, const Op_find_newest *op, Span span, Found found, size_t lane) {
+    const Part *part = span.part, *held = found.parts[lane];
+    if (!span.count || (held && !part->times))
         return;
-    if (!part->times) {
-        *newest = newest->count ? *newest : span;
-        return;
-    }
     const int64_t now = run->slots[op->now].integer;
-    uint32_t later;
-    count_since(part->times + span.first, span.count, &now, 1, &later);
+    uint32_t later = 0;
+    if (part->times)
+        count_since(part->times + span.first, span.count, &now, 1, &later);
     for (size_t row = span.first + later; row < span.first + span.count; row++) {
-        if (newest->count && newest->part->times[newest->first].integer >= part->times[row].integer)
+        if (held && held->times[found.rows[lane]].integer >= part->times[row].integer)
             return;
         const Value arrived = op->arrived.count ? stored_at(part->columns + *items_of(run, op->arrived), row)
                                                 : int_value(INT64_MIN);
-        if (!arrived.null && arrived.word.integer < now)
-            *newest = (Span){part, row, 1};
+        if (!part->times || (!arrived.null && arrived.word.integer < now)) {
+            found.parts[lane] = part;
+            found.rows[lane] = row;
+            return;
+        }
     }
 }
 
-/* The target's words point at a `Span` for each event, which starts at its key's newest row or is empty. */
+/* A catalog in one part needs no search, and without a branch its cache misses overlap. */
+static inline bool take_first_rows(const Part *part, const uint32_t *ids, size_t count, Found found) {
+    const uint32_t *starts = part->segment->starts;
+    bool is_whole = true;
+    for (size_t lane = 0; lane < count; lane++) {
+        const bool is_found = (ids[lane] != 0) & (starts[ids[lane] + 1] > starts[ids[lane]]);
+        found.rows[lane] = starts[ids[lane]] & -(uint32_t)is_found;
+        found.parts[lane] = (const Part *)((uintptr_t)part & -(uintptr_t)is_found);
+        is_whole &= is_found;
+    }
+    return is_whole;
+}
+
+/* The target is no vector of values: its words are a `Found`. */
 static void run_find_newest(Run *run, const Op_find_newest *op) {
     const View *view = run->views + op->view;
-    const size_t count = event_count(run);
-    const Vector *out = new_register(run, op->target, FRAME_EVENTS, KIND_INT), **keys = vectors_in(run, op->keys);
-    Span *found = NEW_ZEROS(run->scratch, Span, count);
+    const size_t count = run->frames[op->frame].width;
+    const Vector **keys = vectors_in(run, op->keys);
+    Arena *arena = arena_of(run, op->frame);
+    Found *found = NEW(arena, Found, 1);
+    *found = (Found){NEW_ZEROS(arena, const Part *, count), NEW_ZEROS(arena, uint32_t, count)};
+    run->vectors[op->target] = (Vector){(Word *)found};
     uint32_t *ids = NEW(run->scratch, uint32_t, count);
     assert(op->view < run->attached);
     if (view->keys) {
         find_in_index(view->keys, run->scratch, keys, count, ids);
-        for (size_t event = 0; event < count; event++) {
-            const History *history = view->histories[ids[event]];
+        for (size_t lane = 0; lane < count; lane++) {
+            const History *history = view->histories[ids[lane]];
             for (size_t at = 0; at < history->span_count; at++)
-                take_if_newer(run, op, history->spans[at], found + event);
+                take_if_newer(run, op, history->spans[at], *found, lane);
         }
+        return;
     }
-    for (const Part *part = view->parts + view->count; !view->keys && part != view->parts;) {
-        find_in_index(&(--part)->segment->index, run->scratch, keys, count, ids);
-        for (size_t event = 0; event < count; event++)
-            take_if_newer(run, op, span_of_id(part, ids[event]), found + event);
+    found->only = view->count == 1 && view->parts->segment->count ? view->parts : NULL;
+    for (size_t at = view->count; at--;) {
+        const Part *part = view->parts + at;
+        find_in_index(&part->segment->index, run->scratch, keys, count, ids);
+        if (found->only && !part->times) {
+            found->is_whole = take_first_rows(part, ids, count, *found);
+            return;
+        }
+        for (size_t lane = 0; lane < count; lane++)
+            take_if_newer(run, op, span_of_id(part, ids[lane]), *found, lane);
     }
-    for (size_t event = 0; event < count; event++)
-        put(out, event, int_value((intptr_t)(found + event)));
+}
+
+/* Codes spare the filters and matches that follow a hash of each value. */
+static inline void gather_codes(Arena *arena, Vector *to, const Vector *column, Found found, size_t count) {
+    uint8_t *restrict codes = NEW(arena, uint8_t, count + CODE_WIDTH);
+    for (size_t lane = 0; lane < count; lane++)
+        codes[lane] = column->codes[found.rows[lane]] & -(found.parts[lane] != NULL);
+    to->codes = codes;
+    to->dictionary = column->dictionary;
+    to->code_count = column->code_count;
+    decode_to(to->words, NULL, to, count);
 }
 
 /* A column of those rows. One that failed is all null. */
 static void run_read_newest(Run *run, const Op_read_newest *op) {
-    const Vector out = *new_register(run, op->target, FRAME_EVENTS, op->kind);
-    const Word *found = run->vectors[op->found].words;
-    for (size_t event = 0; event < event_count(run); event++) {
-        const Span *row = (const Span *)found[event].bits;
-        put(&out, event, row->count ? stored_at(row->part->columns + op->column, row->first) : NULL_VALUE);
+    new_register(run, op->target, op->frame, op->kind);
+    const Vector out = run->vectors[op->target];
+    const Found found = *(const Found *)run->vectors[op->found].words;
+    const size_t count = run->frames[op->frame].width;
+    const Vector *only = found.only ? found.only->columns + op->column : NULL;
+    if (!only || !only->words) {
+        for (size_t lane = 0; lane < count; lane++) {
+            const Part *part = found.parts[lane];
+            put(&out, lane, part ? stored_at(part->columns + op->column, found.rows[lane]) : NULL_VALUE);
+        }
+        return;
+    }
+    /* A later op may overwrite floats in place, which would leave their codes behind. */
+    const bool is_coded = only->codes && !only->nulls && op->kind != KIND_FLOAT;
+    if (is_coded)
+        gather_codes(arena_of(run, op->frame), run->vectors + op->target, only, found, count);
+    else
+        gather(&out, only, found.rows, count);
+    if (found.is_whole && !only->nulls) {
+        run->vectors[op->target].nulls = NULL;
+        return;
+    }
+    for (size_t lane = 0; lane < count; lane++) {
+        if (is_coded || !found.parts[lane])
+            put(&out, lane, found.parts[lane] ? word_value(out.words[lane]) : NULL_VALUE);
     }
 }
