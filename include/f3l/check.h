@@ -45,7 +45,8 @@ static inline bool is_within_limits(Limits *it, const Header *op) {
                OP(derive)->lists.count == OP(derive)->kinds.count &&
                OP(derive)->lists.count == OP(derive)->items.count;
     case OPCODE_list_keys: return OP(list_keys)->keys.count == OP(list_keys)->lists.count;
-    case OPCODE_find_newest: return all_below(it, OP(find_newest)->arrived, it->columns[OP(find_newest)->view]);
+    case OPCODE_find_newest:
+        return all_below(it, OP(find_newest)->arrived, it->columns[OP(find_newest)->view]);
     case OPCODE_read_newest: return OP(read_newest)->column < it->columns[OP(read_newest)->view];
     case OPCODE_gauge_events:
         return all_below(it, OP(gauge_events)->columns, it->columns[OP(gauge_events)->view]) &&

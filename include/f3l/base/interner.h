@@ -165,7 +165,8 @@ static inline Index index_with_room(Arena *arena, Arena *scratch, const Vector *
         ids[row] = 1;
     for (size_t part = 0; part < width; part++) {
         Interner *last = index.parts + part;
-        *last = new_interner(arena, keys[part]->kind, keys[part]->codes ? smaller(room, MOST_CODES - 1) : room);
+        const size_t most = keys[part]->codes ? MOST_CODES - 1 : room;
+        *last = new_interner(arena, keys[part]->kind, smaller(room, most));
         ids_of(last, arena, keys[part], count, part ? part_ids : ids);
         if (part) {
             last = index.joins + part;

@@ -1,5 +1,5 @@
-/* `dot` of every event's list with one list after another, as in a loop over candidates. The events' lists are
-   packed once, so that SIMD_WIDTH sums advance together. Each adds its products in order, as `dot` does. */
+/* `dot` of every event's list with one list after another, as in a loop over candidates. The events' lists
+   are packed once, so that many sums advance together. Each adds its products in order, as `dot` does. */
 #pragma once
 
 #include "f3l/kernels/collections.h"

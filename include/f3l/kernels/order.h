@@ -13,7 +13,8 @@ typedef struct {
 
 static inline Peers peers_of(const Call *call) {
     uint32_t *ids = NEW(call->scratch, uint32_t, call->count);
-    Index index = build_sparse_index(call->scratch, call->scratch, call->operands + 1, call->arity - 1, call->count, ids);
+    Arena *scratch = call->scratch;
+    Index index = build_sparse_index(scratch, scratch, call->operands + 1, call->arity - 1, call->count, ids);
     return (Peers){ids, index.count};
 }
 

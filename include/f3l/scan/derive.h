@@ -5,7 +5,8 @@
 #include "f3l/scan/bind.h"
 
 /* Starts a scan without times. It has an event for each row, where the frame is the rows; one event, where it
-   is the slots; and otherwise an event for each row of the loop's present lane. `sources` are vectors of rows. */
+   is the slots; and otherwise an event for each row of the loop's present lane. `sources` are vectors
+   of rows. */
 static void run_bind_rows(Run *run, const Op_bind_rows *op) {
     const uint32_t *rows = NULL;
     size_t count = run->frames[op->frame].width;
@@ -21,10 +22,11 @@ static void run_bind_rows(Run *run, const Op_bind_rows *op) {
     fill(new_register(run, op->times, FRAME_EVENTS, KIND_INT), count, NULL_VALUE);
     for (size_t at = 0; at < op->targets.count; at++) {
         const Vector *source = run->vectors + items_of(run, op->sources)[at];
+        const VectorId target = op->targets.first + at;
         if (rows)
-            gather(new_register(run, op->targets.first + at, FRAME_EVENTS, source->kind), source, rows, count);
+            gather(new_register(run, target, FRAME_EVENTS, source->kind), source, rows, count);
         else
-            run->vectors[op->targets.first + at] = (Vector){source->words, source->nulls, source->kind};
+            run->vectors[target] = (Vector){source->words, source->nulls, source->kind};
     }
 }
 
@@ -65,8 +67,8 @@ static inline const uint32_t *explode(Run *run, const Op_derive *op, const uint3
         total = *count = 0;
     run->frames[FRAME_EVENTS].width = total;
     for (size_t at = 0; at < op->lists.count; at++) {
-        const Vector *to = new_register(run, op->items.first + at, FRAME_EVENTS, items_of(run, op->kinds)[at]);
-        lay_items(to, lists[at], events, *count, sizes);
+        const Kind kind = items_of(run, op->kinds)[at];
+        lay_items(new_register(run, op->items.first + at, FRAME_EVENTS, kind), lists[at], events, *count, sizes);
     }
     uint32_t *repeated = NEW(run->scratch, uint32_t, total), *to = repeated;
     for (size_t at = 0; at < *count; at++) {
@@ -82,8 +84,8 @@ static inline const uint32_t *explode(Run *run, const Op_derive *op, const uint3
 static void run_derive(Run *run, const Op_derive *op) {
     const uint32_t *events = run->scan.selection.events;
     size_t count = run->scan.selection.ends[0];
-    const bool is_span = /* from a place that leaves it a vector's padding */
-        !op->lists.count && count && events[count - 1] - events[0] + 1 == count && events[0] % SIMD_WIDTH == 0;
+    const bool is_span = !op->lists.count && count && events[count - 1] - events[0] + 1 == count &&
+                         events[0] % SIMD_WIDTH == 0; /* which leaves it a vector's padding */
     if (op->lists.count)
         events = explode(run, op, events, &count);
     run->frames[FRAME_EVENTS].width = count;

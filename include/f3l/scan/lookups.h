@@ -1,4 +1,4 @@
-/* A lookup for each event: an early scan lists the keys to fetch, and a later one finds each key's newest row. */
+/* A lookup for each event: one scan lists the keys to fetch, and a later one finds each key's newest row. */
 #pragma once
 
 #include "f3l/scan/bind.h"
@@ -35,7 +35,8 @@ static void run_list_keys(Run *run, const Op_list_keys *op) {
 static inline Value stored_at(const Vector *column, size_t row) {
     if (column->words)
         return value_at(column, row);
-    return column->codes && column->codes[row] ? word_value(column->dictionary[column->codes[row]]) : NULL_VALUE;
+    const uint8_t code = column->codes ? column->codes[row] : 0;
+    return code ? word_value(column->dictionary[code]) : NULL_VALUE;
 }
 
 /* For each lane, its key's newest row and the part that has it, which is NULL where there is none. */
@@ -47,7 +48,8 @@ typedef struct {
 } Found;
 
 /* Takes the span's newest row that is known at `now`, unless the lane has one as new. */
-static inline void take_if_newer(const Run *run, const Op_find_newest *op, Span span, Found found, size_t lane) {
+static inline void take_if_newer(const Run *run, const Op_find_newest *op, Span span, Found found,
+                                 size_t lane) {
     const Part *part = span.part, *held = found.parts[lane];
     if (!span.count || (held && !part->times))
         return;
