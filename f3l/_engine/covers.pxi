@@ -2,7 +2,10 @@
 #
 # The edges of the plan's windows cut a key's history into *stretches* of age. A branch that lies within one
 # stretch is a hole, served by its tile. One that has an edge in it is opened, down to its leaves, and so is
-# one whose events some aggregate needs as they are.
+# one whose events some aggregate needs as they are. The edges of aligned windows keep no one age, so each
+# request gives their times, as *cuts*, and a branch that has a cut in it is opened too.
+#
+# A lookup needs only a key's newest known row. All that is older than the leaf which has one is a hole.
 
 cdef enum:
     ITEM_BYTES = 700  # about what the objects of one loaded item take
@@ -14,7 +17,7 @@ cdef class Reading:
     cdef size_t age_count
     cdef uint64_t raw_age, summarised_age
     cdef Program program
-    cdef list outlines, order
+    cdef list outlines, order, lags, arrivals
     cdef readonly tuple columns
     cdef bint is_timed
     cdef Trunk bare  # that of every key without a head
@@ -22,9 +25,12 @@ cdef class Reading:
 
     def __init__(self, Program program not None, list outlines not None, tuple columns not None,
                  list order not None, bint is_timed, list ages not None, uint64_t raw_age,
-                 uint64_t summarised_age):
+                 uint64_t summarised_age, list lags not None, list arrivals):
         if self.ages != NULL or ages[:1] != [0] or ages != sorted(ages):
             raise ValueError("a reading is made once, with ages that ascend from 0")
+        if len(lags) != len(outlines):
+            raise ValueError("each outline has a lag")
+        self.lags, self.arrivals = lags[:], None if arrivals is None else arrivals[:]
         self.ages = <uint64_t *>allocated(len(ages) * sizeof(uint64_t))
         for age in ages:
             self.ages[self.age_count] = age
@@ -63,11 +69,12 @@ cdef class Reading:
             return None
         memcpy(&tile.arrived_by, <const char *>tables, sizeof(tile.arrived_by))
         tile.lacking_age = 0
-        for outline in self.outlines:
+        for outline, lag in zip(self.outlines, self.lags):
             age = check_tile(self.program, outline, tables)
             if age is None:
                 return None
-            tile.lacking_age = max(tile.lacking_age, <uint64_t>age)
+            if age:
+                tile.lacking_age = max(tile.lacking_age, <uint64_t>min(age + lag, UINT64_MAX))
         return tile
 
 
@@ -113,12 +120,12 @@ cdef inline int level_of(branch) except -1:
 cdef class Cover:
     """The pieces of one key's branches for one reading, as far as they were loaded.
 
-    It holds from the request time `first_now` to `last_now`. A partial one serves only the aggregates that
-    reach no further than `raw_age`, or if they are summarised than `summarised_age`.
+    It holds from the request time `first_now` to `last_now`, under the same `cuts`. A partial one serves only
+    the aggregates that reach no further than `raw_age`, or if they are summarised than `summarised_age`.
     """
 
     cdef uint64_t digest  # of the branches' events
-    cdef tuple pieces, flaws
+    cdef tuple pieces, flaws, cuts
     cdef dict items
     cdef int64_t first_now, last_now
     cdef uint64_t raw_age, summarised_age
@@ -126,13 +133,13 @@ cdef class Cover:
     cdef Py_ssize_t size  # in bytes
 
     def __cinit__(self):
-        self.pieces = self.flaws = ()
+        self.pieces = self.flaws = self.cuts = ()
         self.items = {}
         self.first_now, self.last_now = INT64_MIN, INT64_MAX
         self.raw_age = self.summarised_age = UINT64_MAX
 
-    cdef inline bint holds(self, Root root, int64_t now) noexcept:
-        is_same = self.digest == root.branches_digest and self is not NO_COVER
+    cdef inline bint holds(self, Root root, int64_t now, tuple cuts) except -1:
+        is_same = self.digest == root.branches_digest and self is not NO_COVER and self.cuts == cuts
         return is_same and self.first_now <= now <= self.last_now and not self.is_partial
 
 
@@ -150,15 +157,17 @@ cdef class Coverer:
     cdef uint64_t wanted_raw  # the age up to which all events are opened
     cdef Cover cover
     cdef list pieces, wants
+    cdef Py_ssize_t tries  # of a lookup: how many more branches it may want
 
-    cdef Cover over(self, Reading reading, Root root, dict loaded, int64_t now):
+    cdef Cover over(self, Reading reading, Root root, dict loaded, int64_t now, tuple cuts):
         """A tile that lacks a summary makes its windows read every event, which takes another walk."""
         cdef uint64_t tried
         self.reading, self.loaded, self.now, self.wanted_raw = reading, loaded, now, reading.raw_age
         while True:
             self.cover, self.pieces, self.wants, tried = Cover.__new__(Cover), [], [], self.wanted_raw
+            self.cover.cuts, self.tries = cuts, 1
             for branch in root.branches:
-                self.add(branch)
+                self.add(branch) if reading.arrivals is None else self.add_newest(branch)
             if self.wanted_raw == tried:
                 break
         cdef Cover cover = self.cover
@@ -182,11 +191,58 @@ cdef class Coverer:
             return self.open(branch, max(stretch, <size_t>1), False)
         if not 0 < stretch < self.reading.age_count:
             return self.add_hole(branch, stretch, None)
-        if not level_of(branch):
+        if not level_of(branch) or (self.cover.cuts and self.is_cut(branch)):
             return self.open(branch, stretch, False)
         if age <= self.wanted_raw:
             return self.add_raw(branch, stretch)
         return self.add_tile(branch, stretch) or self.open(branch, stretch, False)
+
+    cdef bint is_cut(self, branch) except -1:
+        cdef int64_t newest = branch.newest, oldest = branch.oldest, cut
+        for cut in self.cover.cuts:
+            if oldest < cut <= newest:
+                return True
+        return False
+
+    cdef int add_newest(self, branch) except -1:
+        """Each leaf with no known row lets it want one more branch at once, so a long search has few rounds."""
+        cdef bytes key = key_of(branch, False)
+        cdef int64_t known
+        if branch.oldest >= self.now:
+            return self.add_hole(branch, 0, None)
+        if self.tries <= 0:
+            self.pieces.append((branch.newest, branch.oldest, None))
+            return 0
+        item = self.loaded.get(key)
+        if item is None:
+            self.tries -= 1
+            return self.add_wanted(branch, False, 1, False)
+        self.cover.items[key] = item
+        if type(item) is not Events:
+            for child in <tuple?>item:
+                self.add_newest(child)
+            return 0
+        self.pieces.append(item)
+        known = self.first_known(item)
+        if known < self.now:
+            self.cover.first_now = max(self.cover.first_now, known + 1)
+        self.tries = 0 if known < self.now else self.tries + 1
+        return 0
+
+    cdef int64_t first_known(self, Events leaf) except? -1:
+        """After this time, one of its rows has happened and arrived."""
+        cdef int64_t first = INT64_MAX, known
+        cdef size_t row, column
+        cdef c.Value arrived
+        for row in range(leaf.events.count):
+            known = leaf.events.times[row].integer
+            for column in self.reading.arrivals:
+                if column >= leaf.shown_count:
+                    raise ValueError("a history's events must show its columns")
+                arrived = c.stored_value(leaf.shown + column, row)
+                known = known if arrived.null else max(known, arrived.word.integer)
+            first = min(first, known)
+        return first
 
     cdef int open(self, branch, size_t stretch, bint is_raw) except -1:
         cdef bytes key = key_of(branch, False)

@@ -135,7 +135,9 @@ cdef class History:
         self.flaws = trunk.flaws + tuple(tail.flaws) if tail.flaws else trunk.flaws
         return self
 
-    cdef inline bint serves(self, int64_t now) noexcept:
+    cdef inline bint serves(self, int64_t now, tuple cuts) except -1:
+        if cuts and self.trunk.cover is not NO_COVER and self.trunk.cover.cuts != cuts:
+            return False
         return self.first_now <= now <= self.last_now and not self.kept.is_partial
 
     cdef Py_ssize_t size(self) noexcept:

@@ -78,10 +78,10 @@ cdef class Job:
         self.tail = self.shelf.shown(read_tail(tail, len(mark), self.shelf.schema))
         return True
 
-    cdef list wants(self, int64_t now):
+    cdef list wants(self, int64_t now, tuple cuts):
         """Those that it has not asked for yet. It leaves a `cover` of what is here."""
         cdef Cover known = self.cover if self.cover is not None or self.own is None else self.own.cover
-        if not self.root.branches or (known is not None and known.holds(self.root, now)):
+        if not self.root.branches or (known is not None and known.holds(self.root, now, cuts)):
             self.cover = known if self.root.branches else NO_COVER
             return None
         if self.loaded is None:
@@ -89,7 +89,7 @@ cdef class Job:
         cdef Coverer coverer = Coverer.__new__(Coverer)
         cdef list new = []
         cdef Want want
-        self.cover = coverer.over(self.reading, self.root, self.loaded, now)
+        self.cover = coverer.over(self.reading, self.root, self.loaded, now, cuts)
         for want in coverer.wants:
             key = want.key()
             if key not in self.asked:

@@ -155,6 +155,7 @@ cdef extern from "f3l/data/segment.h" nogil:
                          size_t count, Segment *segment)
     Status arrange_column(Arena *arena, Arena *scratch, const Segment *segment, size_t first, size_t count,
                           bint is_stored, Vector *column)
+    Value stored_value(const Vector *column, size_t row)
 
 
 cdef extern from "f3l/data/history.h" nogil:

@@ -20,6 +20,7 @@ cdef class Task:
     cdef readonly Reading reading
     cdef readonly Keys keys
     cdef readonly int64_t now
+    cdef tuple cuts
     cdef readonly Shelf shelf
     cdef readonly object shards
     cdef readonly bint is_following
@@ -31,10 +32,11 @@ cdef class Task:
     cdef list due
     cdef dict asked  # in this round, by shard: the names of all its items, and the wants that are the task's
 
-    def __init__(self, Reading reading not None, Keys keys not None, int64_t now):
+    def __init__(self, Reading reading not None, Keys keys not None, int64_t now, tuple cuts not None):
         if self.keys is not None or reading.bare is None:
             raise ValueError("a task is made once, for a reading")
-        self.reading, self.keys, self.now, self.root_bytes = reading, keys, now, TAIL_BYTES
+        self.reading, self.keys, self.now, self.cuts = reading, keys, now, cuts
+        self.root_bytes = TAIL_BYTES
         self.stop()
 
     def open(self, Shelf shelf not None):
@@ -84,7 +86,7 @@ cdef class Task:
             if kept is None:
                 continue
             kept.is_used = True
-            if kept.is_current() and kept.history.serves(self.now):
+            if kept.is_current() and kept.history.serves(self.now, self.cuts):
                 self.histories[id_] = kept.history
             else:
                 self.queue_root(id_, None)
@@ -133,7 +135,7 @@ cdef class Task:
         for job in self.jobs.values():
             has_roots &= job.tail is not None
             if job.tail is not None:
-                job.wants(self.now)
+                job.wants(self.now, self.cuts)
                 self.histories[job.id] = job.finish()
             if job.tail is not None and job.cover.is_partial:
                 raw_age = min(raw_age, job.cover.raw_age)
@@ -234,7 +236,7 @@ cdef class Task:
 
     cdef int advance(self, Job job) except -1:
         cdef Want want
-        for want in job.wants(self.now) or ():
+        for want in job.wants(self.now, self.cuts) or ():
             want.job, want.size = job, NODE_BYTES if level_of(want.branch) else want.branch.size
             if want.is_tile:
                 want.size = self.shelf.tile_bytes
@@ -248,6 +250,14 @@ cdef class Task:
 cdef Py_ssize_t guessed(Py_ssize_t was, Py_ssize_t size) noexcept:
     """It rises at once, and falls slowly."""
     return max(size, (7 * was + size) // 8, <Py_ssize_t>TAIL_BYTES)
+
+
+def has_keys(Keys keys not None):
+    cdef size_t id_
+    for id_ in range(keys.keys.index.count):
+        if keys.keys.rows[id_] != c.NO_ROW:
+            return True
+    return False
 
 
 def next_round(list tasks not None, Py_ssize_t room, bint is_first):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from f3l._engine import core
 from f3l.graph.analysis import Declared
+from f3l.graph.node import Node
 
 
 class Field(NamedTuple):
@@ -26,6 +27,24 @@ class Extern(NamedTuple):
     result: core.Place
 
 
+class Outline(NamedTuple):
+    """Of one scan's summaries. The `ages` of its windows' edges are from its `clock`, if they are aligned."""
+
+    number: int
+    clock: Node | None
+    ages: list[int]
+
+
+class KeyUse(NamedTuple):
+    """Computed keys are right, and of use, only while their `node` is ready and so is one of its `users`."""
+
+    node: core.Place
+    users: list[core.Place]
+
+    def holds(self, run: core.Run) -> bool:
+        return run.is_ready(self.node) and any(map(run.is_ready, self.users))
+
+
 @dataclass(eq=False)
 class Read:
     """A source's events under one key and one time column."""
@@ -37,9 +56,10 @@ class Read:
     number: int = -1  # among the plan's reads
     nodes: list[int] = field(default_factory=list)  # these fail where the read does
     key_places: list[tuple[core.Place, ...]] = field(default_factory=list)  # as `core.Keys` takes them
+    key_uses: list[KeyUse | None] = field(default_factory=list)  # of each of those that is computed
     columns: dict[Declared, int] = field(default_factory=dict)
     column_nodes: list[set[int]] = field(default_factory=list)  # these fail where a column does
-    outlines: list[int] = field(default_factory=list)  # of its scans' summaries
+    outlines: list[Outline] = field(default_factory=list)
 
     def column(self, name: str, declared: str, node: int) -> int:
         number = self.columns.setdefault((name, declared), len(self.columns))

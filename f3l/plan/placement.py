@@ -5,19 +5,23 @@ from __future__ import annotations
 from collections.abc import Container
 from typing import cast
 
+from f3l._engine import core
 from f3l.graph import types
 from f3l.graph.analysis import source_of
 from f3l.graph.node import Node, is_open
+from f3l.plan.inputs import KeyUse
 from f3l.plan.ranks import lower_rank
 from f3l.plan.scan.chains import (
     NOTHING,
     Chain,
+    Cut,
     Varying,
     equality_of,
     unite,
 )
 from f3l.plan.scan.growth import Growth
 from f3l.plan.scan.origins import CutScan, Keyed, RowScan, SourceScan
+from f3l.plan.scan.recipes import has_computed_key
 from f3l.plan.scan.scan import KeyLists, Lowered, Match, Scan, Setting
 from f3l.plan.scan.statistics import is_age, is_decayed
 from f3l.plan.scan.summaries import Summaries, Thresholds
@@ -43,12 +47,17 @@ class Placement:
         self.group: Value | None = None  # in a backfill: a number for each row, equal within one request
         self._outer, self._varying, self._thresholds = outer, varying, thresholds
         self._by_row = outer.now.frame is ROWS
+        self._users: dict[Cut | None, list[core.Place]] = {}  # the aggregates over each cut's events
 
     def add_aggregate(self, node: Node) -> Value:
         """Its value, as the request's scope sees it."""
         if node.op == ".newest" and is_open(node.inputs[0]):  # each lookup finds its own
             return self._outer.builder.null(node.type)
         chain = self.selections.of_aggregate(node)
+        cut = chain.cut
+        while cut:
+            self._users.setdefault(cut, []).append(self._readiness_of(node.id))
+            cut = cut.chain.cut
         if node.op == ".rank":
             return lower_rank(self._outer, node, chain, self._requests())
         varying = self._varying[node.inputs[1].id] if len(node.inputs) > 1 else NOTHING
@@ -58,6 +67,12 @@ class Placement:
         """The keys of every read, once all nodes are added. A lookup's are listed by a scan of their own, in
         the stage before its read. A backfill has all events at hand, and so lists none."""
         keyed, assembler = list(self.selections.sources.values()), self._outer.builder.assembler
+        for id_, (read, _) in self.selections.sources.items():
+            source, is_computed = (
+                self._readiness_of(id_),
+                has_computed_key(self.selections.chains[id_].source),
+            )
+            read.key_uses.append(KeyUse(source, [source]) if is_computed else None)
         for chain, lookup, read in () if self._by_row else self.selections.lookups:
             frame = self._frame_of(unite([chain.varying, self._varying[lookup.id]]))
             if (key := (chain.cut, frame, read.stage)) not in self.scans:
@@ -67,7 +82,12 @@ class Placement:
             slots = [assembler.constant(types.list_of(types.INT), None) for _ in parts]
             scan.key_lists.append(KeyLists(parts, slots))
             keyed.append(Keyed(read, [Value(COLLECTION, SLOTS, ALWAYS_READY, index=it) for it in slots]))
+            read.key_uses.append(KeyUse(self._readiness_of(lookup.id), self._users[chain.cut]))
         return keyed
+
+    def _readiness_of(self, id_: str) -> core.Place:
+        """A place that is good only for asking whether the node is ready."""
+        return self._outer.now.place(self._outer.numbers[id_], types.TIME)
 
     def _frame_of(self, varying: Varying) -> Frame:
         keys = tuple([self._outer.values[id_] for id_ in sorted(varying)])
@@ -77,8 +97,8 @@ class Placement:
         key = (chain.cut or chain.source.id, chain.clock and chain.clock.id, frame, aggregate.stage, is_sweep)
         if key not in self.scans:
             scan = self.scans[key] = self._new_scan(chain, Setting(frame, aggregate.stage - 1, is_sweep, {}))
-            if self._thresholds and isinstance(scan, SourceScan) and chain.source.timed and not chain.clock:
-                self.summaries[scan] = Summaries(self._outer, chain.source, scan, self._thresholds)
+            if self._thresholds and isinstance(scan, SourceScan) and chain.source.timed:
+                self.summaries[scan] = Summaries(self._outer, chain, scan, self._thresholds)
         return self.scans[key]
 
     def _new_scan(self, chain: Chain, setting: Setting) -> Scan:

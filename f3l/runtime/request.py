@@ -15,10 +15,11 @@ from f3l.base.errors import InputError
 from f3l.base.limits import INT_MAX
 from f3l.base.words import show
 from f3l.plan.budget.checkpoint import Checkpoint
-from f3l.plan.inputs import Field, Refusal, Stage
+from f3l.plan.inputs import Field, Read, Refusal, Stage
 from f3l.plan.planner import Plan
 from f3l.runtime import externs
 from f3l.runtime.catalog import Catalog, Causes
+from f3l.runtime.demand import Demand
 from f3l.runtime.externs import Functions
 from f3l.runtime.logs import log_failures
 from f3l.runtime.result import RequestResult
@@ -138,12 +139,19 @@ def steps(
     sources = set(tables or ())  # another task may change the caller's dict during a fetch
     while (pause := walk(run, bound.plan, catalog.host.functions, causes, failed, timings)) >= 0:
         demand = bound.demands[pause]
-        needs = [demand.need(read, run, now) for read in demand.asked if read.source not in sources]
+        needs, unasked = [], demand.unasked
+        for read in demand.asked:
+            if read.source in sources:
+                continue
+            if need := _need(demand, read, run, now, causes):
+                needs.append(need)
+            else:
+                unasked = unasked | {read: feed.for_no_keys(read.number)}
         each = (yield needs) if needs else ()
-        if sources or demand.unasked:
+        if sources or unasked:
             fetched = iter(each)
             each = [
-                given[read.number] if read.source in sources else demand.unasked.get(read) or next(fetched)
+                given[read.number] if read.source in sources else unasked.get(read) or next(fetched)
                 for read in demand.reads
             ]
         _, views, failed = together([feed.wanted[read.number] for read in demand.reads], each)
@@ -184,10 +192,25 @@ def walk(
     return pause
 
 
+def _need(demand: Demand, read: Read, run: core.Run, now: int, causes: Causes) -> Need | None:
+    """None where its keys are computed, and there are none. A failed aggregate may still have a value,
+    from a part of its events, and that is no key."""
+    need = demand.need(read, run, now)
+    if not any(read.key_uses):
+        return need
+    if causes:
+        uses = zip(read.key_places, read.key_uses, strict=True)
+        need = need._replace(keys=core.Keys(run, [key for key, use in uses if not use or use.holds(run)]))
+    return need if core.has_keys(need.keys) else None
+
+
 def _drive(paused: Steps, feed: Feed, run: core.Run) -> RequestResult:
-    step = _resume(paused, None)
+    step, waited = _resume(paused, None), 0.0
     while isinstance(step, list):
-        step = _resume(paused, feed.fetch(step, run.memory))
+        began = time.monotonic()
+        fetched = feed.fetch(step, run.memory, waited)
+        waited += time.monotonic() - began
+        step = _resume(paused, fetched)
     return step
 
 
@@ -195,9 +218,13 @@ async def _drive_async(paused: Steps, feed: Feed) -> RequestResult:
     """A dropped run's memory goes to the next request, whoever still refers to it, and a worker can outlast
     a cancelled request. So each fetch gets memory of its own, which its views keep alive."""
     try:
-        step = _resume(paused, None)
+        step, waited = _resume(paused, None), 0.0
         while isinstance(step, list):
-            step = _resume(paused, await feed.fetch_async(step, core.Memory()))
+            began = time.monotonic()
+            fetched = await feed.fetch_async(step, core.Memory(), waited)
+            waited += time.monotonic() - began
+            step = _resume(paused, fetched)
+            del fetched  # a cancelled task keeps this frame
         return step
     finally:
         paused.close()  # drops the run now: a cancelled task keeps this frame for as long as it is kept

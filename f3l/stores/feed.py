@@ -31,6 +31,7 @@ from f3l.tables.reader import Reader
 _outages = Throttled("f3l.store", logging.WARNING)
 # Each `Readers.had`, by its store's ID and its source, so that it outlasts a swap. Its feed keeps the store.
 _had: WeakValueDictionary[tuple[int, str], set[str]] = WeakValueDictionary()
+_NO_EVENTS = Bound(core.View([], core.Memory()))
 
 
 class Need(NamedTuple):
@@ -81,14 +82,19 @@ class Feed:
         """As `fixed`, for a reader that can't fetch."""
         return self.fixed()
 
-    def fetch(self, needs: Sequence[Need], memory: core.Memory) -> Sequence[Bound]:
-        """A `Bound` for each need, which lasts as long as the request's `memory`."""
+    def for_no_keys(self, read: int) -> Bound:
+        """What stands for a fetch of nothing."""
+        return _NO_EVENTS
+
+    def fetch(self, needs: Sequence[Need], memory: core.Memory, waited: float) -> Sequence[Bound]:
+        """A `Bound` for each need, which lasts as long as the request's `memory`. The request has `waited`
+        so many seconds for its earlier stages."""
         raise NotImplementedError  # only a feed without fixed views is asked
 
-    async def fetch_async(self, needs: Sequence[Need], memory: core.Memory) -> Sequence[Bound]:
+    async def fetch_async(self, needs: Sequence[Need], memory: core.Memory, waited: float) -> Sequence[Bound]:
         """`fetch` without blocking the loop. `memory` is this call's alone, so a worker may go on using it
         after the request is cancelled."""
-        return await on_worker(self.fetch, needs, memory)
+        return await on_worker(self.fetch, needs, memory, waited)
 
     def under(self, tables: Mapping[str, Any], memory: core.Memory | None) -> list[Bound]:
         """For each read, the caller's table of its source, or else what is there without a fetch.
@@ -140,14 +146,14 @@ class QueryFeed(Feed):
     def fixed(self) -> None:
         return None
 
-    def fetch(self, needs: Sequence[Need], memory: core.Memory) -> Sequence[Bound]:
+    def fetch(self, needs: Sequence[Need], memory: core.Memory, waited: float) -> Sequence[Bound]:
         fetched = self._read(needs, memory)
         if isinstance(fetched, _Pending):
             refusal = StoreError("the store's read is async: use `await engine.extract_async(...)`")
             return [unread(self.wanted[need.read], refusal) for need in needs]
         return fetched
 
-    async def fetch_async(self, needs: Sequence[Need], memory: core.Memory) -> Sequence[Bound]:
+    async def fetch_async(self, needs: Sequence[Need], memory: core.Memory, waited: float) -> Sequence[Bound]:
         if inspect.iscoroutinefunction(self._store.read):
             fetched = self._read(needs, memory)
         else:

@@ -48,7 +48,7 @@ class Store(Protocol):
     """
 
     def read(self, queries: Sequence[Query], /) -> Sequence[Any] | Awaitable[Sequence[Any]]:
-        """Called once a request. For each query, a table or the exception that kept it from being read.
+        """Called once for each stage. For each query, a table or the exception that kept it from being read.
 
         Rows beyond the query do no harm. Of a key's rows at one time, the later is the newer.
 

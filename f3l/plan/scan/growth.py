@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Container, Iterable
 
 import msgspec
+from msgspec.structs import replace
 
 from f3l.base.turns import in_turns
+from f3l.graph.analysis import source_of
 from f3l.graph.maker import make
 from f3l.graph.node import Node, is_open
-from f3l.plan.scan.chains import Equality, conditions_of
-from f3l.plan.scan.statistics import merges
+from f3l.plan.scan.chains import Equality, clock_of, conditions_of
+from f3l.plan.scan.statistics import is_age, is_decayed, merges
 
 MOST_VARIANTS = 256  # of one expression that a key's summaries are split by
 MOST_JOINT_VARIANTS = 4096  # of several
@@ -20,17 +22,19 @@ _OBSTACLES = {
     ".latest": "it comes after latest",
     ".session": "it comes after session",
     ".explode": "it comes after explode",
-    ".aligned_window": "its window is aligned",
 }
+_WINDOWS = (".window", ".aligned_window")
 
 
 class Selected(msgspec.Struct, frozen=True, gc=False):
-    """A chain's events as a summary takes them. Its window is no part of that."""
+    """A chain's events as a summary takes them. Its window is no part of that, but for its clock."""
 
     conditions: tuple[Node, ...] = ()  # on columns and constants
     equalities: tuple[Equality, ...] = ()
     group: Node | None = None
     obstacle: str | None = None  # why no summary can have these events
+    has_window: bool = False
+    clock: Node | None = None  # where its windows are aligned
 
 
 class Growth:
@@ -68,23 +72,33 @@ class Growth:
             return "it computes too much for each event"
         if aggregate.inputs[-1].id in self._varying:
             return _needs_events(aggregate.inputs[-1]) or "its operand depends on the request"
-        return self.selected[aggregate.inputs[0].id].obstacle
+        selected = self.selected[aggregate.inputs[0].id]
+        if selected.clock and (is_age(aggregate) or is_decayed(aggregate)):
+            return f"its window is aligned, and {aggregate.op[1:]} needs the request's time too"
+        if selected.clock and source_of(aggregate).arrived:
+            return "its window is aligned, and arrived needs the request's time too"
+        return selected.obstacle
 
     def before_split(self, events: Node) -> Node:
         """The events under their windows, and their conditions on columns and constants alone."""
         conditions, windows = self.selected[events.id].conditions, []
         while events.op != "source":
-            windows += [events.params] if events.op == ".window" else []
+            windows += [events] if events.op in _WINDOWS else []
             events = events.inputs[0]
         for window in reversed(windows):
-            events = make(".window", (events,), window)
+            events = make(window.op, (events, *window.inputs[1:]), window.params)
         for condition in conditions:
             events = make(".where", (events, condition))
         return events
 
     def _after(self, step: Node, before: Selected) -> Selected:
-        if step.op == ".window" or before.obstacle:
+        if before.obstacle:
             return before
+        if step.op in _WINDOWS:
+            clock = clock_of(step)
+            if before.has_window and (clock and clock.id) != (before.clock and before.clock.id):
+                return Selected(obstacle="its windows are not aligned alike")
+            return replace(before, has_window=True, clock=clock)
         if step.op in _OBSTACLES:
             return Selected(obstacle=_OBSTACLES[step.op])
         operand = step.inputs[1]
@@ -93,7 +107,7 @@ class Growth:
         if step.op == ".group_by":
             if operand.id in self._varying:
                 return Selected(obstacle="its groups depend on the request")
-            return msgspec.structs.replace(before, group=operand)
+            return replace(before, group=operand)
         conditions, equalities = list(before.conditions), list(before.equalities)
         for condition in conditions_of(operand):
             if condition.id not in self._varying:
@@ -102,7 +116,7 @@ class Growth:
                 equalities.append(equality)
             else:
                 return Selected(obstacle="its filter depends on the request, other than by == of one type")
-        return Selected(tuple(conditions), tuple(equalities))
+        return replace(before, conditions=tuple(conditions), equalities=tuple(equalities))
 
     def _equality(self, condition: Node) -> Equality | None:
         if condition.op != "equal" or condition.inputs[0].type != condition.inputs[1].type:

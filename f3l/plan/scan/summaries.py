@@ -13,10 +13,12 @@ from f3l._engine.core import type_of
 from f3l.base.turns import in_turns
 from f3l.graph import types
 from f3l.graph.node import Node
+from f3l.plan.inputs import Outline
 from f3l.plan.scan.binds import bind_source
 from f3l.plan.scan.chains import NOTHING, Chain
 from f3l.plan.scan.growth import MOST_JOINT_VARIANTS, MOST_VARIANTS, Selected
 from f3l.plan.scan.origins import Keyed, SourceScan
+from f3l.plan.scan.recipes import Recipes, has_computed_key
 from f3l.plan.scan.registers import Registers
 from f3l.plan.scan.scan import Lowered, Setting, Term
 from f3l.plan.scan.statistics import Measure, is_age, measure_of
@@ -62,17 +64,16 @@ class Sieve(msgspec.Struct, frozen=True, gc=False):
 
 class Summaries:
     """Collects what a scan's aggregates need of summaries. It evaluates events with a scan of its own, which
-    like a sweep's reads nothing of the request."""
+    like a sweep's reads nothing of the request. IDs are those of the aggregates' recipes."""
 
-    def __init__(self, outer: Lowered, source: Node, direct: SourceScan, thresholds: Thresholds) -> None:
-        self.events = SourceScan(
-            outer, Chain(source, NOTHING), Setting(SLOTS, 0, True, {}), Keyed(direct.read, direct.keys)
-        )
+    def __init__(self, outer: Lowered, chain: Chain, direct: SourceScan, thresholds: Thresholds) -> None:
+        start = Chain(chain.source, NOTHING, clock=chain.clock)
+        self.events = SourceScan(outer, start, Setting(SLOTS, 0, True, {}), Keyed(direct.read, direct.keys))
         self.splits: dict[Split, dict[tuple[Term, ...], dict[int, Summary]]] = {}
         self.reach = 0  # of the scan's aggregates that are summarised
         self.others: int | None = None  # and of those that are not, if any
-        self._outer, self._source, self._direct = outer, source, direct
-        self._thresholds = thresholds
+        self._outer, self._source, self._clock, self._direct = outer, chain.source, chain.clock, direct
+        self._thresholds, self._recipes = thresholds, Recipes() if has_computed_key(chain.source) else None
         self._sieves: dict[tuple[object, ...], Sieve] = {}
         self._summaries: dict[tuple[object, ...], Summary] = {}
         self._measures: dict[tuple[object, ...], Measure] = {}
@@ -91,8 +92,8 @@ class Summaries:
         of_measure = (
             aggregate.op,
             aggregate.params,
-            aggregate.inputs[1].id if aggregate.inputs[1:] else "",
-            selected.group and selected.group.id,
+            self._id_of(aggregate.inputs[1]) if aggregate.inputs[1:] else "",
+            selected.group and self._id_of(selected.group),
         )
         summary = self._summaries.get(key := place + of_measure)
         if summary is None:
@@ -114,9 +115,12 @@ class Summaries:
         may_stop_short = self._thresholds.is_shared or self.events.builder.assembler.may_spare
         return self.reach > (0 if may_stop_short else self.others or 0)
 
+    def _id_of(self, node: Node) -> str:
+        return self._recipes.keyed_by_fields(node).id if self._recipes else node.id
+
     def _sieve(self, aggregate: Node, selected: Selected, frame: Frame) -> Sieve:
         builder = self._outer.builder
-        equalities = sorted(selected.equalities, key=lambda it: (it.of_event.id, it.of_row.id))
+        equalities = sorted(selected.equalities, key=lambda it: (self._id_of(it.of_event), it.of_row.id))
         keys = [self.events.events(it.of_event, it.of_event.type) for it in equalities]
         if selected.group is not None:
             keys.append(self.events.events(selected.group, types.key_type(aggregate.type)))
@@ -129,8 +133,8 @@ class Summaries:
         terms = tuple(
             sorted(set(map(self.events.term_of, selected.conditions)), key=lambda term: term.number)
         )
-        conditions = sorted({it.id for it in selected.conditions})
-        id_ = _digest(self._source.id, conditions, [it.of_event.id for it in equalities])
+        conditions = sorted(set(map(self._id_of, selected.conditions)))
+        id_ = _digest(self._id_of(self._source), conditions, [self._id_of(it.of_event) for it in equalities])
         return Sieve(self.splits.setdefault(split, {}).setdefault(terms, {}), id_)
 
     def emit(self, number: int) -> None:
@@ -140,13 +144,13 @@ class Summaries:
         summaries = [summary for of_split in sieves for sieve in of_split for summary in sieve.values()]
         ages = sorted({age for it in in_turns(summaries) for window in _ages(it) for age in window})
         layout = [[_encoded(sieve.values()) for sieve in in_turns(of_split)] for of_split in sieves]
-        events.read.outlines.append(number)
+        events.read.outlines.append(Outline(number, self._clock, ages))
         registers = Registers(events)
         events.assign_columns()
         begin = assembler.emit(
             "outline",
             number=number,
-            id=int.from_bytes(_digest(layout, thresholds.variants)),
+            id=int.from_bytes(_digest(layout, thresholds.variants, self._clock and self._clock.id)),
             ages=[half for age in ages for half in (age & 0xFFFFFFFF, age >> 32)],
             arrivals=[events.arrived.index] if events.arrived else [],
             least_events=thresholds.of_request if self._direct.frame is SLOTS else thresholds.of_candidate,

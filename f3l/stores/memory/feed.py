@@ -82,7 +82,10 @@ class MemoryFeed(Feed):
         seen = self._seen if self._seen.present is self._shelf.present else self._look()
         return None if seen.flaws else seen.bounds
 
-    def fetch(self, needs: Sequence[Need], memory: core.Memory) -> Sequence[Bound]:
+    def for_no_keys(self, read: int) -> Bound:
+        return self._look().bounds.each[read]
+
+    def fetch(self, needs: Sequence[Need], memory: core.Memory, waited: float) -> Sequence[Bound]:
         _, bounds, flaws = self._look()
         each = []
         for need in needs:
@@ -92,8 +95,8 @@ class MemoryFeed(Feed):
             each.append(self._readers[need.read].failing(bounds.each[need.read], met, need.now))
         return each
 
-    async def fetch_async(self, needs: Sequence[Need], memory: core.Memory) -> Sequence[Bound]:
-        return self.fetch(needs, memory)
+    async def fetch_async(self, needs: Sequence[Need], memory: core.Memory, waited: float) -> Sequence[Bound]:
+        return self.fetch(needs, memory, waited)
 
     def for_all_keys(self) -> Bounds:
         """A flaw fails its column."""

@@ -1,6 +1,6 @@
 """The summaries that a source's writers keep up, and the making of tiles from them.
 
-They are stored as configs of aggregates. A writer plans those as an engine would, and runs only the outlines.
+They are stored as configs of their recipes. A writer plans those as an engine would, and runs only the outlines.
 """
 
 from __future__ import annotations
@@ -20,9 +20,9 @@ from f3l.graph.analysis import source_of
 from f3l.graph.config import Annotations, FeatureConfig, make_config, output_of
 from f3l.graph.node import Node, in_dependency_order
 from f3l.graph.ops import OPS
-from f3l.plan.inputs import Extern
 from f3l.plan.planner import Tuning, make_plan
 from f3l.plan.scan.growth import Growth
+from f3l.plan.scan.recipes import Recipes
 from f3l.plan.scan.summaries import Thresholds
 from f3l.stores.definition import Index
 from f3l.stores.protocol import Damaged
@@ -39,15 +39,17 @@ _HEADER, _LISTED = struct.Struct("<qI"), struct.Struct("<QI")
 
 def aggregates_in(outputs: Iterable[Node], source: str) -> Aggregates:
     nodes = in_dependency_order(outputs)
-    growth = Growth(nodes)
+    growth, recipes = Growth(nodes), Recipes()
     found: Aggregates = {}
     for node in nodes:
         if OPS[node.op].kind == "aggregate" and not growth.obstacle(node):
-            conditions, equalities, group, _ = msgspec.structs.astuple(growth.selected[node.inputs[0].id])
             if (own := source_of(node)).name == source and own.at:
-                ids = [{it.id for it in conditions}, {it.of_event.id for it in equalities}]
-                key = node.inputs[0].source_id, node.op, node.params, *[it.id for it in node.inputs[1:]]
-                found[(*key, *map(frozenset, ids), group and group.id)] = node
+                selected = growth.selected[node.inputs[0].id]
+                recipe, sieve = recipes.of_aggregate(node, selected), recipes.of_selected(selected)
+                conditions = frozenset([it.id for it in sieve.conditions])
+                split = *sorted([it.of_event.id for it in sieve.equalities]), sieve.group and sieve.group.id
+                operands = [it.id for it in recipe.inputs[1:]]
+                found[recipe.inputs[0].source_id, node.op, node.params, *operands, conditions, split] = recipe
     return found
 
 
@@ -117,7 +119,7 @@ class Summariser:
         tables: dict[int, bytes] = {}  # by their summaries' IDs
         for read, history in zip(self._reads, histories, strict=True):
             for outline in read.outlines:
-                if (made := core.summarise(run, outline, history)) is None:
+                if (made := core.summarise(run, outline.number, history)) is None:
                     raise Damaged("a stored summary")
                 arrived_by = max(arrived_by, made[0])
                 tables |= made[1]
@@ -134,8 +136,7 @@ class Summariser:
         for field in plan.fields:
             run.supply_nulls(field.place)
         run.attach([None] * len(plan.reads))
-        while (pause := run.walk(None)) >= 0 and isinstance(extern := plan.pauses[pause], Extern):
-            run.supply_nulls(extern.result)
+        run.walk(None)
         return run
 
 

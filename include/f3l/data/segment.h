@@ -110,3 +110,11 @@ static inline Status arrange_column(Arena *arena, Arena *scratch, const Segment 
     *column = reorder(arena, column, segment->order + first, count);
     return DONE;
 }
+
+/* A stored column may have only codes. One that failed has neither those nor words, and is all null. */
+static inline Value stored_value(const Vector *column, size_t row) {
+    if (column->words)
+        return value_at(column, row);
+    return column->codes && column->codes[row] ? word_value(column->dictionary[column->codes[row]])
+                                               : NULL_VALUE;
+}

@@ -19,6 +19,8 @@ from f3l.stores.shared.reader.replica import Cache
 from f3l.stores.views import Bound, Wanted
 from f3l.stores.workers import on_worker
 
+_EARLY_SHARE = 0.75  # of the time that is left, so that a long read doesn't cost later stages' short ones
+
 
 class Access(NamedTuple):
     """What a store object lends its feeds. `timeout` is in seconds."""
@@ -35,29 +37,39 @@ class SharedFeed(Feed):
         self._access = access
         self._readings = [Reading(read, plan) for read in plan.reads]
         self._readers = [Readers(plan, *it) for it in enumerate(wanted)]
+        self._early = sum([len(it.reads) for it in plan.stages[:-1]])  # reads before the last stage's
 
     def fixed(self) -> None:
         return None
 
-    def fetch(self, needs: Sequence[Need], memory: core.Memory) -> Sequence[Bound]:
-        return self.fetch_by(self._deadline(), needs, memory)
+    def fetch(self, needs: Sequence[Need], memory: core.Memory, waited: float) -> Sequence[Bound]:
+        return self._overdue(needs, waited) or self.fetch_by(self._deadline(needs, waited), needs, memory)
 
-    async def fetch_async(self, needs: Sequence[Need], memory: core.Memory) -> Sequence[Bound]:
-        return await on_worker(self.fetch_by, self._deadline(), needs, memory)
+    async def fetch_async(self, needs: Sequence[Need], memory: core.Memory, waited: float) -> Sequence[Bound]:
+        deadline = self._deadline(needs, waited)
+        return self._overdue(needs, waited) or await on_worker(self.fetch_by, deadline, needs, memory)
 
     def fetch_by(
         self, deadline: Deadline | None, needs: Sequence[Need], memory: core.Memory
     ) -> Sequence[Bound]:
         return [self._bound(*it) for it in zip(needs, self._tasks(deadline, needs), strict=True)]
 
-    def _deadline(self) -> Deadline | None:
-        return Deadline(self._access.timeout) if self._access.timeout else None
+    def _deadline(self, needs: Sequence[Need], waited: float) -> Deadline | None:
+        if not (seconds := self._access.timeout):
+            return None
+        return Deadline(seconds, (seconds - waited) * (_EARLY_SHARE if needs[0].read < self._early else 1))
+
+    def _overdue(self, needs: Sequence[Need], waited: float) -> list[Bound]:
+        """Nothing, while there is time. A round trip without any would only cost its connection."""
+        if not self._access.timeout or waited < self._access.timeout:
+            return []
+        return [unread(self.wanted[need.read], self._lateness("")) for need in needs]
 
     def _tasks(self, deadline: Deadline | None, needs: Sequence[Need]) -> list[Task]:
-        tasks = [Task(self._readings[need.read], need.keys, need.now) for need in needs]
+        tasks = [_task(self._readings[need.read], need.keys, need.now) for need in needs]
         Fetch(self._access.medium, self._access.cache, deadline).run(tasks)
         late = [
-            Task(it.reading, it.keys, it.now)
+            _task(it.reading, it.keys, it.now)
             for it in tasks
             if it.is_following and not (it.is_complete or it.has_too_large_key)
         ]
@@ -70,7 +82,9 @@ class SharedFeed(Feed):
         if task.failure:
             return unread(wanted, task.failure)
         if not task.is_complete:
-            cause = task.delay if task.delay and not task.is_following else self._lateness(task)
+            cause = (
+                task.delay if task.delay and not task.is_following else self._lateness(self._outlook(task))
+            )
             raw_age, summarised_age = task.finish_partly()
             nodes = [
                 it.node
@@ -85,9 +99,15 @@ class SharedFeed(Feed):
         bound, flaws = Bound(view, None, {}, False, late), flaws + task.shelf.projection.unknown
         return self._readers[need.read].failing(bound, flaws, need.now) if flaws else bound
 
-    def _lateness(self, task: Task) -> StoreError:
-        goes_on = ", and the loading goes on" if self._access.cache.most_bytes else ""
+    def _outlook(self, task: Task) -> str:
         if task.has_too_large_key:
-            goes_on = ", and one key's take more than the store's cache= has room for"
+            return ", and one key's take more than the store's cache= has room for"
+        return ", and the loading goes on" if self._access.cache.most_bytes else ""
+
+    def _lateness(self, outlook: str) -> StoreError:
         label, seconds = self._access.medium.label, self._access.timeout
-        return StoreError(f"its events did not all come from {label} within {seconds:g} s{goes_on}")
+        return StoreError(f"its events did not all come from {label} within {seconds:g} s{outlook}")
+
+
+def _task(reading: Reading, keys: core.Keys, now: int) -> Task:
+    return Task(reading, keys, now, reading.cuts_at(now))
