@@ -205,7 +205,7 @@ cdef class Coverer:
         return False
 
     cdef int add_newest(self, branch) except -1:
-        """Each leaf with no known row lets it want one more branch at once, so a long search has few rounds."""
+        """Each leaf with no known row lets it want one more branch at once, to keep the rounds few."""
         cdef bytes key = key_of(branch, False)
         cdef int64_t known
         if branch.oldest >= self.now:

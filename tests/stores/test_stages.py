@@ -141,7 +141,7 @@ def test_a_stage_without_keys_does_not_go_to_the_store():
 def test_what_is_computed_from_a_failure_is_no_key():
     wanted = configs(
         keyed="offers.by(item = ev.count()).count()",
-        filtered="offers.by(item = request.user).where(is_null(ev.last(item))).max(items.by(item = item).cat)",
+        filtered="offers.by(item = 1).where(is_null(ev.last(item))).max(items.by(item = item).cat)",
         rescued="items.by(item = fallback(ev.count(), 2)).weight",
     )
     assert f3l.Engine(wanted, store=(store := Noting("ev"))).extract(**call()).to_dict() == {"rescued": 20.0}

@@ -1,6 +1,6 @@
 """The summaries that a source's writers keep up, and the making of tiles from them.
 
-They are stored as configs of their recipes. A writer plans those as an engine would, and runs only the outlines.
+They are stored as configs of recipes. A writer plans those as an engine would, and runs only the outlines.
 """
 
 from __future__ import annotations
@@ -42,14 +42,15 @@ def aggregates_in(outputs: Iterable[Node], source: str) -> Aggregates:
     growth, recipes = Growth(nodes), Recipes()
     found: Aggregates = {}
     for node in nodes:
-        if OPS[node.op].kind == "aggregate" and not growth.obstacle(node):
-            if (own := source_of(node)).name == source and own.at:
-                selected = growth.selected[node.inputs[0].id]
-                recipe, sieve = recipes.of_aggregate(node, selected), recipes.of_selected(selected)
-                conditions = frozenset([it.id for it in sieve.conditions])
-                split = *sorted([it.of_event.id for it in sieve.equalities]), sieve.group and sieve.group.id
-                operands = [it.id for it in recipe.inputs[1:]]
-                found[recipe.inputs[0].source_id, node.op, node.params, *operands, conditions, split] = recipe
+        if OPS[node.op].kind != "aggregate" or growth.obstacle(node):
+            continue
+        if (own := source_of(node)).name == source and own.at:
+            selected = growth.selected[node.inputs[0].id]
+            recipe, sieve = recipes.of_aggregate(node, selected), recipes.of_selected(selected)
+            conditions = frozenset([it.id for it in sieve.conditions])
+            split = *sorted([it.of_event.id for it in sieve.equalities]), sieve.group and sieve.group.id
+            operands = [it.id for it in recipe.inputs[1:]]
+            found[recipe.inputs[0].source_id, node.op, node.params, *operands, conditions, split] = recipe
     return found
 
 
