@@ -236,6 +236,11 @@ cdef class Run:
     def is_ready(self, Place place not None):
         return c.is_ready(&self.state.readiness, place.where.node)
 
+    def is_node_ready(self, uint32_t node):
+        if node >= self.program.graph.count:
+            raise ValueError("the program has no such node")
+        return c.is_ready(&self.state.readiness, node)
+
     def cause(self, Place place not None):
         if c.is_ready(&self.state.readiness, place.where.node):
             return None

@@ -35,16 +35,6 @@ class Outline(NamedTuple):
     ages: list[int]
 
 
-class KeyUse(NamedTuple):
-    """Computed keys are right, and of use, only while their `node` is ready and so is one of its `users`."""
-
-    node: core.Place
-    users: list[core.Place]
-
-    def holds(self, run: core.Run) -> bool:
-        return run.is_ready(self.node) and any(map(run.is_ready, self.users))
-
-
 @dataclass(eq=False)
 class Read:
     """A source's events under one key and one time column."""
@@ -56,7 +46,8 @@ class Read:
     number: int = -1  # among the plan's reads
     nodes: list[int] = field(default_factory=list)  # these fail where the read does
     key_places: list[tuple[core.Place, ...]] = field(default_factory=list)  # as `core.Keys` takes them
-    key_uses: list[KeyUse | None] = field(default_factory=list)  # of each of those that is computed
+    key_users: list[list[int]] = field(default_factory=list)  # for each of those, the nodes that need it
+    has_computed_keys: bool = False
     columns: dict[Declared, int] = field(default_factory=dict)
     column_nodes: list[set[int]] = field(default_factory=list)  # these fail where a column does
     outlines: list[Outline] = field(default_factory=list)

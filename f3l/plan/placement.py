@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Container
 from typing import cast
 
-from f3l._engine import core
 from f3l.graph import types
 from f3l.graph.analysis import source_of
-from f3l.graph.node import Node, is_open
-from f3l.plan.inputs import KeyUse
+from f3l.graph.node import Node, in_dependency_order, is_open
 from f3l.plan.ranks import lower_rank
 from f3l.plan.scan.chains import (
     NOTHING,
@@ -47,17 +45,15 @@ class Placement:
         self.group: Value | None = None  # in a backfill: a number for each row, equal within one request
         self._outer, self._varying, self._thresholds = outer, varying, thresholds
         self._by_row = outer.now.frame is ROWS
-        self._users: dict[Cut | None, list[core.Place]] = {}  # the aggregates over each cut's events
+        self._users: dict[tuple[Cut | None, str], list[int]] = {}  # the aggregates that need each lookup
 
     def add_aggregate(self, node: Node) -> Value:
         """Its value, as the request's scope sees it."""
         if node.op == ".newest" and is_open(node.inputs[0]):  # each lookup finds its own
             return self._outer.builder.null(node.type)
         chain = self.selections.of_aggregate(node)
-        cut = chain.cut
-        while cut:
-            self._users.setdefault(cut, []).append(self._readiness_of(node.id))
-            cut = cut.chain.cut
+        if chain.cut:
+            self._note_lookups(node, chain)
         if node.op == ".rank":
             return lower_rank(self._outer, node, chain, self._requests())
         varying = self._varying[node.inputs[1].id] if len(node.inputs) > 1 else NOTHING
@@ -68,11 +64,8 @@ class Placement:
         the stage before its read. A backfill has all events at hand, and so lists none."""
         keyed, assembler = list(self.selections.sources.values()), self._outer.builder.assembler
         for id_, (read, _) in self.selections.sources.items():
-            source, is_computed = (
-                self._readiness_of(id_),
-                has_computed_key(self.selections.chains[id_].source),
-            )
-            read.key_uses.append(KeyUse(source, [source]) if is_computed else None)
+            read.key_users.append([self._outer.numbers[id_]])
+            read.has_computed_keys |= has_computed_key(self.selections.chains[id_].source)
         for chain, lookup, read in () if self._by_row else self.selections.lookups:
             frame = self._frame_of(unite([chain.varying, self._varying[lookup.id]]))
             if (key := (chain.cut, frame, read.stage)) not in self.scans:
@@ -82,12 +75,19 @@ class Placement:
             slots = [assembler.constant(types.list_of(types.INT), None) for _ in parts]
             scan.key_lists.append(KeyLists(parts, slots))
             keyed.append(Keyed(read, [Value(COLLECTION, SLOTS, ALWAYS_READY, index=it) for it in slots]))
-            read.key_uses.append(KeyUse(self._readiness_of(lookup.id), self._users[chain.cut]))
+            read.key_users.append(self._users[chain.cut, lookup.id])
+            read.has_computed_keys = True
         return keyed
 
-    def _readiness_of(self, id_: str) -> core.Place:
-        """A place that is good only for asking whether the node is ready."""
-        return self._outer.now.place(self._outer.numbers[id_], types.TIME)
+    def _note_lookups(self, aggregate: Node, chain: Chain) -> None:
+        cuts, cut = [], chain.cut
+        while cut:
+            cuts += [cut] if cut.reads else []
+            cut = cut.chain.cut
+        for node in in_dependency_order([aggregate]) if cuts else ():
+            for cut in cuts:
+                if node.id in cut.reads:
+                    self._users.setdefault((cut, node.id), []).append(self._outer.numbers[aggregate.id])
 
     def _frame_of(self, varying: Varying) -> Frame:
         keys = tuple([self._outer.values[id_] for id_ in sorted(varying)])

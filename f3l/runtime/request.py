@@ -18,7 +18,7 @@ from f3l.plan.budget.checkpoint import Checkpoint
 from f3l.plan.inputs import Field, Read, Refusal, Stage
 from f3l.plan.planner import Plan
 from f3l.runtime import externs
-from f3l.runtime.catalog import Catalog, Causes
+from f3l.runtime.catalog import BoundPlan, Catalog, Causes
 from f3l.runtime.demand import Demand
 from f3l.runtime.externs import Functions
 from f3l.runtime.logs import log_failures
@@ -143,7 +143,7 @@ def steps(
         for read in demand.asked:
             if read.source in sources:
                 continue
-            if need := _need(demand, read, run, now, causes):
+            if need := _need(bound, demand, read, run, now, causes):
                 needs.append(need)
             else:
                 unasked = unasked | {read: feed.for_no_keys(read.number)}
@@ -192,15 +192,21 @@ def walk(
     return pause
 
 
-def _need(demand: Demand, read: Read, run: core.Run, now: int, causes: Causes) -> Need | None:
+def _need(
+    bound: BoundPlan, demand: Demand, read: Read, run: core.Run, now: int, causes: Causes
+) -> Need | None:
     """None where its keys are computed, and there are none. A failed aggregate may still have a value,
     from a part of its events, and that is no key."""
     need = demand.need(read, run, now)
-    if not any(read.key_uses):
+    if not read.has_computed_keys:
         return need
     if causes:
-        uses = zip(read.key_places, read.key_uses, strict=True)
-        need = need._replace(keys=core.Keys(run, [key for key, use in uses if not use or use.holds(run)]))
+        places = [
+            key
+            for key, users in zip(read.key_places, read.key_users, strict=True)
+            if any(run.is_node_ready(it) for it in users if bound.needed is None or bound.needed[it])
+        ]
+        need = need._replace(keys=core.Keys(run, places))
     return need if core.has_keys(need.keys) else None
 
 

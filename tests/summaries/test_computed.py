@@ -30,12 +30,14 @@ source ev(user = request.user) at ts { ts: time, item: int, cat: int, kind: int,
 source late(user = request.user) at ts arrived seen { ts: time, seen: time, item: int, x: float }
 source items(item = candidate.item) static { cat: int }
 """
+LISTS = ["first_k(x, 3)", "largest_k(x, 3)", "last_k(x, 3, keep_nulls=true)", "sum([x, 1.0])", "mean([x, x])"]
 COMPUTED = [
     "ev.by(cat = items.cat).window(7d).count()",
     "ev.by(item = ev.last(item)).window(5d).where(x > 0.5 and kind == items.cat).mean(x * 2)",
     "ev.by(cat = bucket(request.user)).window(3d).group_by(kind).sum(x)",
     "ev.by(cat = items.cat).where(kind == ev.last(kind) and item == candidate.item and user == 1).max(x)",
     "ev.where(cat == items.cat).count()",
+    *[f"ev.by(cat = items.cat).window(6d).{it}" for it in LISTS],
 ]
 ALIGNED = [
     'ev.window(2d, align="day").sum(x)',
