@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from f3l._engine import core
 from f3l.graph.analysis import Declared
+from f3l.graph.node import Node
 
 
 class Field(NamedTuple):
@@ -26,6 +27,14 @@ class Extern(NamedTuple):
     result: core.Place
 
 
+class Outline(NamedTuple):
+    """Of one scan's summaries. The `ages` of its windows' edges are from its `clock`, if they are aligned."""
+
+    number: int
+    clock: Node | None
+    ages: list[int]
+
+
 @dataclass(eq=False)
 class Read:
     """A source's events under one key and one time column."""
@@ -38,9 +47,10 @@ class Read:
     nodes: list[int] = field(default_factory=list)  # these fail where the read does
     key_places: list[tuple[core.Place, ...]] = field(default_factory=list)  # as `core.Keys` takes them
     key_users: list[list[int]] = field(default_factory=list)  # for each of those, the nodes that need it
+    has_computed_keys: bool = False
     columns: dict[Declared, int] = field(default_factory=dict)
     column_nodes: list[set[int]] = field(default_factory=list)  # these fail where a column does
-    outlines: list[int] = field(default_factory=list)  # of its scans' summaries
+    outlines: list[Outline] = field(default_factory=list)
 
     def column(self, name: str, declared: str, node: int) -> int:
         number = self.columns.setdefault((name, declared), len(self.columns))

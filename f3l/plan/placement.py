@@ -7,18 +7,20 @@ from typing import cast
 
 from f3l.graph import types
 from f3l.graph.analysis import source_of
-from f3l.graph.node import Node, is_open
+from f3l.graph.node import Node, in_dependency_order, is_open
 from f3l.plan.joins import Joins
 from f3l.plan.ranks import lower_rank
 from f3l.plan.scan.chains import (
     NOTHING,
     Chain,
+    Cut,
     Varying,
     equality_of,
     unite,
 )
 from f3l.plan.scan.growth import Growth
 from f3l.plan.scan.origins import CutScan, Keyed, RowScan, SourceScan
+from f3l.plan.scan.recipes import has_computed_key
 from f3l.plan.scan.scan import KeyLists, Lowered, Match, Scan, Setting
 from f3l.plan.scan.statistics import is_age, is_decayed
 from f3l.plan.scan.summaries import Summaries, Thresholds
@@ -54,12 +56,15 @@ class Placement:
         self._outer, self._varying, self._thresholds = outer, varying, thresholds
         self._joins = Joins(outer, self.selections.sources)
         self._by_row = outer.now.frame is ROWS
+        self._users: dict[tuple[Cut | None, str], list[int]] = {}  # the aggregates that need each lookup
 
     def add_aggregate(self, node: Node) -> Value:
         """Its value, as the request's scope sees it."""
         if node.op == ".newest" and is_open(node.inputs[0]):  # each lookup finds its own
             return self._outer.builder.null(node.type)
         chain = self.selections.of_aggregate(node)
+        if chain.cut:
+            self._note_lookups(node, chain)
         if node.op == ".rank":
             return lower_rank(self._outer, node, chain, self._requests())
         if value := self._joins.column_of(node):
@@ -73,6 +78,7 @@ class Placement:
         keyed, assembler = list(self.selections.sources.values()), self._outer.builder.assembler
         for id_, (read, _) in self.selections.sources.items():
             read.key_users.append([self._outer.numbers[id_]])
+            read.has_computed_keys |= has_computed_key(self.selections.chains[id_].source)
         for chain, lookup, read in () if self._by_row else self.selections.lookups:
             frame = self._frame_of(unite([chain.varying, self._varying[lookup.id]]))
             if (key := (chain.cut, frame, read.stage)) not in self.scans:
@@ -81,10 +87,21 @@ class Placement:
             parts = scan.keys_of(lookup)
             slots = [assembler.constant(types.list_of(types.INT), None) for _ in parts]
             scan.key_lists.append(KeyLists(parts, slots))
-            read.key_users.append(users := sorted(self.selections.users[chain, lookup.id]))
-            scan.listed_for += users
             keyed.append(Keyed(read, [Value(COLLECTION, SLOTS, ALWAYS_READY, index=it) for it in slots]))
+            read.key_users.append(self._users[chain.cut, lookup.id])
+            scan.listed_for += read.key_users[-1]
+            read.has_computed_keys = True
         return keyed
+
+    def _note_lookups(self, aggregate: Node, chain: Chain) -> None:
+        cuts, cut = [], chain.cut
+        while cut:
+            cuts += [cut] if cut.reads else []
+            cut = cut.chain.cut
+        for node in in_dependency_order([aggregate]) if cuts else ():
+            for cut in cuts:
+                if node.id in cut.reads:
+                    self._users.setdefault((cut, node.id), []).append(self._outer.numbers[aggregate.id])
 
     def _frame_of(self, varying: Varying) -> Frame:
         keys = tuple([self._outer.values[id_] for id_ in sorted(varying)])
@@ -94,8 +111,8 @@ class Placement:
         key = (chain.cut or chain.source.id, chain.clock and chain.clock.id, frame, aggregate.stage, is_sweep)
         if key not in self.scans:
             scan = self.scans[key] = self._new_scan(chain, Setting(frame, aggregate.stage - 1, is_sweep, {}))
-            if self._thresholds and isinstance(scan, SourceScan) and chain.source.timed and not chain.clock:
-                self.summaries[scan] = Summaries(self._outer, chain.source, scan, self._thresholds)
+            if self._thresholds and isinstance(scan, SourceScan) and chain.source.timed:
+                self.summaries[scan] = Summaries(self._outer, chain, scan, self._thresholds)
         return self.scans[key]
 
     def _new_scan(self, chain: Chain, setting: Setting) -> Scan:

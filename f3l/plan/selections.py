@@ -35,7 +35,6 @@ class Selections:
         self.sources: dict[str, Keyed] = {}  # but for those of lookups
         self.reads: dict[tuple[object, ...], Read] = {}
         self.lookups: list[tuple[Chain, Node, Read]] = []  # each with the chain for whose events it is made
-        self.users: dict[tuple[Chain, str], set[int]] = {}  # the steps and the aggregates that make each
         self.hosts: dict[str, Extent] = {}
         self._outer, self._varying, self._is_shared = outer, varying, is_shared
         self._by_row = outer.now.frame is ROWS
@@ -65,8 +64,8 @@ class Selections:
         if not is_few and not _needs_cut(operands):
             return chain
         if not chain.group:
-            return self._cut(node, events, operands)
-        return extend(self._cut(node, events.inputs[0], operands), events, self._varying)
+            return self._cut(events, operands)
+        return extend(self._cut(events.inputs[0], operands), events, self._varying)
 
     def _of_source(self, node: Node) -> Chain:
         if is_open(node):
@@ -93,10 +92,10 @@ class Selections:
         events, chain = step.inputs[0], self.chains[step.inputs[0].id]
         if step.op in (".window", ".aligned_window"):
             clocks = [it and it.id for it in (chain.clock, clock_of(step))]
-            chain = self._cut(step, events, ()) if chain.has_edges and clocks[0] != clocks[1] else chain
+            chain = self._cut(events, ()) if chain.has_edges and clocks[0] != clocks[1] else chain
         elif step.op == ".session":  # it is short, so what follows need not go over all that is bound
             self.chains[step.id] = extend(chain, step, self._varying)
-            return self._cut(step, step, ())
+            return self._cut(step, ())
         elif step.op == ".where" and _needs_cut(step.inputs[1:]):
             if shared := self._in_host(step, extend(chain, step, self._varying)):
                 return shared
@@ -104,7 +103,7 @@ class Selections:
             conditions = conditions_of(step.inputs[1])
             first = tuple([it for it in conditions if not it.derived and not step.inputs[1].ordered])
             others = tuple([it for it in conditions if it not in first])
-            return filtered(self._cut(step, events, others, first), others, self._varying)
+            return filtered(self._cut(events, others, first), others, self._varying)
         return extend(chain, step, self._varying)
 
     def _in_host(self, node: Node, chain: Chain) -> Chain | None:
@@ -120,7 +119,7 @@ class Selections:
             before = filtered(before, first, self._varying)
             self._cuts[key] = Chain(before.source, before.varying, cut=Cut(before, (), None, {}))
         start = self._cuts[key]
-        self._add_lookups(start, node, node.inputs[0], node.inputs[1:])
+        self._add_lookups(start, node.inputs[0], node.inputs[1:])
         others = tuple([it for it in chain.conditions if it.id not in host.conditions])
         return replace(chain, conditions=others, latest=None, cut=start.cut)
 
@@ -128,10 +127,10 @@ class Selections:
         events, *operands = step.inputs
         # Lists are then made for the few events that are kept, and not for all that are bound.
         is_few = self.chains[events.id].latest and any(it.op != "column" for it in operands)
-        return self._cut(step, events, operands) if is_few or _needs_cut(operands) else self.chains[events.id]
+        return self._cut(events, operands) if is_few or _needs_cut(operands) else self.chains[events.id]
 
     def _cut(
-        self, user: Node, events: Node, operands: Sequence[Node], conditions: tuple[Node, ...] = ()
+        self, events: Node, operands: Sequence[Node], conditions: tuple[Node, ...] = ()
     ) -> Chain:
         """A chain that starts with the events that meet the conditions, and can read the operands."""
         key = (events.id, *[it.id for it in conditions])
@@ -142,7 +141,7 @@ class Selections:
             equalities = filter(None, [equality_of(it, self._varying) for it in before.matches])
             cut = Cut(replace(before, matches=()), tuple([it.of_event for it in equalities]), None, {})
             self._cuts[key] = Chain(before.source, before.varying, matches=before.matches, cut=cut)
-        self._add_lookups(self._cuts[key], user, events, operands)
+        self._add_lookups(self._cuts[key], events, operands)
         return self._cuts[key]
 
     def _exploded(self, before: Chain, node: Node) -> Chain:
@@ -150,10 +149,9 @@ class Selections:
         varying = unite([before.varying, *[self._varying[it.id] for it in lists_of(node).values()]])
         return Chain(before.source, varying, cut=Cut(before, (), node, {}))
 
-    def _add_lookups(self, chain: Chain, user: Node, events: Node, operands: Sequence[Node]) -> None:
+    def _add_lookups(self, chain: Chain, events: Node, operands: Sequence[Node]) -> None:
         assert chain.cut
         for lookup in lookups_in(operands):
-            self.users.setdefault((chain, lookup.id), set()).add(self._outer.numbers[user.id])
             if lookup.id not in chain.cut.reads:
                 stage = max(events.stage, lookup.stage) + lookup.lookups
                 read = chain.cut.reads[lookup.id] = self._read(lookup.inputs[0].inputs[0], stage)

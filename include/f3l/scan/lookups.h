@@ -32,13 +32,6 @@ static void run_list_keys(Run *run, const Op_list_keys *op) {
     }
 }
 
-static inline Value stored_at(const Vector *column, size_t row) {
-    if (column->words)
-        return value_at(column, row);
-    const uint8_t code = column->codes ? column->codes[row] : 0;
-    return code ? word_value(column->dictionary[code]) : NULL_VALUE;
-}
-
 /* For each lane, its key's newest row and the part that has it, which is NULL where there is none. */
 typedef struct {
     const Part **parts;
@@ -60,7 +53,7 @@ static inline void take_if_newer(const Run *run, const Op_find_newest *op, Span 
     for (size_t row = span.first + later; row < span.first + span.count; row++) {
         if (held && held->times[found.rows[lane]].integer >= part->times[row].integer)
             return;
-        const Value arrived = op->arrived.count ? stored_at(part->columns + *items_of(run, op->arrived), row)
+        const Value arrived = op->arrived.count ? stored_value(part->columns + *items_of(run, op->arrived), row)
                                                 : int_value(INT64_MIN);
         if (!part->times || (!arrived.null && arrived.word.integer < now)) {
             found.parts[lane] = part;
@@ -137,7 +130,7 @@ static void run_read_newest(Run *run, const Op_read_newest *op) {
     if (!only || !only->words) {
         for (size_t lane = 0; lane < count; lane++) {
             const Part *part = found.parts[lane];
-            put(&out, lane, part ? stored_at(part->columns + op->column, found.rows[lane]) : NULL_VALUE);
+            put(&out, lane, part ? stored_value(part->columns + op->column, found.rows[lane]) : NULL_VALUE);
         }
         return;
     }
