@@ -239,6 +239,7 @@ class Run:
         Each op's nanoseconds are added to `timings`, which has an item for each word of the program.
         """
     def is_ready(self, place: Place) -> bool: ...
+    def is_node_ready(self, node: int) -> bool: ...
     def cause(self, place: Place) -> int | None:
         """The node whose failure reached the place."""
     def unready(self) -> list[tuple[int, int]]:
@@ -408,6 +409,8 @@ class Reading:
         ages: list[int],  # of the windows' edges
         raw_age: int,  # the greatest of an aggregate without a summary
         summarised_age: int,  # and of one with
+        lags: list[int],  # for each outline, the most by which its clock is behind the request's time
+        arrivals: list[int] | None,  # where only lookups read it: the places of the `arrived` columns
     ) -> None: ...
     @property
     def columns(self) -> tuple[_Declared, ...]: ...
@@ -425,7 +428,7 @@ class Task:
     shards: Collection[int]  # that have its keys
     is_following: bool  # whether it has begun
     queues: Sized
-    def __init__(self, reading: Reading, keys: Keys, now: int) -> None: ...
+    def __init__(self, reading: Reading, keys: Keys, now: int, cuts: tuple[int, ...]) -> None: ...
     def open(self, shelf: Shelf) -> None:
         """It starts from nothing, and wants the keys that the shelf lacks."""
     def begin(self) -> None:
@@ -447,6 +450,7 @@ class Task:
     def view(self) -> tuple[View, list[Any]]:
         """With all its histories' flaws."""
 
+def has_keys(keys: Keys) -> bool: ...
 def next_round(
     tasks: list[_Task], room: int, is_first: bool
 ) -> dict[tuple[Any, int], tuple[list[bytes], list[_Task]]]:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import f3l
+from f3l.base.durations import CALENDAR_UNITS
 from f3l.graph.node import in_dependency_order
 from f3l.graph.ops import OPS
 from f3l.stores.shared.tree import Sizes
@@ -35,16 +36,16 @@ class Exact:
 
     def _answer(self, query, table):
         assert len(set(query.keys)) == len(query.keys)
+
+        def cell(name, row):
+            value = table[name][row]
+            return value * 10**6 if value and query.columns[name] == "time(ms)" else value
+
         rows = range(length(table))
-        keys = [
-            [it * 10**6 for it in table[name]] if name == "millis" else table[name]
-            for name in query.key_columns
-        ]
-        rows = [row for row in rows if tuple(column[row] for column in keys) in query.keys]
+        rows = [row for row in rows if tuple(cell(name, row) for name in query.key_columns) in query.keys]
         if query.at is not None:
-            tick = 10**6 if query.columns[query.at] == "time(ms)" else 1
             start = -(2**63) if query.start is None else query.start
-            rows = [row for row in rows if start <= table[query.at][row] * tick < query.end]
+            rows = [row for row in rows if start <= cell(query.at, row) < query.end]
         return as_given(rows_of({name: table[name] for name in query.columns}, rows))
 
 
@@ -140,10 +141,13 @@ def test_a_store_that_wraps_a_memory_store(trial):
 
 
 def reach(node):
+    """A window after an `explode`, or after a step that reads the order, lessens nothing."""
     windows = []
-    while node.op != "source":
-        windows += [sum(node.params)] if node.op == ".window" else []
-        node = node.inputs[0]
+    while (node := node.inputs[0]).op != "source":
+        if node.op == ".explode" or any(it.ordered for it in node.inputs):
+            windows.clear()
+        elif node.op in (".window", ".aligned_window"):
+            windows.append(sum(node.params) + sum(CALENDAR_UNITS[it.params[0]] for it in node.inputs[1:]))
     return min(windows, default=np.inf)
 
 
