@@ -25,7 +25,8 @@ from f3l.graph.node import Node, in_dependency_order
 from f3l.plan.budget.checkpoint import Checkpoint
 from f3l.plan.budget.formulas import Gauge, Valuation
 from f3l.plan.budget.limits import Budget, Count, excess
-from f3l.plan.budget.tariff import WORD, Price
+from f3l.plan.budget.rates import WORD
+from f3l.plan.budget.tariff import Price
 from f3l.plan.planner import Tuning
 from f3l.runtime.catalog import Catalog, Host
 from f3l.runtime.request import answer

@@ -40,7 +40,11 @@ def tables(events=100, numbers=4):
 
 
 def candidates(count=3, numbers=4):
-    return {"item": np.arange(1, count + 1), "score": np.arange(count) + 1.0, "vec": [[1.0] * numbers] * count}
+    return {
+        "item": np.arange(1, count + 1),
+        "score": np.arange(count) + 1.0,
+        "vec": [[1.0] * numbers] * count,
+    }
 
 
 class Asked:

@@ -7,12 +7,13 @@ import pytest
 import f3l
 from f3l.graph.config import output_of
 from f3l.graph.node import in_dependency_order
-from f3l.plan.budget.tariff import is_sized
+from f3l.plan.budget.rates import is_sized
 from tests.generate.inputs import inputs_for
 from tests.generate.trials import Trial, text_of, trials
 from tests.plain.bridge import TUNINGS, as_arrow, as_returned, compiled, extract, store_of, values_of
-from tests.plain.budget import Budgeted, conditions_of, interpret_under, is_free, judge, reads_candidate
+from tests.plain.budget import Budgeted, interpret_under, judge
 from tests.plain.interpreter import NOT_READY, length
+from tests.plain.legs import conditions_of, is_free, reads_candidate
 from tests.properties.test_failures import failures
 from tests.stores.places import DEEP
 from tests.stores.test_agreement import Exact, fill

@@ -1,6 +1,6 @@
 """Counts one feature by the rules of docs/budget.md, one node at a time, and interprets it under a budget."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 
 from f3l.graph.analysis import reaches
@@ -8,6 +8,21 @@ from f3l.graph.node import in_dependency_order, list_behind, lists_of, root_of
 from f3l.graph.ops import OPS
 from f3l.graph.signatures import resolve
 from tests.plain.interpreter import Interpreter, length, params_of
+from tests.plain.legs import (
+    ORDERS,
+    WINDOWS,
+    check_of,
+    conditions_of,
+    first_conditions,
+    first_repeated,
+    is_apart,
+    is_free,
+    is_open,
+    legs_of,
+    parts_of,
+    reads_request,
+    steps_of,
+)
 from tests.plain.values import Failed
 
 EXACT = {".count_distinct", ".median", ".quantile", ".mode", ".top_k"}
@@ -22,57 +37,6 @@ WINDOWS = {".window", ".aligned_window"}
 ORDERS = {".latest", ".session", ".explode", "each"}
 
 
-def steps_of(aggregate):
-    """From the start of its chain."""
-    events = aggregate.inputs[0]
-    return [*steps_of(events), events] if events.op[0] == "." else [events]
-
-
-def conditions_of(step):
-    return step.inputs[1].inputs if step.inputs[1].op == "and" else step.inputs[1:]
-
-
-def operands_of(part):
-    """Without the origin or the source that some expressions over events take first."""
-    return part.inputs[part.op in ("column", "position", "previous", "lookup", "of_candidate") :]
-
-
-def parts_of(expressions):
-    """By ID, their nodes that have a value for each event."""
-    own = {it.id: it for it in expressions if it.source_id}
-    return own | {id_: part for it in own.values() for id_, part in parts_of(operands_of(it)).items()}
-
-
-def reads_candidate(node):
-    if not node.source_id:
-        return node.per_candidate
-    return node.op != "of_candidate" and any(map(reads_candidate, operands_of(node)))
-
-
-def reads_request(node):
-    """Whether more than an event's own columns and literals go into it."""
-    is_input = node.op in ("field", "now", "extern", "lookup", "position", "previous") or node.op[0] == "."
-    return is_input or any(map(reads_request, operands_of(node)))
-
-
-def is_free(expression, reads):
-    """Whether it reads nothing of the kind, or is `events' expression == one that reads no event`."""
-    sides = expression.inputs if expression.op == "equal" else ()
-    return not reads(expression) or any(
-        a.type == b.type and a.source_id and not reads(a) and not b.source_id
-        for a, b in ([sides, sides[::-1]] if sides else [])
-    )
-
-
-def is_apart(expression):
-    """Whether it is worked out only for the events that the chain has kept."""
-    return expression.ordered or expression.lookups > 0
-
-
-def is_open(source):
-    return any(key.op == "key" and not key.inputs for key in source.inputs)
-
-
 @cache
 def grows(aggregate):
     root, *steps = steps_of(aggregate)
@@ -83,74 +47,10 @@ def grows(aggregate):
     conditions = [it for step in steps if step.op == ".where" for it in conditions_of(step)]
     is_constant = all(is_free(it, reads_request) for it in conditions) and not any(map(reads_request, others))
     is_constant &= aggregate.op not in EXACT and not any(step.op in ORDERS for step in steps)
-    is_constant &= not any(step.op == ".aligned_window" for step in steps)
+    clocks = {tuple(it.id for it in step.inputs[1:]) for step in steps if step.op in WINDOWS}
+    needs_now = aggregate.op.startswith((".since_", ".decayed_")) or root.param("arrived")
+    is_constant &= len(clocks) < 2 and not (any(clocks) and needs_now)
     return root.timed and (not is_constant or Weights().of_aggregate(aggregate) > 512)
-
-
-@dataclass
-class Leg:
-    """What is worked out for one set of rows. `user` starts it, and `conditions` are its filters' that no
-    step with an order follows."""
-
-    user: object
-    steps: list = field(default_factory=list)
-    expressions: list = field(default_factory=list)
-    conditions: list = field(default_factory=list)
-
-    def has(self, ops):
-        return any(step.op in ops for step in self.steps)
-
-    def reads_candidate(self):
-        return any(map(reads_candidate, self.expressions + self.conditions))
-
-
-def first_conditions(step):
-    """Those of a `where` with lookups that leave fewer events to look up."""
-    is_split = step.op == ".where" and not step.inputs[1].ordered
-    return [it for it in conditions_of(step) if not it.derived] if is_split else []
-
-
-def legs_of(aggregate):
-    steps = steps_of(aggregate)
-    operands = [*aggregate.inputs[1:], *(steps.pop().inputs[1:] if steps[-1].op == ".group_by" else ())]
-    legs = [Leg(None)]
-    for at, step in enumerate(steps):
-        own = list(conditions_of(step) if step.op == ".where" else lists_of(step).values())
-        kind = "expressions" if any(it.op in ORDERS for it in steps[at:]) else "conditions"
-        if any(map(is_apart, own)):
-            getattr(legs[-1], kind).extend(first := first_conditions(step))
-            own = [it for it in own if it not in first]
-            legs.append(Leg(step))
-        getattr(legs[-1], kind).extend(own)
-        legs[-1].steps.append(step)
-        legs += [Leg(step)] if lists_of(step) else []
-    is_few = legs[-1].has([".latest"]) and not aggregate.inputs[0].per_candidate
-    if any(map(is_apart, operands)) or (is_few and any(map(reads_candidate, aggregate.inputs[1:]))):
-        legs.append(Leg(aggregate))
-    legs[-1].expressions += operands
-    return legs
-
-
-def first_repeated(root, legs):
-    """The first leg that runs for each candidate, if any does."""
-
-    def only_matches(leg):
-        may_be_apart = leg is legs[-1] and not leg.has(WINDOWS)
-        return not any(map(reads_candidate, leg.expressions)) and all(
-            is_free(it, reads_candidate) if may_be_apart or not is_apart(it) else not reads_candidate(it)
-            for it in leg.conditions
-        )
-
-    if all(map(only_matches, legs)):
-        return None
-    are_all = root.per_candidate or legs[-1].has(WINDOWS) or any(it.reads_candidate() for it in legs[:-1])
-    return legs[0 if are_all else -1]
-
-
-def check_of(source):
-    """The first check at which its events are at hand. Each stage has one before its fetch, and one after."""
-    is_computed = any(operand.inputs for key in source.inputs for operand in key.inputs)
-    return 2 * source.stage + 1 if is_computed or is_open(source) else 0
 
 
 def largest(values):
@@ -273,7 +173,9 @@ class Count:
         """Whether it is an input that fails by the first check."""
         if node.op == "column" and not list_behind(node.inputs[0], node.param("name")):
             return not check_of(root_of(node)) and self.column(node) is None
-        return (node.op == "field" or (node.op == "source" and not check_of(node))) and not self.plain.ready(node)
+        return (node.op == "field" or (node.op == "source" and not check_of(node))) and not self.plain.ready(
+            node
+        )
 
     def column(self, node):
         try:
@@ -306,7 +208,10 @@ class Count:
         if node.op == "split":
             return (text := self.size(node.inputs[0], place)[1]) + 1, text
         operands = self.kept(node) if is_choice(node) else node.inputs
-        items, text = map(max, zip((0, 0), *(self.size(it, place if it.source_id else None) for it in operands), strict=True))
+        items, text = map(
+            max,
+            zip((0, 0), *(self.size(it, place if it.source_id else None) for it in operands), strict=True),
+        )
         if node.op == "list":
             items = len(operands)
         if node.op == "take" and operands[1].op == "literal":
@@ -385,7 +290,8 @@ class Count:
         visits, total, items = 0 if root.op == "each" else rows, 0, {}
         runs = self.times(node) if repeated or is_looped else 1
         columns = sum(
-            it.op == "column" for it in parts_of([it for leg in legs for it in leg.expressions + leg.conditions]).values()
+            it.op == "column"
+            for it in parts_of([it for leg in legs for it in leg.expressions + leg.conditions]).values()
         )
         for leg in legs:
             place = Place(stored, dict(items), leg.user, far)
@@ -396,7 +302,9 @@ class Count:
             for part in parts_of(leg.expressions + leg.conditions + whole).values():
                 if part.op == "lookup":
                     visits += rows
-                    total += rows * (8 + sum(bytes_of(it.type, *self.size(it, place)) for it in part.inputs[1:]))
+                    total += rows * (
+                        8 + sum(bytes_of(it.type, *self.size(it, place)) for it in part.inputs[1:])
+                    )
                 elif part.op not in ("column", "of_candidate"):
                     total += self.function(part, rows, lambda it, n=rows: n if it.source_id else runs, place)
             for step in leg.steps if leg is not legs[-1] else ():

@@ -6,8 +6,7 @@ on them.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
 
 import msgspec
 
@@ -15,7 +14,6 @@ from f3l.base.turns import give_way, in_turns
 from f3l.graph import types
 from f3l.graph.analysis import reaches
 from f3l.graph.node import Node, is_open, lists_of, root_of
-from f3l.graph.signatures import resolve
 from f3l.plan.budget.formulas import (
     ZERO,
     Factors,
@@ -26,24 +24,27 @@ from f3l.plan.budget.formulas import (
     constant,
     product,
     total,
-    weighted,
 )
 from f3l.plan.budget.legs import Leg, legs_of, operands_of, parts_of
+from f3l.plan.budget.rates import (
+    KEEPS_K,
+    SCALAR,
+    WORD,
+    Size,
+    SizeOf,
+    as_typed,
+    bytes_of,
+    is_a_word,
+    is_sized,
+    kept_for_each_event,
+    lists_added,
+    of_function,
+)
 from f3l.plan.scan.growth import MOST_VARIANTS, Growth
 
-WORD = 8
 MOST_WEIGHT = 512  # the bytes for each event up to which an aggregate may pass as constant
 _NUMBER_AS_TEXT = 24  # the bytes of -2.2250738585072014e-308
-_AN_EVENT_KEPT = 2 * WORD
-_KEEPS_K = {".last_k", ".last_k_with_nulls", ".first_k", ".largest_k"}
-_KEEPS_EVENTS = _KEEPS_K | {".count_distinct", ".median", ".quantile", ".mode", ".top_k", ".rank"}
-_COMPARES_EVENTS = {".min", ".max", ".count_distinct", ".approx_count_distinct", ".mode", ".top_k"}
-_COMPARES_EVENTS |= {".largest_k", ".rank"}
 _MAKES_ROWS = {"each", "candidates", ".explode"}
-_COMPARES = {"equal", "not_equal", "less", "less_equal", "min", "max"}
-_MAKES_A_SET = {"in", "overlap", "jaccard"}
-_READS_THROUGH = _MAKES_A_SET | _COMPARES | {"index", "dot", "cosine", "hash", "extern"}
-_READS_THROUGH |= {"contains", "starts_with", "lower", "len", "int", "float", "split", "index_of"}
 
 _ONE = constant(1)
 
@@ -57,16 +58,7 @@ class Price(msgspec.Struct, frozen=True, gc=False):
         return self.events, self.bytes
 
 
-class _Size(msgspec.Struct, frozen=True, gc=False):
-    """The most items in a value, and the most bytes in one of its texts."""
-
-    items: Formula = ZERO
-    text: Formula = ZERO
-
-
 FREE = Price(ZERO, ZERO)
-_SCALAR = _Size()
-_SizeOf = Callable[[Node], _Size]
 
 
 class Tariff:
@@ -87,7 +79,7 @@ class Tariff:
         self.growth = Growth(nodes, self.heavy)
         self._rows = self.factors.of(Gauge("rows"))
         self._words = [Price(ZERO, product(times, constant(WORD))) for times in (_ONE, self._rows)]
-        self._sizes: dict[str, _Size] = {}  # of the values that are no plain scalars
+        self._sizes: dict[str, Size] = {}  # of the values that are no plain scalars
         self._weights: dict[str, float] = {}
         self._without_inputs = Valuation(self.factors, lambda _: 0)
         self._by_candidate: set[str] = set()  # the expressions over events that read a candidate's value
@@ -126,46 +118,46 @@ class Tariff:
         times = self._rows if node.per_candidate else _ONE
         if node.id in self.reaches:
             return self._of_aggregate(node, times)
-        if _is_a_word(node):
+        if is_a_word(node):
             return self._words[node.per_candidate]
 
         def sets(operand: Node) -> Formula:
             return self._rows if operand.per_candidate else _ONE
 
-        return Price(ZERO, _of_function(node, times, sets, self._size_of))
+        return Price(ZERO, of_function(node, times, sets, self._size_of))
 
     def _weight_of(self, node: Node) -> float:
         if node.op in ("column", "of_candidate", "lookup") or node.type in types.SELECTIONS:
             return 0
-        if _is_a_word(node):
+        if is_a_word(node):
             return WORD
         if is_sized(node.type):
             self._sizes[node.id] = self._size(node, self._size_of)  # as if columns were empty
-        counted = _of_function(node, _ONE, lambda it: _ONE if it.source_id else ZERO, self._size_of)
+        counted = of_function(node, _ONE, lambda it: _ONE if it.source_id else ZERO, self._size_of)
         return self._without_inputs.of(counted)
 
     def _weight_beneath(self, node: Node) -> float:
         """A part weighs each time that it is used, which spares a walk for each aggregate."""
         return sum([self._weights.get(it.id, 0) for it in node.inputs])
 
-    def _size_of(self, node: Node) -> _Size:
-        return self._sizes.get(node.id, _SCALAR)
+    def _size_of(self, node: Node) -> Size:
+        return self._sizes.get(node.id, SCALAR)
 
     def _of_aggregate(self, node: Node, times: Formula) -> Price:
         selection = node.inputs[0]
         is_grouped = selection.type == types.GROUPS
         is_timed = selection.timed
-        added = self._without_inputs.of(_lists_added(node, self._size_of))
+        added = self._without_inputs.of(lists_added(node, self._size_of))
         if is_timed and self._weight_beneath(node) + added > MOST_WEIGHT:
             self.heavy.add(node.id)
         grows = self.grows(node)
         if not grows and node.id not in self._sizes:
             return self._words[node.per_candidate]
-        size = _bytes_of(node.type, self._size_of(node))
+        size = bytes_of(node.type, self._size_of(node))
         if not grows:
             # How many events its key has is not known where summaries serve it, so it counts all its room.
-            items = MOST_VARIANTS if is_grouped else node.param("k") if node.op in _KEEPS_K else 0
-            room = _bytes_of(node.type, _Size(constant(items))) if is_timed and items else ZERO
+            items = MOST_VARIANTS if is_grouped else node.param("k") if node.op in KEEPS_K else 0
+            room = bytes_of(node.type, Size(constant(items))) if is_timed and items else ZERO
             return Price(ZERO, product(times, self.factors.greatest([size, room])))
         return self._of_chain(node, times, product(times, size))
 
@@ -178,13 +170,13 @@ class Tariff:
         else:
             rows = self._rows if root.op == "candidates" or legs[0].is_repeated else _ONE
         visits, held = [] if root.op == "each" else [rows], [result]
-        sizes: dict[str, _Size] = {}
-        items: dict[str, _Size] = {}  # of the columns that lists have brought, by name
+        sizes: dict[str, Size] = {}
+        items: dict[str, Size] = {}  # of the columns that lists have brought, by name
         each = [list(parts_of(leg.expressions)) for leg in legs]
         columns = {it.id for parts in each for it in parts if it.op == "column"}
 
-        def size_of(part: Node) -> _Size:
-            return sizes.get(part.id, _SCALAR) if part.source_id else self._size_of(part)
+        def size_of(part: Node) -> Size:
+            return sizes.get(part.id, SCALAR) if part.source_id else self._size_of(part)
 
         def sets(operand: Node) -> Formula:
             return rows if operand.source_id else times if is_looped else _ONE
@@ -200,47 +192,49 @@ class Tariff:
                     use = self.numbers[leg.user.id], self.numbers[part.id]
                     self.lookups.setdefault(use, []).append(self.numbers[node.id])
                     visits.append(rows)
-                    keys = [_bytes_of(it.type, size_of(it)) for it in part.inputs[1:]]
+                    keys = [bytes_of(it.type, size_of(it)) for it in part.inputs[1:]]
                     held.append(product(rows, total(constant(WORD), *keys)))
                 elif part.op in ("column", "of_candidate"):
                     continue
-                elif _is_a_word(part):
+                elif is_a_word(part):
                     words += WORD
                 else:
-                    held.append(_of_function(part, rows, sets, size_of))
+                    held.append(of_function(part, rows, sets, size_of))
             held.append(product(rows, constant(words)))
             if leg is not legs[-1] and leg.limit is not None:
                 lanes = self._rows if leg.is_repeated or root.per_candidate else _ONE
                 rows = self.factors.at_most(rows, product(lanes, constant(leg.limit)))
             if leg.exploded:
                 lists = {name: size_of(it) for name, it in lists_of(leg.exploded).items()}
-                items |= {name: _Size(ZERO, it.text) for name, it in lists.items()}
-                visits.append(rows := product(rows, self.factors.greatest([it.items for it in lists.values()])))
+                items |= {name: Size(ZERO, it.text) for name, it in lists.items()}
+                visits.append(
+                    rows := product(rows, self.factors.greatest([it.items for it in lists.values()]))
+                )
                 held.append(product(rows, constant(WORD * (len(lists) + len(columns)))))
         give_way()  # its expressions may have thousands of nodes
-        return Price(total(*visits), total(*held, product(rows, _kept_for_each_event(node, size_of))))
+        return Price(total(*visits), total(*held, product(rows, kept_for_each_event(node, size_of))))
 
-    def _size_in(self, leg: Leg, part: Node, items: dict[str, _Size], size_of: _SizeOf, age: int) -> _Size:
+    def _size_in(self, leg: Leg, part: Node, items: dict[str, Size], size_of: SizeOf, age: int) -> Size:
         if part.op == "column" and part.params[0] in items:
             return items[part.params[0]]
         if part.op == "lookup":
             gauge = Gauge("lookup", self.numbers[part.id], age, user=self.numbers[leg.user.id])
-            return _as_typed(part.type, self._gauged(gauge))
+            return as_typed(part.type, self._gauged(gauge))
         return self._size(part, size_of, age)
 
-    def _gauged(self, gauge: Gauge) -> _Size:
-        return _Size(self.factors.of(gauge), self.factors.of(msgspec.structs.replace(gauge, part=1)))
+    def _gauged(self, gauge: Gauge) -> Size:
+        return Size(self.factors.of(gauge), self.factors.of(msgspec.structs.replace(gauge, part=1)))
 
-    def _size(self, node: Node, size_of: _SizeOf, age: int = 0) -> _Size:
-        return _as_typed(node.type, self._widest(node, size_of, age))
+    def _size(self, node: Node, size_of: SizeOf, age: int = 0) -> Size:
+        return as_typed(node.type, self._widest(node, size_of, age))
 
-    def _widest(self, node: Node, size_of: _SizeOf, age: int) -> _Size:
+    def _widest(self, node: Node, size_of: SizeOf, age: int) -> Size:
         factors = self.factors
         if node.op == "literal":
             given = node.params[1]
             items = given if isinstance(given, tuple) else (given,)
             lengths = [len(it.encode(errors="surrogatepass")) for it in items if type(it) is str]
-            return _Size(constant(len(items)), constant(max(lengths, default=0)))
+            return Size(constant(len(items)), constant(max(lengths, default=0)))
         if node.op in ("field", "column") or node.id in self.reaches:
             gauge = Gauge(
                 "field" if node.op == "field" else "column" if node.op == "column" else "aggregate",
@@ -249,19 +243,19 @@ class Tariff:
             )
             return self._gauged(gauge)
         if node.op == "extern":
-            return _SCALAR
+            return SCALAR
         if node.op == "str" and node.inputs[0].type != types.STR:
-            return _Size(ZERO, constant(_NUMBER_AS_TEXT))
+            return Size(ZERO, constant(_NUMBER_AS_TEXT))
         if node.op == "split":
             whole = size_of(node.inputs[0]).text
-            return _Size(total(whole, _ONE), whole)
+            return Size(total(whole, _ONE), whole)
         sizes = [size_of(operand) for operand in node.inputs]
         if node.op == "fallback" and node.source_id is None:
             first, second = (self.numbers[operand.id] for operand in node.inputs)
             behind = 0 if node.inputs[1].op == "literal" else first
             kept = [factors.of(Kept(first)), factors.of(Kept(second, behind))]
             sizes = [
-                _Size(product(flag, it.items), product(flag, it.text))
+                Size(product(flag, it.items), product(flag, it.text))
                 for flag, it in zip(kept, sizes, strict=True)
             ]
         most, text = factors.greatest([it.items for it in sizes]), factors.greatest([it.text for it in sizes])
@@ -269,67 +263,4 @@ class Tariff:
             most = constant(len(sizes))
         elif node.op == "take" and node.inputs[1].op == "literal":
             most = factors.at_most(most, constant(max(node.inputs[1].params[1] or 0, 0)))
-        return _Size(most, text)
-
-
-def _as_typed(type_: str, size: _Size) -> _Size:
-    return _Size(ZERO if type_ == types.STR else size.items, size.text if types.STR in type_ else ZERO)
-
-
-def _kept_for_each_event(aggregate: Node, size_of: _SizeOf) -> Formula:
-    """What the aggregate itself holds or reads through."""
-    events, *operands = aggregate.inputs
-    groups = events.inputs[1:] if events.type == types.GROUPS else ()
-    is_distinct = aggregate.op == ".last_k" and aggregate.param("distinct")
-    compared = [*(operands if aggregate.op in _COMPARES_EVENTS or is_distinct else ()), *groups]
-    kept = constant(_AN_EVENT_KEPT if groups or aggregate.op in _KEEPS_EVENTS else 0)
-    texts = [size_of(it).text for it in compared if it.type == types.STR]
-    return total(kept, _lists_added(aggregate, size_of), *texts)
-
-
-def _lists_added(aggregate: Node, size_of: _SizeOf) -> Formula:
-    """The bytes of one event's list, where they are added item by item."""
-    is_by_item = aggregate.op in (".sum", ".mean") and types.is_list(aggregate.type)
-    return _bytes_of(aggregate.type, size_of(aggregate.inputs[1])) if is_by_item else ZERO
-
-
-def _is_a_word(node: Node) -> bool:
-    """Whether a function counts only a number, a bool or a time."""
-    reads_through = node.op in _READS_THROUGH and any(is_sized(it.type) for it in node.inputs)
-    return not reads_through and not is_sized(node.type)
-
-
-@cache
-def is_sized(type_: str) -> bool:
-    return type_ == types.STR or types.is_list(type_) or types.is_map(type_)
-
-
-def _bytes_of(type_: str, size: _Size) -> Formula:
-    if not types.is_list(type_) and not types.is_map(type_):
-        return total(constant(WORD), size.text)
-    item = total(constant(WORD if types.is_list(type_) else 2 * WORD), size.text)
-    return total(constant(WORD), product(size.items, item))
-
-
-def _of_function(node: Node, times: Formula, sets: Callable[[Node], Formula], size_of: _SizeOf) -> Formula:
-    """Its values, and what it reads through. `sets` says how often an operand is made into a set."""
-    own = size_of(node)
-    # The pieces of a `split` share one text's bytes.
-    value = total(_bytes_of(node.type, _Size(own.items)), own.text) if node.op == "split" else None
-    parts = [product(times, value or _bytes_of(node.type, own))]
-    operands = node.inputs if node.op in _READS_THROUGH else ()
-    is_set = node.op in _MAKES_A_SET
-    if node.op in _COMPARES:  # a comparison reads no more of a literal than of the other side
-        operands = tuple([it for it in operands if it.op != "literal"])
-    if node.op == "index":
-        operands = operands[1:]
-    if node.op == "in":
-        wanted, listed = resolve("in", tuple([it.type for it in operands])).operands
-        if operands[0].type == types.STR:
-            parts.append(product(times, _bytes_of(types.STR, size_of(operands[0]))))
-        operands, is_set = operands[1:], wanted == types.item_type(listed)
-    for operand in operands:
-        if operand.type == types.STR or (is_sized(operand.type) and node.op != "len"):
-            size = _bytes_of(operand.type, size_of(operand))
-            parts.append(product(sets(operand) if is_set else times, size))
-    return total(*parts)
+        return Size(most, text)

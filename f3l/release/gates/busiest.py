@@ -14,7 +14,8 @@ from f3l.base.limits import INT_MAX
 from f3l.graph import types
 from f3l.graph.analysis import ENDLESS, is_stored, source_of
 from f3l.graph.node import Node, in_dependency_order, is_open, root_of
-from f3l.plan.budget.tariff import Tariff, is_sized
+from f3l.plan.budget.rates import is_sized
+from f3l.plan.budget.tariff import Tariff
 from f3l.release.gates.computed_keys import field_of
 from f3l.release.storage.sample import Sample
 from f3l.runtime.counts import Request

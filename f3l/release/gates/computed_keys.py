@@ -17,7 +17,9 @@ def with_settable_keys(outputs: Sequence[Node]) -> list[Node]:
         inputs = tuple([changed.get(it.id, it) for it in node.inputs])
         if node.op == "key" and inputs and inputs[0].op != "literal":
             scope = "candidate" if node.per_candidate else "request"
-            inputs = (make("fallback", (make("field", (), (scope, f"key {node.id}", *node.params)), *inputs)),)
+            inputs = (
+                make("fallback", (make("field", (), (scope, f"key {node.id}", *node.params)), *inputs)),
+            )
         if inputs != node.inputs:
             changed[node.id] = make(node.op, inputs, node.params)
     return [changed.get(it.id, it) for it in outputs]
