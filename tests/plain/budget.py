@@ -33,8 +33,6 @@ READERS = SETS | COMPARISONS | {"index", "dot", "cosine", "hash", "extern"}
 READERS |= {"contains", "starts_with", "lower", "len", "int", "float", "split", "index_of"}
 COMPARING = {".min", ".max", ".count_distinct", ".approx_count_distinct", ".mode", ".top_k"}
 COMPARING |= {".largest_k", ".rank"}
-WINDOWS = {".window", ".aligned_window"}
-ORDERS = {".latest", ".session", ".explode", "each"}
 
 
 @cache

@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 
 from f3l.graph.node import lists_of
 
+WINDOWS = {".window", ".aligned_window"}
+ORDERS = {".latest", ".session", ".explode", "each"}
+
 
 def steps_of(aggregate):
     """From the start of its chain."""

@@ -145,7 +145,10 @@ class Gauges:
         )
         arrived = [read.column(*it, numbers[source.id]) for it in [source_of(source).arrived] if it]
         assembler.emit("find_newest", view=read.number, keys=keys, now=now, arrived=arrived, target=found)
-        own, kind = read.column(*column.params[:2], numbers[column.id]), type_of(lookup.type).kind
+        own, kind = (
+            read.column(column.param("name"), column.param("type"), numbers[column.id]),
+            type_of(lookup.type).kind,
+        )
         fields = {"view": read.number, "found": found, "column": own, "kind": kind, "target": target}
         assembler.emit("read_newest", "", [gauge.node], **fields)
         self._measure(EVENTS, {gauge: Value(kind, EVENTS, gauge.node, index=target)})
