@@ -87,8 +87,8 @@ static inline void gauge_column(const Vector *column, const uint32_t *edges, siz
 }
 
 /* A pair for each of the ascending ages, about the events before `now` that are no older. The key is in
-   slots, or else in vectors of rows, of whose distinct tuples the frame has a lane for each. A static source's
-   key has only its newest row.
+   slots, or else in vectors of rows, of whose distinct tuples the frame has a lane for each. A static
+   source's key has only its newest row.
 
    The first pairs are how many such events the lanes' keys have, and how many the rows' keys have. Then each
    column has its own, which are its `Largest`. */
