@@ -3,14 +3,12 @@
 The rest keeps the suite from paying in each test for what a service pays once.
 """
 
-import functools
 import gc
 import os
 import tempfile
 from pathlib import Path
 
 import pytest
-import sqlalchemy as sa
 from hypothesis import settings
 
 from tests.scale import SCALE
@@ -58,22 +56,3 @@ def path_in_memory(tmp_path):
         prefix="f3l-test-", dir="/dev/shm", ignore_cleanup_errors=True
     ) as folder:
         yield Path(folder)
-
-
-class CompiledStatements(dict):
-    """SQLAlchemy starts each key with the dialect, of which each of its engines has its own instance."""
-
-    def get(self, key):
-        return super().get((type(key[0]), key[1:]))
-
-    def __setitem__(self, key, compiled):
-        super().__setitem__((type(key[0]), key[1:]), compiled)
-
-
-@pytest.fixture(scope="session", autouse=True)
-def registries_share_compiled_statements():
-    """Most tests have a new registry, which would compile its SQL anew."""
-    options = {"compiled_cache": CompiledStatements()}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sa, "create_engine", functools.partial(sa.create_engine, execution_options=options))
-        yield

@@ -28,13 +28,14 @@ SIMILARITY = "feature best = ev.latest(50).max(dot(items.by(item = item).vec, ca
 
 CATALOG = """
 let in_cat = items.by(item = item).cat == items.cat
+let of_brand = items.by(item = item).brand == items.brand
 let buys = ev.where(kind == "buy")
 let last_basket = buys.where(basket == buys.last(basket))
 
 for w in [1d, 7d, 30d] {
   for k in ["view", "cart", "buy"] {
     feature cat_{k}s_{w} = ev.window(w).where(kind == k and in_cat).count()
-    feature brand_{k}s_{w} = ev.window(w).where(kind == k and items.by(item = item).brand == items.brand).count()
+    feature brand_{k}s_{w} = ev.window(w).where(kind == k and of_brand).count()
   }
   feature price_in_cat_{w} = items.list_price / ev.window(w).where(in_cat).mean(price)
   let baskets = each(spent = values(buys.window(w).group_by(basket).sum(price)))

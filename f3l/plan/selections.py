@@ -83,7 +83,10 @@ class Selections:
         shape = source_of(source)[:3]
         # A shared store loads a read's keys as far back as it reaches, so other keys must not add to that.
         apart = [key.id for key in source.inputs if self._is_shared]
-        read = self.reads.setdefault((stage, shape, *apart), Read(*shape, stage))
+        # Under a budget, a key that takes work waits for the first checkpoint, and no other may wait with it.
+        is_computed = not stage and any(operand.inputs for key in source.inputs for operand in key.inputs)
+        is_late = is_computed and self._outer.builder.assembler.may_spare
+        read = self.reads.setdefault((stage, shape, is_late, *apart), Read(*shape, stage))
         if (number := self._outer.numbers[source.id]) not in read.nodes:
             read.nodes.append(number)
         return read
@@ -129,9 +132,7 @@ class Selections:
         is_few = self.chains[events.id].latest and any(it.op != "column" for it in operands)
         return self._cut(events, operands) if is_few or _needs_cut(operands) else self.chains[events.id]
 
-    def _cut(
-        self, events: Node, operands: Sequence[Node], conditions: tuple[Node, ...] = ()
-    ) -> Chain:
+    def _cut(self, events: Node, operands: Sequence[Node], conditions: tuple[Node, ...] = ()) -> Chain:
         """A chain that starts with the events that meet the conditions, and can read the operands."""
         key = (events.id, *[it.id for it in conditions])
         if key not in self._cuts:

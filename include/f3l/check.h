@@ -44,6 +44,9 @@ static inline bool is_within_limits(Limits *it, const Header *op) {
         return OP(derive)->sources.count && OP(derive)->sources.count == OP(derive)->targets.count &&
                OP(derive)->lists.count == OP(derive)->kinds.count &&
                OP(derive)->lists.count == OP(derive)->items.count;
+    case OPCODE_bind_listed:
+        return OP(bind_listed)->lists.count && OP(bind_listed)->lists.count == OP(bind_listed)->kinds.count &&
+               OP(bind_listed)->lists.count == OP(bind_listed)->targets.count;
     case OPCODE_list_keys: return OP(list_keys)->keys.count == OP(list_keys)->lists.count;
     case OPCODE_find_newest:
         return all_below(it, OP(find_newest)->arrived, it->columns[OP(find_newest)->view]);

@@ -56,6 +56,7 @@ typedef struct {
     OP(expand, FrameId frame; VectorIdList sources; VectorIdRange targets;)                                  \
     OP(look_up, FrameId frame; SlotList sources; KindId kind; VectorIdRange targets;)                        \
     OP(new_results, FrameId frame; KindIdList kinds; VectorIdRange targets;)                                 \
+    OP(unless_empty, FrameId frame; Jump end;)                                                               \
     OP(begin_lanes, FrameId frame; VectorIdList sources; SlotRange loaded; Jump end;)                        \
     OP(distinct_in_lane, FrameId frame; VectorIdList keys;)                                                  \
     OP(expand_in_lane, FrameId frame; VectorIdList sources; VectorIdList rows;)                              \

@@ -85,6 +85,7 @@ def _emit_lanes(
     binds_once = not summaries and not scan.binds_for_each_lane
     if binds_once:
         before, within = before_and_within(scan)
+        skipped = assembler.emit("unless_empty", frame=scan.frame.number, end=0)
         bind()
         emit_edges(scan, registers)
         emit_values(assembler, before)
@@ -110,6 +111,8 @@ def _emit_lanes(
         targets=targets,
     )
     assembler.end_loop(begin, "begin_lanes")
+    if binds_once:
+        assembler.end_loop(skipped, "unless_empty")
 
 
 def _emit_aggregates(scan: Scan, registers: Registers, fusion: Fusion, values: list[Value]) -> None:

@@ -68,6 +68,12 @@ static void run_new_results(Run *run, const Op_new_results *op) {
         new_register(run, op->targets.first + at, op->frame, items_of(run, op->kinds)[at]);
 }
 
+/* Skips a loop that has no lanes, with what was moved out of it. */
+static void run_unless_empty(Run *run, const Op_unless_empty *op) {
+    if (!run->frames[op->frame].width)
+        run->next = (const Header *)(run->code + op->end);
+}
+
 static inline void enter_lane(Run *run) {
     const Op_begin_lanes *op = (const Op_begin_lanes *)run->loop.begin;
     const Frame *frame = run->frames + op->frame;
