@@ -87,6 +87,7 @@ class Placement:
             parts = scan.keys_of(lookup)
             slots = [assembler.constant(types.list_of(types.INT), None) for _ in parts]
             scan.key_lists.append(KeyLists(parts, slots))
+            scan.is_only_for_a_fetch = True
             keyed.append(Keyed(read, [Value(COLLECTION, SLOTS, ALWAYS_READY, index=it) for it in slots]))
             read.key_users.append(self._users[chain.cut, lookup.id])
             scan.listed_for += read.key_users[-1]

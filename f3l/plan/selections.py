@@ -59,7 +59,7 @@ class Selections:
         if shared := self._in_host(node, chain):
             return shared
         # A loop over candidates then works on the few events that are kept, and not on all that are bound.
-        is_few = chain.latest and not chain.varying and operands and self._varying[operands[0].id]
+        is_few = bool(chain.latest and not chain.varying and operands and self._varying[operands[0].id])
         operands += [chain.group] if chain.group else []
         if not is_few and not _needs_cut(operands):
             return chain

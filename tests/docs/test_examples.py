@@ -14,7 +14,9 @@ from tests.stores.conftest import space  # noqa: F401
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("children_lack_pandas")]
 
 # No test runs what downloads, needs what was downloaded, starts or calls a service, or runs tests itself.
-NOT_RUN = re.compile(r"pip (install|download)|Rscript|online_retail|curl |uvicorn |pytest|-m bench\.|\.ci/")
+NOT_RUN = re.compile(
+    r"pip (install|download)|Rscript|online_retail|curl |uvicorn |pytest(?! import)|-m bench\.|\.ci/"
+)
 SPARK = re.compile("pyspark")  # tests/spark runs it, where Spark is up
 REDIS = re.compile(r"redis://[^\s\"]*")
 STAND_ALONE = ["README.md", "docs/api.md", "docs/inspect.md", "docs/tutorial.md"]

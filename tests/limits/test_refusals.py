@@ -29,6 +29,11 @@ def feature(expression):
     return compiling(f"feature a = {expression}")
 
 
+def exploding():
+    text = "request { ids: list[int] }\nfeature a = each(x = request.ids).explode(y = request.ids).sum(x * y)"
+    return f3l.Engine(f3l.compile_text(text).configs.values()).extract({"ids": np.arange(10**6)}).errors
+
+
 def config():
     return f3l.compile_text(HEADER + "feature a = log.last_k(n, 7)").configs["a"]
 
@@ -97,6 +102,8 @@ CASES = {
     "externs' arguments": (compiling("extern f(list[int]) -> int version 1"), "not a list"),
     "rows of a table": (extracting(candidates={"n": ENDLESS}), ROWS),
     "events of a request": (extracting(events={"log": {"n": ENDLESS, "ts": ENDLESS}}), ROWS),
+    "stages of a feature": (feature("log.by(n = " * 40 + "1" + ").count()" * 40), "at most 16 deep"),
+    "rows that one `explode`": (exploding, "over 10,000,000 rows"),
     "a retention": (lambda: f3l.MemoryStore(retention={"log": "99999999w"}), "under 292 years"),
     "a row of a CSV": (long_row, "64 MiB"),
     "the sample": (huge_sample, "at most 256 MiB"),

@@ -34,6 +34,7 @@ feature texts = len(ev.where(lower(kind) > request.kind and ad == candidate.ad).
 feature by_ad = ev.by(ad = candidate.ad).median(x)
 feature maps = len(ev.group_by(kind).count()) + len(ev.by(ad = candidate.ad).group_by(kind).count())
 feature in_lane = ev.by(kind = candidate.kind).where(ad == candidate.ad).group_by(kind).count()
+feature looked_up = ev.max(ev.by(ad = ad).kind)
 """
 # These are sizes, limits and data. Every other field is an index, or is bounded like one.
 SIZES = {("open_pass", name) for name in ("cells", "routes", "banks", "most_hits")}

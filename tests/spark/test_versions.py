@@ -27,6 +27,6 @@ def test_an_executor_with_other_zones_refuses_only_what_reads_them(monkeypatch):
     sent = {name: Subgraph([output_of(it)], ("c0", "time"), {}, {}) for name, it in build.configs.items()}
     spine = pa.table({"c0": ["2026-01-01T03:00Z"]})
     monkeypatch.setitem(VERSIONS, TZDATA, "1999.1")
-    assert sent["utc"].run(spine, {}, {})[0][0].to_pylist() == [3]
+    assert sent["utc"].run(sent["utc"].start({}), spine, {})[0][0].to_pylist() == [3]
     with pytest.raises(f3l.Error, match=r"the driver has tzdata 20\S+ and an executor has 1999\.1"):
-        sent["local"].run(spine, {}, {})
+        sent["local"].start({})

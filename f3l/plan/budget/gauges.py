@@ -144,12 +144,13 @@ class Gauges:
             targets=vectors[:-2],
         )
         arrived = [read.column(*it, numbers[source.id]) for it in [source_of(source).arrived] if it]
-        assembler.emit("find_newest", view=read.number, keys=keys, now=now, arrived=arrived, target=found)
+        place = {"view": read.number, "frame": EVENTS.number}
+        assembler.emit("find_newest", keys=keys, now=now, arrived=arrived, target=found, **place)
         own, kind = (
             read.column(column.param("name"), column.param("type"), numbers[column.id]),
             type_of(lookup.type).kind,
         )
-        fields = {"view": read.number, "found": found, "column": own, "kind": kind, "target": target}
+        fields = {**place, "found": found, "column": own, "kind": kind, "target": target}
         assembler.emit("read_newest", "", [gauge.node], **fields)
         self._measure(EVENTS, {gauge: Value(kind, EVENTS, gauge.node, index=target)})
 

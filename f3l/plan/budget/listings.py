@@ -60,6 +60,7 @@ class Listings:
             if scan not in self.times:
                 self.times[scan] = lowering.builder.assembler.constant(types.list_of(types.INT), None)
                 scan.key_lists.append(KeyLists([scan.times], [self.times[scan]]))
+                scan.is_only_for_a_fetch = False
 
     def of(self, user: int, lookup: int) -> Listing:
         """`user` is the step or the aggregate that makes the lookup."""

@@ -83,8 +83,6 @@ class Meter:
         start, first = len(assembler.code), len(assembler.ops)
         yield
         words, ops = slice(start, len(assembler.code)), assembler.ops[first:]
-        if scan in self._listings.times:  # gauges need its keys even where no store is asked for them
-            assembler.code[ops[1].offset - 1] = ops[1].offset
         values = [*scan.aggregations.values(), *scan.results.values()]
         values += [Value(COLLECTION, SLOTS, it.lookup, index=slot) for it in listings for slot in it.slots]
         uses = uses_of(assembler, ops, nodes, listed)

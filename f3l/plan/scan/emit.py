@@ -32,7 +32,7 @@ def emit_scan(scan: Scan, fusion: Fusion, summaries: Summaries | None, flags: di
     assembler = registers.assembler
     name = root.read.source if isinstance(root, SourceScan) else root.root.op
     assembler.scan = Scanned(name, (*nodes, *scan.listed_for))
-    skipped = assembler.emit("unless_attached", end=0) if scan.key_lists else None
+    skipped = assembler.emit("unless_attached", end=0) if scan.is_only_for_a_fetch else None
     bind = partial(emit_bind, scan, registers, nodes, flags)
     if scan.is_sweep:
         assert isinstance(scan, SourceScan)

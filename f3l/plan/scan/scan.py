@@ -92,6 +92,7 @@ class Scan:
         self.aggregations: dict[Aggregation, Value] = {}
         self.passed_on: Filter | None = None  # the events of the scan that is derived from this one
         self.key_lists: list[KeyLists] = []
+        self.is_only_for_a_fetch = False  # and so not run where no store is asked
         self.listed_for: list[int] = []  # the steps and the aggregates that look those keys up
         # Under a budget, the slots of how far back it goes, and how far for what has no summary.
         self.reach: int | None = None

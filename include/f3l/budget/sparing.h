@@ -107,7 +107,7 @@ static inline void run_sparingly(Run *run, const Header *op, const Handler *hand
     case OPCODE_expand: return expand_sparingly(run, (const Op_expand *)op);
     case OPCODE_read_newest: {
         const Op_read_newest *read = (const Op_read_newest *)op;
-        if (spare_vector(run, read->target, FRAME_EVENTS, read->kind))
+        if (spare_vector(run, read->target, read->frame, read->kind))
             return;
         return handlers[op->opcode](run, op);
     }
