@@ -88,10 +88,7 @@ def _check_chain(op: Op, name: str, inputs: Inputs) -> None:
     if op.needs_order:
         _check_order(name, events)
     if events.source_id == CANDIDATES:
-        operands = inputs[1:]
-        if op.name == ".where" and operands and operands[0].op == "and":  # as filters in a row become
-            operands = operands[0].inputs
-        if any(it.per_candidate or (it.source_id and it.op != "of_candidate") for it in operands):
+        if any(it.per_candidate or (it.source_id and it.op != "of_candidate") for it in inputs[1:]):
             raise GraphError(f"{name} of candidates has the wrong inputs")
     elif op.name == ".rank":
         raise GraphError("rank is only of candidates, as in candidates.rank(x); an event has a position()")

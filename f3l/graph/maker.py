@@ -9,7 +9,7 @@ from f3l.base.errors import GraphError
 from f3l.base.limits import MAX_STAGES
 from f3l.graph import identity, types
 from f3l.graph.checks import check_params, type_of
-from f3l.graph.node import Node
+from f3l.graph.node import Node, root_of
 from f3l.graph.ops import OPS
 from f3l.graph.signatures import resolve
 
@@ -111,11 +111,18 @@ def _moved(op: str, inputs: tuple[Node, ...], params: tuple[Any, ...]) -> Node |
         return None
     events, *operands = last.inputs
     if op == last.op == ".where":
-        return make(op, (events, make("and", (*operands, inputs[1]))))
+        return make(op, (events, _both(events, operands[0], inputs[1])))
     # What reads an `explode`'s columns would lose them if the window went on to make another of that.
     if op in _WINDOWS and events.op != ".explode":
         return make(last.op, (make(op, (events, *inputs[1:]), params), *operands), last.params)
     return None
+
+
+def _both(events: Node, *conditions: Node) -> Node:
+    """In a chain of `candidates`, one `of_candidate` holds all of an operand."""
+    both = make("and", tuple([it.inputs[1] if it.op == "of_candidate" else it for it in conditions]))
+    is_of_candidate = any(it.op == "of_candidate" for it in conditions)
+    return make("of_candidate", (root_of(events), both)) if is_of_candidate else both
 
 
 def _literal_type(value: Any) -> str:

@@ -54,6 +54,7 @@ class Operations:
         node = make(op, tuple([self.as_node(value) for value in inputs]), params)
         # A chain of `where` is one `and` that grows, at a cost that is quadratic until it is stopped.
         widest = node.inputs[1] if node.op == ".where" else node
+        widest = widest.inputs[1] if widest.op == "of_candidate" else widest
         if widest.op in ("and", "or") and len(widest.inputs) >= MAX_NODES:
             raise GraphError(f"a feature may have at most {MAX_NODES:,} nodes")
         return self.nodes.setdefault(node.id, node)

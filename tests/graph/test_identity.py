@@ -58,6 +58,10 @@ SAME = [
     ("ads.explode(x = [value]).window(1d).sum(x)", "ads.window(1d).explode(x = [value]).sum(x)"),
     ('ads.where(large).window(1d, align="day").count()', 'ads.window(1d, align="day").where(large).count()'),
     ("candidates.where(p).where(r).rank(b)", "candidates.where(r).where(p).rank(b, descending=false)"),
+    (
+        "candidates.where(candidate.ad_id > 0).where(p).where(candidate.category > 0).count()",
+        "candidates.where(candidate.ad_id > 0 and candidate.category > 0 and p).count()",
+    ),
     ('{"x": 1, "y": 2}', '{"y": 2, "x": 1}'),
 ]
 
