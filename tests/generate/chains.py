@@ -1,6 +1,5 @@
 """Chains whose keys, steps and operands read other values, and those of lists and of candidates."""
 
-import re
 from typing import NamedTuple
 
 from f3l.graph import types
@@ -14,11 +13,6 @@ _TIMED = [name for name, head in SOURCES.items() if "static" not in head]
 _KEYS = {"item": "int", "user": "int", "category": "int", "tag": "str", "action": "str"}
 _KEYS |= {f"{type_}_a": type_ for type_ in types.SCALARS}
 _TIMES = {"ts": "time", "millis": "time"}
-
-
-def _as_key(text):
-    """A bare field must have its key column's own unit of time, and any other value need not."""
-    return f"coalesce({text})" if re.fullmatch(r"\w+\.time_\w", text) else text
 
 
 class Rows(NamedTuple):
@@ -93,7 +87,7 @@ class ChainWriter(Writer):
             value, type_ = rng.choice(rows.items)
             first = "float_b" if type_ == "int" and rng.random() < 0.2 else f"{type_}_b"
         else:
-            value = _as_key(self.expression(keys[first], depth - 1, rows))
+            value = self.expression(keys[first], depth - 1, rows)
         pairs = [f"{first} = {value}"]
         for name in others:
             pairs.append(f"{name} = {name if rows.is_stored and rng.random() < 0.5 else self.like(name, 0)}")
@@ -110,7 +104,7 @@ class ChainWriter(Writer):
         if depth <= 0 or rng.random() < 0.6:
             return rng.choice(choices)
         if rng.random() < 0.4:
-            return _as_key(self.expression((_KEYS | _TIMES)[column], depth - 1))
+            return self.expression((_KEYS | _TIMES)[column], depth - 1)
         return f"{self.chain(depth - 1, _TIMED)[0]}.last({column})"
 
     # Aggregates.

@@ -113,7 +113,7 @@ class Chains:
         for column, value, at in zip(call.keywords, given, call.starts, strict=True):
             declared = self._key_type(name, column, value, scope, at)
             values[column] = node = self._operations.as_node(value)
-            if is_lookup or node.op != "field":
+            if is_lookup or node.op != "field" or node.params[2] != declared:
                 node = self._node(scope, at, "key", () if is_lookup else (node,), (declared,))
             keys.append(node)
         source = self._node(scope, call.at, "source", tuple(keys), (name, call.keywords, *times))
@@ -138,10 +138,11 @@ class Chains:
     def _key_type(self, source: str, column: str, value: Value, scope: Scope, at: int) -> str:
         """The key column's declared type, which the value must fit."""
         position = scope.position(at)
-        if isinstance(value, Node) and value.op == "field":
-            self._schema.check_key(source, column, value.params[2], position)
         declared = self._schema.column(source, column, position).type
         wanted, have = types.value_type(declared), type_of(value)
+        is_fit = have in types.SCALARS and fits(have, wanted)
+        if isinstance(value, Node) and value.op == "field" and not is_fit:
+            self._schema.check_key(source, column, value.params[2], position)
         if wanted not in types.SCALARS:
             raise Problem(f"a key must be a scalar, and {quoted(column)} is {declared}", position)
         if not fits(have, wanted):
