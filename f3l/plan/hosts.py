@@ -13,7 +13,7 @@ import msgspec
 from f3l.base.turns import in_turns
 from f3l.graph.analysis import ENDLESS
 from f3l.graph.node import Node
-from f3l.plan.scan.chains import conditions_of
+from f3l.plan.scan.chains import conditions_of, is_plain
 
 _MOST_HOSTS = 64  # that are tried for each, which keeps the search linear
 
@@ -61,10 +61,6 @@ def lookups_in(operands: Sequence[Node]) -> list[Node]:
             found[node.id] = node
             pending += [it for it in node.inputs if it.lookups]
     return sorted([it for it in found.values() if it.op == "lookup"], key=lambda it: (it.lookups, it.id))
-
-
-def is_plain(condition: Node) -> bool:
-    return not (condition.derived or condition.per_candidate or condition.ordered)
 
 
 def _extent_of(node: Node) -> Extent | None:

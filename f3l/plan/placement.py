@@ -174,12 +174,8 @@ class Placement:
         if chain.source.op == "candidates":
             return self._add(self._scan(node, chain, builder.distinct(self._requests())), node, chain)
         plain, latest, limit = chain, chain.latest, None
-        if (
-            latest
-            and not latest.is_session
-            and not chain.conditions
-            and (chain.near, chain.far) == (latest.chain.near, latest.chain.far)
-        ):
+        window = (chain.near, chain.far)
+        if latest and not chain.conditions and window == (latest.chain.near, latest.chain.far):
             plain, limit = latest.chain.grouped_by(chain.group), latest.limit
         plain, equalities = plain.without_equalities(self._varying)
         has_two_times = chain.clock and not chain.cut and (is_decayed(node) or source_of(node).arrived)

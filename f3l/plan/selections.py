@@ -84,8 +84,7 @@ class Selections:
         # A shared store loads a read's keys as far back as it reaches, so other keys must not add to that.
         apart = [key.id for key in source.inputs if self._is_shared]
         # Under a budget, a key that takes work waits for the first checkpoint, and no other may wait with it.
-        is_computed = not stage and any(operand.inputs for key in source.inputs for operand in key.inputs)
-        is_late = is_computed and self._outer.builder.assembler.may_spare
+        is_late = not stage and key_takes_work(source) and self._outer.builder.assembler.may_spare
         read = self.reads.setdefault((stage, shape, is_late, *apart), Read(*shape, stage))
         if (number := self._outer.numbers[source.id]) not in read.nodes:
             read.nodes.append(number)
@@ -120,7 +119,7 @@ class Selections:
             before = replace(floor, near=near, far=max(near, min(floor.far, host.far)))
             first = tuple([it for it in chain.conditions if it.id in host.conditions])
             before = filtered(before, first, self._varying)
-            self._cuts[key] = Chain(before.source, before.varying, cut=Cut(before, (), None, {}))
+            self._cuts[key] = Chain(before.source, before.varying, cut=Cut(before, (), None, {}, True))
         start = self._cuts[key]
         self._add_lookups(start, node.inputs[0], node.inputs[1:])
         others = tuple([it for it in chain.conditions if it.id not in host.conditions])
@@ -157,6 +156,11 @@ class Selections:
                 stage = max(events.stage, lookup.stage) + lookup.lookups
                 read = chain.cut.reads[lookup.id] = self._read(lookup.inputs[0].inputs[0], stage)
                 self.lookups.append((chain, lookup, read))
+
+
+def key_takes_work(source: Node) -> bool:
+    """A field or a literal takes none."""
+    return any(operand.inputs for key in source.inputs for operand in key.inputs)
 
 
 def _needs_cut(operands: Sequence[Node]) -> bool:

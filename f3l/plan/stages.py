@@ -19,6 +19,7 @@ from f3l.plan.scan.emit import emit_scan
 from f3l.plan.scan.fusion import Fusion
 from f3l.plan.scan.origins import CutScan, Keyed
 from f3l.plan.schedule import emit_values
+from f3l.plan.selections import key_takes_work
 from f3l.plan.values import ALWAYS_READY, STAGE_DEPTH, Value
 
 Pause = Extern | Stage | Checkpoint | Refusal
@@ -68,7 +69,7 @@ def emit_stages(
     stages = {it.depth // STAGE_DEPTH - 1 for it in placement.scans.values()}
     stages |= {it.stage for it in all_reads}
     chains, sources = placement.selections.chains, placement.selections.sources
-    computed = {it.read for id_, it in sources.items() if _has_computed_key(chains[id_].source)}
+    computed = {it.read for id_, it in sources.items() if key_takes_work(chains[id_].source)}
     if not stages:
         check(0)
     for stage in sorted(stages):
@@ -96,10 +97,6 @@ def emit_stages(
         check(stage + 1)
     emit_values(assembler, pending, add_extern, outputs)
     return pauses
-
-
-def _has_computed_key(source: Node) -> bool:
-    return any(operand.inputs for key in source.inputs for operand in key.inputs)
 
 
 def _beneath(tops: list[Value], pending: list[Value]) -> set[Value]:

@@ -22,6 +22,9 @@ def lineage(scan: Scan) -> list[Scan]:
 
 def emit_bind(scan: Scan, registers: Registers, served: Sequence[int], flags: dict[str, int]) -> None:
     """`flags` has the slot that tells of each `explode` over its limit, by its ID."""
+    for it in lineage(scan):
+        if isinstance(it, CutScan):
+            it.narrow()
     before: Registers | None = None
     for it in lineage(scan):
         own = registers if it is scan else Registers(it)

@@ -33,6 +33,7 @@ class Cut(msgspec.Struct, eq=False, gc=False):
     peers: tuple[Node, ...]
     exploded: Node | None  # the `each` or the `explode`
     reads: dict[str, Read]  # of the lookups that are made for its events, by their IDs
+    is_host: bool = False  # it may have more events than a chain that starts at it needs
 
 
 class Equality(msgspec.Struct, frozen=True, gc=False):
@@ -115,6 +116,10 @@ def clock_of(window: Node) -> Node | None:
 
 def conditions_of(condition: Node) -> tuple[Node, ...]:
     return condition.inputs if condition.op == "and" else (condition,)
+
+
+def is_plain(condition: Node) -> bool:
+    return not (condition.derived or condition.per_candidate or condition.ordered)
 
 
 def filtered(chain: Chain, conditions: tuple[Node, ...], varying: dict[str, Varying]) -> Chain:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from f3l._engine.core import type_of
 from f3l.graph import types
 from f3l.graph.analysis import source_of
 from f3l.graph.node import Node, lists_of
 from f3l.plan.inputs import Read
-from f3l.plan.scan.chains import Chain
+from f3l.plan.scan.chains import Chain, is_plain
 from f3l.plan.scan.classes import IS_TRUE
 from f3l.plan.scan.scan import Lowered, Scan, Setting
 from f3l.plan.schedule import assign
@@ -103,6 +105,21 @@ class CutScan(Scan):
         for it in reversed(lacking):
             value = it.gathered.setdefault(value, Value(value.kind, EVENTS, value.node, value.bound))
         return value
+
+    def narrow(self) -> None:
+        """Takes only those of a host's events that this scan's own filters can keep. Otherwise a loop over
+        candidates would go over all that another feature needs once."""
+        chains, before = [it for it in self._filters if not it.latest], self.cut.chain
+        if not self.cut.is_host or not chains:
+            return
+        common = set.intersection(*[{it.id for it in chain.conditions} for chain in chains])
+        conditions = tuple([it for it in chains[0].conditions if it.id in common and is_plain(it)])
+        before = replace(before, conditions=before.conditions + conditions)
+        if not any(it.clock for it in self._filters):
+            near = max(before.near, min([it.near for it in chains]))
+            far = min(before.far, max([it.far for it in chains]))
+            before = replace(before, near=near, far=max(near, far))
+        self.parent.passed_on = self.parent.filter(before)
 
     def keys_of(self, lookup: Node) -> list[Value]:
         wanted = lookup.inputs[0].inputs[0].inputs
