@@ -14,9 +14,13 @@ typedef struct {
     double *items;
 } Packed;
 
-/* The one length of the lists that are not null, or 0 where they differ or are maps. */
+/* Events may share their lists, so a copy for each could dwarf the inputs. */
+enum { MOST_PACKED_ITEMS = 1 << 22 };
+
+/* The one length of the lists that are not null. It is 0 where they differ or are maps, and where most are
+   null, since a null list costs as much as any once it is packed. */
 static inline size_t common_length(const Vector *lists, size_t count) {
-    size_t length = 0;
+    size_t length = 0, known = 0;
     for (size_t row = 0; row < count; row++) {
         const Collection *list = lists->words[row].collection;
         if (is_null(lists, row))
@@ -24,8 +28,9 @@ static inline size_t common_length(const Vector *lists, size_t count) {
         if (list->keys.words || !list->length || (length && list->length != length))
             return 0;
         length = list->length;
+        known++;
     }
-    return length;
+    return 4 * known < count ? 0 : length;
 }
 
 /* The result's first word is the `Packed`, or null where the lists can't be packed. */
@@ -33,7 +38,7 @@ static void kernel_pack(const Call *call) {
     const Vector *lists = call->operands[0];
     const size_t length = common_length(lists, call->count);
     fill(call->out, call->count, NULL_VALUE);
-    if (!length)
+    if (!length || round_up(call->count, SIMD_WIDTH) * length > MOST_PACKED_ITEMS)
         return;
     const size_t all = round_up(call->count, SIMD_WIDTH) / SIMD_WIDTH, blocks = (all - 1) / MOST_SUMS + 1;
     const size_t sums = (all - 1) / blocks + 1, width = sums * SIMD_WIDTH;
