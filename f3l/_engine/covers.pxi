@@ -230,7 +230,7 @@ cdef class Coverer:
         return 0
 
     cdef int64_t first_known(self, Events leaf) except? -1:
-        """After this time, one of its rows has happened and arrived."""
+        """After this time, one of its rows has happened and arrived. A row whose arrival is null never has."""
         cdef int64_t first = INT64_MAX, known
         cdef size_t row, column
         cdef c.Value arrived
@@ -240,7 +240,7 @@ cdef class Coverer:
                 if column >= leaf.shown_count:
                     raise ValueError("a history's events must show its columns")
                 arrived = c.stored_value(leaf.shown + column, row)
-                known = known if arrived.null else max(known, arrived.word.integer)
+                known = INT64_MAX if arrived.null else max(known, arrived.word.integer)
             first = min(first, known)
         return first
 
