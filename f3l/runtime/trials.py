@@ -25,7 +25,7 @@ from f3l.graph import types
 from f3l.graph.config import FeatureConfig
 from f3l.runtime import units
 from f3l.runtime.catalog import BoundPlan, Catalog, Unavailable, renamed
-from f3l.runtime.demand import Spans, spans_of
+from f3l.runtime.demand import Demand, Spans, spans_of
 from f3l.runtime.usage import Flags, Usage
 
 Numbers = npt.NDArray[np.intp]
@@ -93,7 +93,12 @@ class TrialPlan:
         self._swaps = [_swaps_among(positions, pairs, count) for positions in lists]
         bound = both.online
         self.usage = Usage(bound.plan.nodes, both.outputs, pairs.T.ravel().tolist())
-        self._spans: Spans | None = spans_of(bound.plan) if bound.feed.fixed() is None else None
+        if bound.lacks_events:
+            _ = self.spans  # now, so that no request waits for them
+
+    @cached_property
+    def spans(self) -> Spans:
+        return spans_of(self.both.online.plan)
 
     def _merged(self, live: Catalog, fault: str | None) -> Catalog:
         configs, unavailable = list(live.configs.values()), dict(live.unavailable)
@@ -109,7 +114,7 @@ class TrialPlan:
         """As a request runs it that gets those trials. It asks nothing of the caller, the externs or the
         store that only other versions need, so that their failures can't reach it."""
         whole = self.both.online
-        plan, bound = whole.plan, copy.copy(whole)
+        plan, bound = whole.plan, _Narrowed(self)
         chosen = [(it.shown, it.pairs[is_got[it.trials]]) for it in self._swaps]
         bound.start = core.Choice(plan.program, *chosen).start
         bound.places = _Places(plan.outputs, chosen[0][1])
@@ -118,12 +123,24 @@ class TrialPlan:
         bound.nulled = [*whole.nulled, *[it for it in whole.fields if not needed[it.place.node]]]
         uncalled = [it.result.node for it in plan.externs if not needed[it.result.node]]
         bound.causes = whole.causes | dict.fromkeys(uncalled, _UNSERVED)
-        if self._spans is not None:
-            bound.demands = {
-                pause: demand.narrowed(needed, self._spans, _UNSERVED)
-                for pause, demand in whole.demands.items()
-            }
         return bound
+
+
+class _Narrowed(BoundPlan):
+    """The plan with both versions, for one arm."""
+
+    needed: Flags
+
+    def __init__(self, plan: TrialPlan) -> None:
+        vars(self).update(vars(plan.both.online))
+        vars(self).pop("demands", None)
+        self._whole = plan
+
+    @cached_property
+    def demands(self) -> dict[int, Demand]:
+        """Made at first use, since a `MemoryStore` needs them only once it holds a bad value."""
+        whole, spans = self._whole.both.online.demands, self._whole.spans
+        return {pause: demand.narrowed(self.needed, spans, _UNSERVED) for pause, demand in whole.items()}
 
 
 def _swaps_among(positions: Numbers, pairs: Numbers, count: int) -> _Swaps:

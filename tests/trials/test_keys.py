@@ -35,3 +35,17 @@ def test_a_request_is_served_as_if_its_versions_were_the_only_ones(registry, cas
         assert (result["a"], asked) == (expected["a"], wanted)
         seen.add(tuple(result.versions.values()))
     assert len(seen) == 4
+
+
+def test_a_bad_value_that_comes_later_costs_only_the_version_that_reads_its_key(registry):
+    live, tried = VERSIONS["key"]
+    release(registry, None, shop.HEADER, a=live, other=1)
+    release(registry, 0.5, shop.HEADER, a=tried)
+    release(registry, 0.5, shop.HEADER, other=2)
+    store = f3l.MemoryStore(shop.TABLES)
+    store.append("items", [{"item": 7, "new": True}])  # a column that a batch has lacked takes anything
+    engine = f3l.Engine.from_registry(registry, unit="device", store=store)
+    store.append("items", [{"item": 3, "cat": "none"}])
+    results = [engine.extract({"user": 1, "device": device}, at=shop.AT) for device in range(20)]
+    found = {(*it.versions.values(), it.to_dict().get("a")) for it in results}
+    assert found == {(1, 1, 10), (1, 2, 10), (2, 1, None), (2, 2, None)}
