@@ -12,6 +12,7 @@ from f3l._engine import core
 from f3l.base.limits import INT_MIN
 from f3l.base.turns import in_turns
 from f3l.graph.analysis import ENDLESS
+from f3l.graph.node import is_open
 from f3l.plan.inputs import Read, Stage
 from f3l.plan.planner import Plan
 from f3l.stores.feed import Feed, Need
@@ -35,12 +36,15 @@ class Demand:
         self._unread: dict[Read, frozenset[int]] = dict.fromkeys(reads, frozenset())  # columns
         self._ages: dict[Read, tuple[int, int]] = {}  # the nearest and the farthest
         self._reaches: dict[str, dict[int, list[int]]] = {}  # nodes, by source and by age from the farthest
+        self._lookups: set[int] = set()
         for read in reads:
             own = plan.aggregates[read]
             nearest = min([min(it.near, it.far) for it in in_turns(own)], default=ENDLESS)
             self._ages[read] = nearest, max([it.far for it in own], default=0)
             for it in in_turns(own):
                 self._reaches.setdefault(read.source, {}).setdefault(it.far, []).append(it.node)
+                if it.far == ENDLESS and is_open(plan.nodes[it.node - 1].inputs[0]):
+                    self._lookups.add(it.node)
         for source, by_age in self._reaches.items():
             self._reaches[source] = dict(sorted(by_age.items(), reverse=True))
 
@@ -81,7 +85,7 @@ class Demand:
         causes: dict[int, str] = {}
         for source, span in feed.retention.items():
             if source in self._reaches and source not in given and span is not None:
-                causes |= refusals(source, span, self._reaches[source], now)
+                causes |= refusals(source, span, self._reaches[source], now, self._lookups)
         return causes
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from datetime import timedelta
 
 from f3l.base.durations import SECOND, UNITS, duration
@@ -18,6 +18,7 @@ from f3l.graph.analysis import ENDLESS
 GRACE = 300 * SECOND
 
 _MICROSECOND = timedelta(microseconds=1)
+_FOR_A_LOOKUP = ": a lookup needs a source that is static, or kept for ever"
 
 Retention = Mapping[str, timedelta | str | None]
 
@@ -47,10 +48,13 @@ class PastRetention(str):
     """The cause of an aggregate that reaches further back than the store keeps."""
 
 
-def refusals(source: str, span: timedelta, reaches: Mapping[int, Sequence[int]], now: int) -> dict[int, str]:
+def refusals(
+    source: str, span: timedelta, reaches: Mapping[int, Sequence[int]], now: int, lookups: Container[int]
+) -> dict[int, str]:
     """The cause for each aggregate that would miss events, and so differ from its training data.
 
     `reaches` has the source's aggregates by the age that they read back to, the farthest first.
+    Those that are `lookups` can take no window.
     """
     kept = nanoseconds(span)
     left = min(kept, kept + GRACE - (time.time_ns() - now))
@@ -60,8 +64,9 @@ def refusals(source: str, span: timedelta, reaches: Mapping[int, Sequence[int]],
             break
         reach = "all of its history" if far == ENDLESS else f"back {written(far)}"
         why = ": give it a shorter window" if far > kept else " from a request time that is too long ago"
-        cause = f"the store keeps {written(kept)} of source {show(source)}, and this reads {reach}{why}"
-        causes |= dict.fromkeys(nodes, PastRetention(cause))
+        cause = f"the store keeps {written(kept)} of source {show(source)}, and this reads {reach}"
+        causes |= dict.fromkeys(nodes, PastRetention(cause + why))
+        causes |= {it: PastRetention(cause + _FOR_A_LOOKUP) for it in nodes if it in lookups}
     return causes
 
 

@@ -96,6 +96,18 @@ def test_retention_refuses_what_reaches_too_far_and_what_it_keys(starting):
     assert engine.extract(**call()).to_dict() == {it: EXPECTED[it] for it in ("cat_sales", "paid", "rank")}
 
 
+def test_a_lookup_under_a_retention_is_not_told_to_take_a_window(starting):
+    wanted = configs(looked_up="ev.sum(offers.by(item = item).list_price)", keyed="offers.list_price")
+    store, engine = starting(wanted, {"offers": "1d"}, SOURCES[::2])
+    for source in SOURCES[::2]:
+        store.append(source, TABLES[source])
+    advice = {name: cause.split(": ")[-1] for name, cause in engine.extract(**call()).errors.items()}
+    assert advice == {
+        "keyed": "give it a shorter window",
+        "looked_up": "a lookup needs a source that is static, or kept for ever",
+    }
+
+
 @pytest.mark.parametrize(
     ("source", "row", "lost"),
     [

@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from f3l.base.words import listed, show
 from f3l.graph.analysis import Declared, is_stored, reaches, source_of
 from f3l.graph.config import FeatureConfig, output_of
-from f3l.graph.node import in_dependency_order
+from f3l.graph.node import in_dependency_order, is_open
 from f3l.release.records import FAILED, NO_STORE, NOT_NEEDED, PASSED, Check
 from f3l.release.storage import database
 from f3l.release.storage.sample import Sample
@@ -49,7 +49,8 @@ def check(store: Store, configs: Mapping[str, FeatureConfig], sample: Sample | N
         for node in [node for node in nodes if node.id in ages and is_stored(node)]:
             read = source_of(node)
             if read.at and (span := inspector.kept.get(read.name)) is not None:
-                for cause in refusals(read.name, span, {ages[node.id].far: [0]}, time.time_ns()).values():
+                reach, lookups = {ages[node.id].far: [0]}, [0] if is_open(node.inputs[0]) else []
+                for cause in refusals(read.name, span, reach, time.time_ns(), lookups).values():
                     return Check(GATE, FAILED, database.clean(str(cause)))
         if not uses:
             return Check(GATE, NOT_NEEDED, "it reads no source")
