@@ -18,6 +18,7 @@ from f3l.plan.scan.binds import lineage
 from f3l.plan.scan.emit import emit_scan
 from f3l.plan.scan.fusion import Fusion
 from f3l.plan.scan.origins import CutScan, Keyed
+from f3l.plan.scan.recipes import has_costly_key
 from f3l.plan.schedule import emit_values
 from f3l.plan.values import ALWAYS_READY, STAGE_DEPTH, Value
 
@@ -68,14 +69,14 @@ def emit_stages(
     stages = {it.depth // STAGE_DEPTH - 1 for it in placement.scans.values()}
     stages |= {it.stage for it in all_reads}
     chains, sources = placement.selections.chains, placement.selections.sources
-    computed = {it.read for id_, it in sources.items() if _has_computed_key(chains[id_].source)}
+    costly = {it.read for id_, it in sources.items() if has_costly_key(chains[id_].source)}
     if not stages:
         check(0)
     for stage in sorted(stages):
         reads, end = [it for it in all_reads if it.stage == stage], (stage + 1) * STAGE_DEPTH
         if meter and not stage:  # the first checkpoint waits for the events that fields key
-            fetch([it for it in reads if it not in computed], stage)
-            reads = [it for it in reads if it in computed]
+            fetch([it for it in reads if it not in costly], stage)
+            reads = [it for it in reads if it in costly]
         fetch(reads, stage)
         emit_below(end)
         for scan in placement.scans.values():
@@ -96,10 +97,6 @@ def emit_stages(
         check(stage + 1)
     emit_values(assembler, pending, add_extern, outputs)
     return pauses
-
-
-def _has_computed_key(source: Node) -> bool:
-    return any(operand.inputs for key in source.inputs for operand in key.inputs)
 
 
 def _beneath(tops: list[Value], pending: list[Value]) -> set[Value]:

@@ -14,6 +14,7 @@ from f3l.graph.node import Node, root_of
 from f3l.plan.budget.formulas import Gauge
 from f3l.plan.budget.listings import Listings
 from f3l.plan.lowering import PlanLowering
+from f3l.plan.scan.recipes import has_computed_key
 from f3l.plan.schedule import emit_values, indices
 from f3l.plan.values import ALWAYS_READY, EVENTS, FLOAT, ROWS, SLOTS, Builder, Frame, Value, signed
 
@@ -78,7 +79,7 @@ class Gauges:
             return [node, events.inputs[0] if events.type == types.GROUPS else events]
         if gauge.kind == "aggregate":
             return [node] if any(it.derived for it in node.inputs) or root_of(node).op != "source" else []
-        return [it for it in [root_of(node)] if any(key.op == "key" for key in it.inputs)]
+        return [it for it in [root_of(node)] if has_computed_key(it)]
 
     def _emit_events(self, gauges: list[Gauge]) -> None:
         lowering, builder = self._lowering, self._builder

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from f3l.graph.node import Node, lists_of
 from f3l.plan.scan.chains import conditions_of
+from f3l.plan.scan.growth import needs_cut, sides_of
 
 _AFTER_AN_ORIGIN = ("column", "position", "previous", "lookup", "of_candidate")
 
@@ -47,7 +48,7 @@ def legs_of(aggregate: Node, reads_candidate: Callable[[Node], bool]) -> list[Le
         and any(map(reads_candidate, aggregate.inputs[1:]))
         and not aggregate.inputs[0].per_candidate
     )
-    if is_few or _needs_cut(operands):
+    if is_few or needs_cut(operands):
         legs.append(Leg(aggregate))
     legs[-1].expressions += operands
 
@@ -56,7 +57,8 @@ def legs_of(aggregate: Node, reads_candidate: Callable[[Node], bool]) -> list[Le
     for leg in legs:
         may_be_cut = leg is not last or leg.has_window
         for it in leg.filters:
-            if not _is_match(it, reads_candidate) or (may_be_cut and _needs_cut([it])):
+            is_match = (sides := sides_of(it)) and not reads_candidate(sides.of_event)
+            if not is_match or (may_be_cut and needs_cut([it])):
                 loops.append(it)
         leg.expressions += leg.filters + leg.joins
     if any(map(reads_candidate, loops)):
@@ -95,7 +97,7 @@ def _add_step(legs: list[Leg], step: Node) -> None:
     elif step.op == ".where":
         condition = step.inputs[1]
         conditions = list(conditions_of(condition))
-        if _needs_cut([condition]):
+        if needs_cut([condition]):
             legs[-1].filters += [it for it in conditions if not it.derived and not condition.ordered]
             conditions = [it for it in conditions if it.derived or condition.ordered]
             legs.append(Leg(step))
@@ -109,18 +111,7 @@ def _add_step(legs: list[Leg], step: Node) -> None:
         if step.op == ".latest":
             legs[-1].limit = min(step.params[0], legs[-1].limit or step.params[0])
         if lists := list(lists_of(step).values()):
-            legs += [Leg(step)] if _needs_cut(lists) else []
+            legs += [Leg(step)] if needs_cut(lists) else []
             legs[-1].expressions += lists
             legs[-1].exploded = step
             legs.append(Leg(step))
-
-
-def _needs_cut(expressions: Sequence[Node]) -> bool:
-    return any(it.ordered or it.lookups for it in expressions)
-
-
-def _is_match(condition: Node, reads_candidate: Callable[[Node], bool]) -> bool:
-    if condition.op != "equal" or condition.inputs[0].type != condition.inputs[1].type:
-        return False
-    of_row, of_event = sorted(condition.inputs, key=lambda side: side.source_id is not None)
-    return not of_row.source_id and bool(of_event.source_id) and not reads_candidate(of_event)

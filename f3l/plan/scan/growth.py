@@ -112,18 +112,24 @@ class Growth:
         for condition in conditions_of(operand):
             if condition.id not in self._varying:
                 conditions.append(condition)
-            elif equality := self._equality(condition):
+            elif (equality := sides_of(condition)) and equality.of_event.id not in self._varying:
                 equalities.append(equality)
             else:
                 return Selected(obstacle="its filter depends on the request, other than by == of one type")
         return replace(before, conditions=tuple(conditions), equalities=tuple(equalities))
 
-    def _equality(self, condition: Node) -> Equality | None:
-        if condition.op != "equal" or condition.inputs[0].type != condition.inputs[1].type:
-            return None
-        of_row, of_event = sorted(condition.inputs, key=lambda side: side.source_id is not None)
-        is_apart = of_row.source_id is None and of_event.source_id and of_event.id not in self._varying
-        return Equality(of_event, of_row) if is_apart else None
+
+def sides_of(condition: Node) -> Equality | None:
+    """Of an `==` of one type, of which only one side reads the event."""
+    if condition.op != "equal" or condition.inputs[0].type != condition.inputs[1].type:
+        return None
+    of_row, of_event = sorted(condition.inputs, key=lambda side: side.source_id is not None)
+    return Equality(of_event, of_row) if of_event.source_id and not of_row.source_id else None
+
+
+def needs_cut(operands: Iterable[Node]) -> bool:
+    """Whether they must have a scan of their own, over the events that the chain has kept."""
+    return any(it.ordered or it.lookups for it in operands)
 
 
 def _needs_events(operand: Node) -> str | None:

@@ -63,6 +63,11 @@ def has_computed_key(source: Node) -> bool:
     return any(key.op == "key" for key in source.inputs)
 
 
+def has_costly_key(source: Node) -> bool:
+    """Whether one takes work, unlike a field or a literal. Under a budget it waits for a checkpoint."""
+    return any(operand.inputs for key in source.inputs for operand in key.inputs)
+
+
 def _keys_of(source: Node) -> tuple[Node, ...]:
     if not has_computed_key(source):
         return source.inputs

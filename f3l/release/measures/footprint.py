@@ -7,6 +7,7 @@ import msgspec
 from f3l.graph.analysis import inputs_of
 from f3l.graph.node import Node
 from f3l.graph.ops import OPS
+from f3l.plan.scan.growth import needs_cut
 
 
 class StoredInput(msgspec.Struct, frozen=True, array_like=True, order=True, gc=False):
@@ -54,14 +55,10 @@ def _pass_of(aggregate: Node) -> str:
     while step.op != "source":
         if step.op == ".window":
             offset = max(offset, step.param("offset"))
-        elif step.op != ".where" or _needs_cut(step) or _reads_candidate(step.inputs[1]):
+        elif step.op != ".where" or needs_cut(step.inputs[-1:]) or _reads_candidate(step.inputs[1]):
             return selection.id + stage
         step = step.inputs[0]
-    return (selection.id if _needs_cut(aggregate) else f"{step.id}+{offset}") + stage
-
-
-def _needs_cut(node: Node) -> bool:
-    return node.inputs[-1].ordered or node.inputs[-1].lookups > 0
+    return (selection.id if needs_cut(aggregate.inputs[-1:]) else f"{step.id}+{offset}") + stage
 
 
 def _reads_candidate(condition: Node) -> bool:
