@@ -230,7 +230,7 @@ cdef class Coverer:
         return 0
 
     cdef int64_t first_known(self, Events leaf) except? -1:
-        """After this time, one of its rows has happened and arrived. A row whose arrival is null never has."""
+        """After this time, one of its rows has happened and arrived. One with a null arrival never has."""
         cdef int64_t first = INT64_MAX, known
         cdef size_t row, column
         cdef c.Value arrived
