@@ -39,6 +39,7 @@ class Tuning(NamedTuple):
     kernels: str = "best"
     fusion: Fusion = "auto"
     thresholds: Thresholds | None = Thresholds()  # None where nothing is kept between requests
+    shares_lookups: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +113,8 @@ def _make_plan(
     thresholds = None if by_row else tuning.thresholds
     held.append(lowering := PlanLowering(assembler, by_row, thresholds, tariff.heavy if tariff else ()))
     builder, numbers = lowering.builder, lowering.numbers
-    if not (by_row or budget):  # there a row, or a value that is dropped, would pay for a wider scan
+    # A backfill's row, or a value that a budget drops, would pay for a wider scan.
+    if tuning.shares_lookups and not (by_row or budget):
         lowering.placement.selections.hosts = hosts_of(nodes)
     edges: list[int] = []
     for number, node in enumerate(in_turns(nodes), ALWAYS_READY + 1):

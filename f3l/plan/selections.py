@@ -22,7 +22,9 @@ from f3l.plan.scan.chains import (
     filtered,
     unite,
 )
+from f3l.plan.scan.growth import needs_cut
 from f3l.plan.scan.origins import Keyed
+from f3l.plan.scan.recipes import has_costly_key
 from f3l.plan.scan.scan import Lowered
 from f3l.plan.values import ROWS
 
@@ -61,7 +63,7 @@ class Selections:
         # A loop over candidates then works on the few events that are kept, and not on all that are bound.
         is_few = bool(chain.latest and not chain.varying and operands and self._varying[operands[0].id])
         operands += [chain.group] if chain.group else []
-        if not is_few and not _needs_cut(operands):
+        if not is_few and not needs_cut(operands):
             return chain
         if not chain.group:
             return self._cut(events, operands)
@@ -84,7 +86,7 @@ class Selections:
         # A shared store loads a read's keys as far back as it reaches, so other keys must not add to that.
         apart = [key.id for key in source.inputs if self._is_shared]
         # Under a budget, a key that takes work waits for the first checkpoint, and no other may wait with it.
-        is_late = not stage and key_takes_work(source) and self._outer.builder.assembler.may_spare
+        is_late = not stage and has_costly_key(source) and self._outer.builder.assembler.may_spare
         read = self.reads.setdefault((stage, shape, is_late, *apart), Read(*shape, stage))
         if (number := self._outer.numbers[source.id]) not in read.nodes:
             read.nodes.append(number)
@@ -98,7 +100,7 @@ class Selections:
         elif step.op == ".session":  # it is short, so what follows need not go over all that is bound
             self.chains[step.id] = extend(chain, step, self._varying)
             return self._cut(step, ())
-        elif step.op == ".where" and _needs_cut(step.inputs[1:]):
+        elif step.op == ".where" and needs_cut(step.inputs[1:]):
             if shared := self._in_host(step, extend(chain, step, self._varying)):
                 return shared
             # Filtering first leaves fewer keys to look up. It would change the events' order, though.
@@ -129,14 +131,14 @@ class Selections:
         events, *operands = step.inputs
         # Lists are then made for the few events that are kept, and not for all that are bound.
         is_few = self.chains[events.id].latest and any(it.op != "column" for it in operands)
-        return self._cut(events, operands) if is_few or _needs_cut(operands) else self.chains[events.id]
+        return self._cut(events, operands) if is_few or needs_cut(operands) else self.chains[events.id]
 
     def _cut(self, events: Node, operands: Sequence[Node], conditions: tuple[Node, ...] = ()) -> Chain:
         """A chain that starts with the events that meet the conditions, and can read the operands."""
         key = (events.id, *[it.id for it in conditions])
         if key not in self._cuts:
             before = filtered(self.chains[events.id], conditions, self._varying)
-            if self._by_row or _needs_cut(before.matches):
+            if self._by_row or needs_cut(before.matches):
                 before = before.unmatched(self._varying)
             equalities = filter(None, [equality_of(it, self._varying) for it in before.matches])
             cut = Cut(replace(before, matches=()), tuple([it.of_event for it in equalities]), None, {})
@@ -156,12 +158,3 @@ class Selections:
                 stage = max(events.stage, lookup.stage) + lookup.lookups
                 read = chain.cut.reads[lookup.id] = self._read(lookup.inputs[0].inputs[0], stage)
                 self.lookups.append((chain, lookup, read))
-
-
-def key_takes_work(source: Node) -> bool:
-    """A field or a literal takes none."""
-    return any(operand.inputs for key in source.inputs for operand in key.inputs)
-
-
-def _needs_cut(operands: Sequence[Node]) -> bool:
-    return any(it.ordered or it.lookups for it in operands)
