@@ -72,15 +72,31 @@ def test_features_that_need_no_group_ignore_it():
         pa.array([2**64 - 1, 2**64 - 2, 2**64 - 1], pa.uint64()),
         pa.array(["a", "A", "a"], pa.string_view()),
         pa.DictionaryArray.from_arrays([0, 1, 2], ["a", "b", "a"]),
+        pa.DictionaryArray.from_arrays([0, 1, 0], pa.array(["a", "b"], pa.string_view())),  # as from Polars
+        pa.RunEndEncodedArray.from_arrays([1, 2, 3], ["a", "b", "a"]),
+        pa.array([1, 2, 1], pa.decimal32(5, 2)),
         np.array([1, 2, 1], "datetime64[ns]"),
     ],
-    ids=["float", "bool", "bytes", "unsigned", "view", "dictionary", "time"],
+    ids=["float", "bool", "bytes", "unsigned", "view", "dictionary", "views", "runs", "decimal", "time"],
 )
 def test_a_group_may_have_any_scalar_type(groups):
     engine, spine = shop.engine_of([RANK]), {"g": groups, "ts": ["2026-01-01"] * 3, "score": [3, 2, 1]}
     assert engine.backfill(spine, at="ts", group="g")["f00"] == [2, 1, 1]
     with pytest.raises(f3l.InputError, match="row 1 and row 3 are one request"):
         engine.backfill(spine | {"ts": ["2026-01-01", "2026-01-01", "2026-01-02"]}, at="ts", group="g")
+
+
+def test_ids_in_a_text_file_that_are_one_number_are_not_merged(tmp_path):
+    def ranks(name, line, *ids):
+        lines = [line % row for row in zip(ids, [3, 2, 1], strict=True)]
+        (tmp_path / name).write_text("\n".join(["g,ts,score"] * name.endswith("csv") + lines))
+        return shop.engine_of([RANK]).backfill(tmp_path / name, at="ts", group="g")["f00"]
+
+    csv, jsonl = "%s,2026-01-01,%d", '{"g": %s, "ts": "2026-01-01", "score": %d}'
+    assert ranks("a.csv", csv, "7.1", "7.2", "7.1") == ranks("b.csv", csv, "07", "7", "07") == [2, 1, 1]
+    assert ranks("c.jsonl", jsonl, "7.1", "7.2", "7.10") == [2, 1, 1]
+    with pytest.raises(f3l.InputError, match=r'line 4, column "g": "7\.10" is the same number as "7\.1"'):
+        ranks("d.csv", csv, "7.1", "7.2", "7.10")
 
 
 def test_a_spine_without_rows(engine):
@@ -137,6 +153,20 @@ def test_a_file_is_written_in_pieces_and_in_the_spines_order(engine, rows, tmp_p
     assert_same(pq.read_table(out), expected.to_arrow())
     assert pq.read_metadata(out).num_row_groups > 2 or not len(rows)
     assert sorted(os.listdir(tmp_path)) == ["out.parquet", "spine.parquet"]
+
+
+def test_what_fails_in_a_late_piece_of_scattered_groups_fails_for_all(tmp_path, monkeypatch):
+    monkeypatch.setattr(to_parquet, "_MOST_BYTES", 300)
+    served, out = shop.engine_of([RANK, "fallback(candidate.item, -1)"])._catalog, str(tmp_path / "out")
+    spine = {"g": [1, 2, 3] * 2, "ts": ["2026-01-01"] * 6, "score": range(6), "item": [1, 2, 0.5, 4, 5, 6]}
+    with pytest.raises(f3l.NotReady, match='row 3, column "item"'):
+        to_parquet.write_backfill(served, spine, "ts", {}, out, True, group="g")
+    assert not os.listdir(tmp_path)
+    to_parquet.write_backfill(served, spine, "ts", {}, out, False, group="g")
+    assert pq.read_table(out, columns=["f00", "f01"]).to_pydict() == {
+        "f00": [1, 1, 1, 2, 2, 2],
+        "f01": [-1] * 6,
+    }
 
 
 def test_the_commands(run, write):

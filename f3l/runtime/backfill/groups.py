@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import numpy.typing as npt
@@ -11,12 +12,15 @@ import pyarrow.compute as pc
 
 from f3l.base.errors import InputError
 from f3l.base.words import listed, show
+from f3l.graph import types
 from f3l.graph.node import Node, in_dependency_order
 from f3l.runtime.catalog import Catalog
 from f3l.tables.intake import Table
-from f3l.tables.mismatch import refusing
+from f3l.tables.mismatch import Mismatch, refusing
 
 Numbers = npt.NDArray[np.int64]
+
+_WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
 def need_groups(outputs: Sequence[Node]) -> list[bool]:
@@ -50,18 +54,39 @@ def group_column(table: Table, group: str | None, catalog: Catalog) -> str | Non
 def group_values(table: Table, name: str) -> pa.Array:
     """The column, in a type that Arrow can number. Raises `InputError` where a row has no group."""
     with refusing("group: "):
-        values = table.raw(name)
-    if isinstance(values, pa.ExtensionArray):
-        values = values.storage
-    if pa.types.is_dictionary(values.type):
-        values = values.dictionary.take(values.indices)
-    if pa.types.is_nested(values.type):
+        values = _comparable(table.raw(name))
+    if pa.types.is_nested(values.type) or pa.types.is_interval(values.type):
         raise unfit_for_groups(table, name)
-    if pa.types.is_floating(values.type):
-        values = pc.add(values.cast(pa.float64()), 0.0)  # -0.0 is 0.0
     if (row := pc.index(values.is_null(nan_is_null=True), True).as_py()) >= 0:
         raise InputError(f"{table.place_of(row)}, column {show(name)}: each row needs a group")
+    if pa.types.is_floating(values.type) and table.is_text(name):
+        with suppress(Mismatch):  # JSON's numbers are not text
+            _refuse_two_spellings(table, name, values, table.read(name, types.STR))
     return values
+
+
+def _refuse_two_spellings(table: Table, name: str, values: pa.Array, texts: pa.Array) -> None:
+    """In a text file, 7.1 and 7.10 may be two ids or one number."""
+    firsts = texts.take(pc.index_in(values, values))
+    if (row := _first_difference(texts, firsts)) is not None:
+        raise InputError(
+            f"{table.place_of(row)}, column {show(name)}: {show(texts[row].as_py())} is the same number as "
+            f"{show(firsts[row].as_py())}: spell one group one way, or give the ids a letter if they are two"
+        )
+
+
+def _comparable(values: pa.Array) -> pa.Array:
+    if isinstance(values, pa.ExtensionArray):
+        return _comparable(values.storage)
+    if pa.types.is_dictionary(values.type):
+        return _comparable(values.dictionary).take(values.indices)
+    if pa.types.is_run_end_encoded(values.type):
+        return _comparable(pc.run_end_decode(values))
+    if pa.types.is_floating(values.type):
+        return pc.add(values.cast(pa.float64()), 0.0)  # -0.0 is 0.0
+    if pa.types.is_decimal(values.type) and values.type.bit_width < 128:
+        return values.cast(pa.decimal128(values.type.precision, values.type.scale))
+    return values.cast(_WITHOUT_VIEWS.get(values.type, values.type))
 
 
 def unfit_for_groups(table: Table, name: str) -> InputError:
