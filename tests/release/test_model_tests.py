@@ -4,8 +4,9 @@ import threading
 import pyarrow.parquet as pq
 import pytest
 
+import f3l
 from f3l.release.gates import command
-from tests.release.support import SCHEMA, build, count, found, ids, live_ids, python, sample, states
+from tests.release.support import SCHEMA, SPINE, build, count, found, ids, live_ids, python, sample, states
 
 pytestmark = pytest.mark.slow
 
@@ -36,6 +37,27 @@ def test_the_command_gets_the_models_inputs_before_and_after(registry, tmp_path)
     assert before.column_names == after.column_names == ["b", "a"]
     assert before.to_pydict() == {"b": [4.0, None, None, 4.0], "a": [3, 1, 0, 3]}
     assert after.to_pydict() == {"b": [4.0, None, None, 4.0], "a": [1, 1, 0, 1]}
+
+
+def test_a_model_that_reads_a_rank_is_tested_on_the_samples_groups(registry, tmp_path):
+    registry.release(build(place="candidates.rank(candidate.ad_id)"))
+    copying = 'cp "$F3L_BEFORE" "$F3L_AFTER" "$F3L_SPINE" "$0"'
+    registry.add_model("ranker", ["place", "a"], test=["sh", "-c", copying, str(tmp_path)])
+    assert "the sample has no group" in registry.release(build(a=count(2)), sample=sample())["a"].reason
+
+    grouped = sample(spine=SPINE | {"page": ["x", "y", "z", "x"]}, group="page")
+    registry.release(build(place="candidates.rank(-candidate.ad_id)"), sample=grouped, wait=False)
+    registry.work()
+    before, after, spine = (pq.read_table(tmp_path / f"{it}.parquet") for it in ("before", "after", "spine"))
+    assert (before["place"].to_pylist(), after["place"].to_pylist()) == ([1, 1, 1, 2], [2, 1, 1, 1])
+    assert spine["page"].to_pylist() == ["x", "y", "z", "x"]
+
+
+def test_a_sample_whose_group_is_not_one_request_is_refused_and_no_feature_rejected(registry):
+    grouped = sample(spine=SPINE | {"page": ["x", "y", "z", "y"]}, group="page")
+    with pytest.raises(f3l.InputError, match=r'row 2 and row 4 .* "y" in column "page", .* field "user_id"'):
+        registry.release(build(place="candidates.rank(candidate.ad_id + ads.count())"), sample=grouped)
+    assert "place" not in {entry.feature for entry in registry.history()}
 
 
 def test_without_a_sample_the_command_gets_no_rows_and_has_not_passed(registry, tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from f3l.base.errors import InputError
 from f3l.base.words import first_line, fold, listed, show
 from f3l.graph import types
 from f3l.release.measures.footprint import StoredInput
-from f3l.runtime.backfill.groups import group_values, numbered
+from f3l.runtime.backfill.groups import Groups
 from f3l.tables.intake import as_table
 from f3l.tables.mismatch import Mismatch, refusing
 from f3l.tables.table import Column, Table
@@ -98,9 +99,12 @@ def freeze(sample: Sample, inputs: Iterable[StoredInput], tests: ForTests | None
     spine = as_table(sample.spine, _label(None))
     tables = {name: as_table(events, _label(name)) for name, events in sample.events.items()}
     inputs = sorted(set(inputs))
-    parts = [_freeze_times(spine, sample.at, inputs)]
-    if sample.group is not None:
-        parts.append(_freeze_groups(spine, sample.group))
+    times = _times(spine, sample.at, inputs)
+    parts = [_own_part(AT, types.TIME, times)]
+    if sample.group is not None:  # numbers stand for the column's values, which no feature reads
+        groups = Groups(spine, sample.group, sample.at, times)
+        _check_fields(groups, spine, inputs)
+        parts.append(_own_part(GROUP, types.INT, pa.array(groups.numbers + 1)))
     earlier = sorted(tests.inputs) if tests else []
     # Apart, so that an earlier version's `request.x` does not take the column `x` from a `candidate.x`.
     for read, among in (dict.fromkeys(earlier, earlier) | dict.fromkeys(inputs, inputs)).items():
@@ -153,7 +157,7 @@ def _spine_column(spine: Table, field: StoredInput, inputs: list[StoredInput]) -
     return field.path if spine.find(field.path) or (is_taken and field.owner == "candidate") else field.name
 
 
-def _freeze_times(spine: Table, at: str, inputs: list[StoredInput]) -> Part:
+def _times(spine: Table, at: str, inputs: list[StoredInput]) -> pa.Array:
     """As in a backfill, the column may hold epoch numbers if an input of its name declares their unit."""
     units = {read.type for read in inputs if read.name == at and types.epoch_unit(read.type)}
     declared = units.pop() if len(units) == 1 else types.TIME
@@ -161,14 +165,20 @@ def _freeze_times(spine: Table, at: str, inputs: list[StoredInput]) -> Part:
         times = spine.read(at, declared)
     if times.null_count:
         row = spine.place_of(times.is_null().index(True).as_py())
-        raise InputError(f"{spine.label}, {row}, column {show(at)}: each row needs a time")
-    return _freeze(_Header(None, spine.num_rows, AT, types.TIME), spine, at, declared)
+        raise InputError(f"{row}, column {show(at)}: each row needs a time")
+    return times
 
 
-def _freeze_groups(spine: Table, group: str) -> Part:
-    """Numbers from 1 stand for the column's values, which no feature reads."""
-    header = _Header(None, spine.num_rows, GROUP, types.INT)
-    return msgspec.json.encode(header).decode(), _packed(pa.array(numbered(group_values(spine, group)) + 1))
+def _check_fields(groups: Groups, spine: Table, inputs: list[StoredInput]) -> None:
+    """A replay would blame the features for the sample's fault, and not know the caller's columns."""
+    for read in inputs:
+        if read.is_field and read.owner == "request":
+            with suppress(Mismatch):  # which fails only the features that read it
+                groups.check_field(read.name, spine.read(_spine_column(spine, read, inputs), read.type))
+
+
+def _own_part(column: str, type_: str, values: pa.Array) -> Part:
+    return msgspec.json.encode(_Header(None, len(values), column, type_)).decode(), _packed(values)
 
 
 def _freeze(header: _Header, table: Table, name: str, declared: str) -> Part:
