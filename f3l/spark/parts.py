@@ -56,7 +56,8 @@ class PartRun:
 
         declared = {column_of(id_): node.type for id_, node in self._part.values.items()}
         schema, arrow = rows.schemas({ROW: types.INT, FAILURES: types.STR} | _without_times(declared))
-        task = Compute(rows.subgraph(self._values, self._cut, group), fields, dict(self._shares), arrow)
+        subgraph = rows.subgraph(self._values, self._cut, group)
+        task = Compute(subgraph, fields, dict(self._shares), arrow, self.may_fail)
         if self._sent:
             return self._cogrouped(data, task.run, schema)
         if group:

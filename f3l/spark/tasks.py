@@ -202,18 +202,24 @@ def _by_source(events: pa.Table | None, shares: Mapping[str, Share]) -> dict[str
 
 @dataclass(frozen=True)
 class Compute:
-    """A part's values, for the rows and the events of one bucket. The first row tells of what has failed."""
+    """A part's values, for the rows and the events of one bucket.
+
+    With `may_fail`, the first row tells of what has failed. Otherwise nobody would look, so that is fatal.
+    """
 
     subgraph: Subgraph
     fields: Aliases
     shares: Mapping[str, Share]
     schema: pa.Schema  # of the row's id, the failures as JSON, and the values
+    may_fail: bool
 
     def run(self, spine: Batch, events: pa.Table | None) -> pa.Table:
         if not spine.num_rows:
             return self.schema.empty_table()
         backfill = self.subgraph.start(_by_source(events, self.shares))
         values, new = self.subgraph.run(backfill, spine, self.fields)
+        if new and not self.may_fail:
+            raise Error(next(iter(new.values())))
         told = pa.array([json.dumps(new) if new else None], pa.string())
         failures = pa.concat_arrays([told, pa.nulls(spine.num_rows - 1, pa.string())])
         table = pa.table(_cast([spine.column(ROW), failures, *values], self.schema), self.schema.names)

@@ -10,7 +10,7 @@ from f3l.graph.analysis import source_of
 from f3l.runtime.backfill.run import Backfill
 from f3l.spark.cut import ALONE, IN_GROUP, Cut, stand_in
 from f3l.spark.lookups import waves_of
-from f3l.spark.tasks import Subgraph
+from f3l.spark.tasks import FAILURES, ROW, SOURCE, Compute, Share, Subgraph
 from f3l.tables.intake import as_table
 from tests.backfill import shop
 from tests.backfill.spines import assert_same, events_of, exact, spine_for, with_times
@@ -130,3 +130,13 @@ def test_the_parts_of_each_stage(expression, stages):
 def test_a_worker_builds_a_plan_once_for_all_its_tasks():
     shipped = pickle.dumps(Subgraph(shop.engine_of(["ev.count()"])._catalog.outputs, ("ts", "time"), {}, {}))
     assert pickle.loads(shipped)._catalog() is pickle.loads(shipped)._catalog()
+
+
+def test_a_value_that_goes_bad_after_the_check_ends_the_task():
+    subgraph = Subgraph(shop.engine_of(["ev.sum(item)"])._catalog.outputs, ("ts", "time(s)"), {}, {})
+    shares = {"ev": Share({name: name for name in ("user", "ts", "item")}, [])}
+    schema = pa.schema({ROW: pa.int64(), FAILURES: pa.string(), "sum": pa.int64()})
+    task = Compute(subgraph, {"request.user": "user"}, shares, schema, may_fail=False)
+    rows = pa.table({ROW: [0], "user": [1], "ts": [shop.T + 1]})
+    with pytest.raises(f3l.Error, match=r'column "item": 1\.5'):
+        task.run(rows, pa.table({SOURCE: ["ev"], "user": [1], "ts": [shop.T], "item": [1.5]}))
