@@ -201,3 +201,28 @@ def test_each_op_of_a_profile_serves_the_features_that_need_it():
     assert served_by("sqrt") == {("ev", "hoisted")}
     assert served_by("rank") == {(None, "ranked")}
     assert served_by("bind_rows") == {(None, "best")}
+
+
+def test_a_source_that_is_read_by_two_sets_of_fields_shows_them():
+    engine = shop.engine(share="ev.by(item = candidate.item).count() / ev.count()", one="ev.count() + 1")
+    assert f3l.explain(engine, "share").nodes[-1].label == (
+        "ev.by(item = candidate.item).count() / ev.by(user = request.user).count()"
+    )
+    assert "ev.by" not in f3l.explain(engine, "one").nodes[-1].label
+
+
+def test_a_profile_of_shared_lookups_joins_and_sessions():
+    engine = shop.engine(
+        wide=f"ev.sum({CAT})",
+        day=f"ev.window(1d).max({CAT})",
+        cat="items.cat",
+        new="items.new",
+        visit="ev.session(3h).count()",
+    )
+    ops = f3l.profile(engine, USER, repeat=1, **CALL).ops
+    served = {(op.op, op.source, *op.features) for op in ops if op.op in ("find_newest", "session")}
+    assert served == {
+        ("find_newest", "items", "day", "wide"),
+        ("find_newest", "items", "cat", "new"),
+        ("session", "ev", "visit"),
+    }
