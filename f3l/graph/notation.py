@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Container, Iterable, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -27,7 +28,14 @@ _WRITTEN = {  # which of an op's inputs are, unless all
 }
 
 
-def expression(node: Node, texts: dict[str, str]) -> str:
+def ambiguous_sources(nodes: Iterable[Node]) -> set[str]:
+    """The IDs of those that a name alone would not tell apart, since other fields key the same source."""
+    sources = [it for it in nodes if it.op == "source" and not is_open(it) and not has_computed_key(it)]
+    keyings = Counter(source_of(it).name for it in sources)
+    return {it.id for it in sources if keyings[source_of(it).name] > 1}
+
+
+def expression(node: Node, texts: dict[str, str], ambiguous: Container[str]) -> str:
     """`texts` has its operands' texts by ID. An operator comes in brackets."""
     operands = [texts[operand.id] for operand in node.inputs]
     if node.op in INFIX:
@@ -42,7 +50,8 @@ def expression(node: Node, texts: dict[str, str]) -> str:
         case "field":
             return f"{node.params[0]}.{node.params[1]}"
         case "source":
-            return _keyed(node, node.inputs, operands) if has_computed_key(node) else source_of(node).name
+            shows_keys = has_computed_key(node) or node.id in ambiguous
+            return _keyed(node, node.inputs, operands) if shows_keys else source_of(node).name
         case "lookup":
             events, column = node.inputs[0].inputs
             return f"{_keyed(events, node.inputs[1:], operands[1:])}.{column.params[0]}"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 from f3l.base.words import printable
 from f3l.graph import notation
 from f3l.graph.analysis import source_of
-from f3l.graph.node import Node, is_open
+from f3l.graph.node import Node
 from f3l.graph.notation import ELIDED
 from f3l.graph.ops import OPS
 
@@ -30,18 +29,14 @@ def labels_of(nodes: Sequence[Node]) -> dict[str, str]:
     Short operands are written out, and long ones elided but for an aggregate at their end. A step or an
     aggregate leaves out its events. A source that the nodes read by several sets of fields shows them.
     """
-    sources = [it for it in nodes if it.op == "source" and not is_open(it)]
-    keyings = Counter(source_of(it).name for it in sources if not notation.has_computed_key(it))
+    ambiguous = notation.ambiguous_sources(nodes)
     labels: dict[str, str] = {}
     as_operand: dict[str, str] = {}
     for node in nodes:
         operands = {operand.id: as_operand[operand.id] for operand in node.inputs}
         events = operands[node.inputs[0].id] if node.op.startswith(".") else ""
-        text = notation.expression(node, operands)
+        text = notation.expression(node, operands, ambiguous)
         is_declared = node.op == "source" and not notation.has_computed_key(node)
-        if is_declared and keyings[source_of(node).name] > 1:
-            keys = zip(source_of(node).keys, node.inputs, strict=True)
-            text += f".by({', '.join(f'{column} = {operands[key.id]}' for (column, _), key in keys)})"
         is_whole = events != ELIDED and len(text) <= _LONGEST_OPERAND
         own = notation.bare(node, text[len(events) :])
         label = notation.source(node, operands) if is_declared else own

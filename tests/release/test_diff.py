@@ -37,3 +37,9 @@ def test_a_diff_shows_a_changed_input_type():
 def test_a_listing_stays_linear_however_often_a_node_is_read():
     squares = "let x0 = request.user_id\n" + "".join(f"let x{n + 1} = x{n} * x{n}\n" for n in range(60))
     assert len("".join(diff.lines_of(config("x60", SCHEMA + squares)))) < 60 * 200
+
+
+def test_a_source_under_two_keys_shows_which_is_which():
+    own, every = "ads.by(user_id = request.user_id).count()", "ads.by().count()"
+    lines = diff.between(config(f"{own} / {every}"), config(f"{every} / {own}"))
+    assert {f"- feature a = {own} / {every}", f"+ feature a = {every} / {own}"} <= set(lines)

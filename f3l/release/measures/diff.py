@@ -30,9 +30,9 @@ def lines_of(config: FeatureConfig) -> list[str]:
         for read in footprint.measure(nodes).inputs
     ]
     texts: dict[str, str] = {}
-    named = Counter[str]()
+    named, ambiguous = Counter[str](), notation.ambiguous_sources(nodes)
     for node in nodes:
-        text = notation.expression(node, texts)
+        text = notation.expression(node, texts, ambiguous)
         if node.op == "source":
             lines.append(notation.source(node, texts))
         elif len(text) > _LONGEST_INLINE and node is not nodes[-1]:

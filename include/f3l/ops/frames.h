@@ -4,12 +4,13 @@
 #include "f3l/kernels/collections.h"
 #include "f3l/run.h"
 
-static inline Frame distinct_frame(Run *run, const Vector *const *keys, size_t key_count, size_t rows) {
+static inline Frame distinct_frame(Arena *arena, Arena *scratch, const Vector *const *keys, size_t key_count,
+                                   size_t rows) {
     const uint32_t unseen = UINT32_MAX;
     size_t width = 0;
-    uint32_t *lane_of_row = NEW(run->kept, uint32_t, rows), *row_of_lane = NEW(run->kept, uint32_t, rows);
-    Index index = build_sparse_index(run->kept, run->scratch, keys, key_count, rows, lane_of_row);
-    uint32_t *lane_of_id = memset(NEW(run->kept, uint32_t, index.count), 0xFF, index.count * sizeof unseen);
+    uint32_t *lane_of_row = NEW(arena, uint32_t, rows), *row_of_lane = NEW(arena, uint32_t, rows);
+    Index index = build_sparse_index(arena, scratch, keys, key_count, rows, lane_of_row);
+    uint32_t *lane_of_id = memset(NEW(arena, uint32_t, index.count), 0xFF, index.count * sizeof unseen);
     for (size_t row = 0; row < rows; row++) {
         uint32_t id = lane_of_row[row];
         if (lane_of_id[id] == unseen) {
@@ -25,10 +26,23 @@ static inline Frame distinct_frame(Run *run, const Vector *const *keys, size_t k
     return frame;
 }
 
+/* Each vector's values at the rows, in its place. */
+static inline const Vector **vectors_at(Arena *scratch, const Vector **vectors, size_t width,
+                                        const uint32_t *rows, size_t count) {
+    Vector *own = NEW(scratch, Vector, width);
+    for (size_t at = 0; at < width; at++) {
+        own[at] = new_vector(scratch, vectors[at]->kind, count);
+        gather(own + at, vectors[at], rows, count);
+        vectors[at] = own + at;
+    }
+    return vectors;
+}
+
 /* Gives the frame a lane for each distinct tuple of `keys`, which are vectors of rows. */
 static void run_distinct(Run *run, const Op_distinct *op) {
     const size_t rows = run->frames[FRAME_ROWS].width;
-    run->frames[op->frame] = distinct_frame(run, vectors_in(run, op->keys), op->keys.count, rows);
+    const Vector **keys = vectors_in(run, op->keys);
+    run->frames[op->frame] = distinct_frame(run->kept, run->scratch, keys, op->keys.count, rows);
 }
 
 /* From the frame's lanes to rows. */
@@ -123,14 +137,8 @@ static void run_distinct_in_lane(Run *run, const Op_distinct_in_lane *op) {
         sort_rows_by_lane(run);
     size_t count;
     const uint32_t *rows = rows_of_lane(&run->loop, &count);
-    const Vector **keys = vectors_in(run, op->keys);
-    Vector *own = NEW(run->scratch, Vector, op->keys.count);
-    for (size_t at = 0; at < op->keys.count; at++) {
-        own[at] = new_vector(run->scratch, keys[at]->kind, count);
-        gather(own + at, keys[at], rows, count);
-        keys[at] = own + at;
-    }
-    Frame frame = distinct_frame(run, keys, op->keys.count, count);
+    const Vector **keys = vectors_at(run->scratch, vectors_in(run, op->keys), op->keys.count, rows, count);
+    Frame frame = distinct_frame(run->kept, run->scratch, keys, op->keys.count, count);
     uint32_t *row_of_lane = NEW(run->kept, uint32_t, frame.width);
     for (size_t lane = 0; lane < frame.width; lane++)
         row_of_lane[lane] = rows[frame.row_of_lane[lane]];

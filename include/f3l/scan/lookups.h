@@ -1,6 +1,7 @@
 /* A lookup for each event: one scan lists the keys to fetch, and a later one finds each key's newest row. */
 #pragma once
 
+#include "f3l/ops/frames.h"
 #include "f3l/scan/bind.h"
 
 /* Keys are listed only for a fetch, and a run that has all of its views makes none. */
@@ -53,8 +54,8 @@ static inline void take_if_newer(const Run *run, const Op_find_newest *op, Span 
     for (size_t row = span.first + later; row < span.first + span.count; row++) {
         if (held && held->times[found.rows[lane]].integer >= part->times[row].integer)
             return;
-        const Value arrived = op->arrived.count ? stored_value(part->columns + *items_of(run, op->arrived), row)
-                                                : int_value(INT64_MIN);
+        const Vector *arrivals = op->arrived.count ? part->columns + *items_of(run, op->arrived) : NULL;
+        const Value arrived = arrivals ? stored_value(arrivals, row) : int_value(INT64_MIN);
         if (!part->times || (!arrived.null && arrived.word.integer < now)) {
             found.parts[lane] = part;
             found.rows[lane] = row;
@@ -76,15 +77,9 @@ static inline bool take_first_rows(const Part *part, const uint32_t *ids, size_t
     return is_whole;
 }
 
-/* The target is no vector of values: its words are a `Found`. */
-static void run_find_newest(Run *run, const Op_find_newest *op) {
+static inline void find_newest(Run *run, const Op_find_newest *op, const Vector *const *keys, size_t count,
+                               Found *found) {
     const View *view = run->views + op->view;
-    const size_t count = run->frames[op->frame].width;
-    const Vector **keys = vectors_in(run, op->keys);
-    Arena *arena = arena_of(run, op->frame);
-    Found *found = NEW(arena, Found, 1);
-    *found = (Found){NEW_ZEROS(arena, const Part *, count), NEW_ZEROS(arena, uint32_t, count)};
-    run->vectors[op->target] = (Vector){(Word *)found};
     uint32_t *ids = NEW(run->scratch, uint32_t, count);
     assert(op->view < run->attached);
     if (view->keys) {
@@ -106,6 +101,30 @@ static void run_find_newest(Run *run, const Op_find_newest *op) {
         }
         for (size_t lane = 0; lane < count; lane++)
             take_if_newer(run, op, span_of_id(part, ids[lane]), *found, lane);
+    }
+}
+
+static inline Found none_found(Arena *arena, size_t count) {
+    return (Found){NEW_ZEROS(arena, const Part *, count), NEW_ZEROS(arena, uint32_t, count)};
+}
+
+/* The target is no vector of values: its words are a `Found`. A search passes over the rows that have yet to
+   arrive, however many, so with `arrived` each key is searched for once. */
+static void run_find_newest(Run *run, const Op_find_newest *op) {
+    const size_t count = run->frames[op->frame].width;
+    const Vector **keys = vectors_in(run, op->keys);
+    Found *found = NEW(arena_of(run, op->frame), Found, 1);
+    *found = none_found(arena_of(run, op->frame), count);
+    run->vectors[op->target] = (Vector){(Word *)found};
+    if (!op->arrived.count)
+        return find_newest(run, op, keys, count, found);
+    const Frame distinct = distinct_frame(run->scratch, run->scratch, keys, op->keys.count, count);
+    Found once = none_found(run->scratch, distinct.width);
+    keys = vectors_at(run->scratch, keys, op->keys.count, distinct.row_of_lane, distinct.width);
+    find_newest(run, op, keys, distinct.width, &once);
+    for (size_t lane = 0; lane < count; lane++) {
+        found->parts[lane] = once.parts[distinct.lane_of_row[lane]];
+        found->rows[lane] = once.rows[distinct.lane_of_row[lane]];
     }
 }
 

@@ -1,6 +1,7 @@
 /* A sweep's loop over keys, and what it finds once for each key's rows. */
 #pragma once
 
+#include "f3l/ops/frames.h"
 #include "f3l/scan/bind.h"
 
 static inline void enter_key(Run *run) {
@@ -74,12 +75,7 @@ static void run_match_rows(Run *run, const Op_match_rows *op) {
     Sweep *sweep = &run->sweep;
     Arena *scratch = run->scratch;
     const Vector **fields = vectors_in(run, op->fields);
-    Vector *gathered = NEW(scratch, Vector, op->fields.count);
-    for (size_t at = 0; at < op->fields.count; at++) {
-        gathered[at] = new_vector(scratch, fields[at]->kind, sweep->count);
-        gather(gathered + at, fields[at], sweep->rows, sweep->count);
-        fields[at] = gathered + at;
-    }
+    fields = vectors_at(scratch, fields, op->fields.count, sweep->rows, sweep->count);
     uint32_t *id_of_row = NEW(scratch, uint32_t, sweep->count);
     uint32_t *id_of_event = NEW(scratch, uint32_t, event_count(run));
     Index index = build_index(scratch, scratch, fields, op->fields.count, sweep->count, id_of_row);
