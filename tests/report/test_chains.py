@@ -77,7 +77,8 @@ def test_candidates_and_items_are_counted_as_such():
         "      └─ 5 | 5"
     )
     twice = tree("candidates.where(candidate.item < 5).where(candidate.item > 1).count()")
-    assert " | true in 1 candidate\n" in twice
+    assert twice == tree("candidates.where(candidate.item < 5 and candidate.item > 1).count()")
+    assert " | [false, true, false]\n" in twice
     assert tree("each(x = [1, null]).sum(x)").endswith("└─ x | not null in 1 item")
 
 
