@@ -80,7 +80,11 @@ _WITHOUT_TIME = {"source": "this source is static", "each": "a list's items have
 def _check_chain(op: Op, name: str, inputs: Inputs) -> None:
     """Whether the step or the aggregate can follow these events."""
     events = inputs[0]
-    if is_open(events) and (op.name != ".newest" or [it.op for it in inputs[1:]] != ["column"]):
+    if (
+        events.op == "source"
+        and is_open(events)
+        and (op.name != ".newest" or [it.op for it in inputs[1:]] != ["column"])
+    ):
         raise GraphError(ONLY_A_COLUMN)
     if op.needs_time and not events.timed:
         why = _WITHOUT_TIME.get(root_of(events).op, "candidates have none")

@@ -50,11 +50,13 @@ def make(op: str, inputs: tuple[Node, ...] = (), params: tuple[Any, ...] = ()) -
     for node in inputs[1:] if op == "lookup" else inputs:
         per_candidate |= node.per_candidate
         if node.derived:
-            derived, stage = True, max(stage, node.stage)
+            derived, stage = True, node.stage if node.stage > stage else stage
         if node.source_id is not None:
             if source_id not in (None, node.source_id):
                 raise GraphError("an expression can read the columns of only one source")
-            source_id, lookups, ordered = node.source_id, max(lookups, node.lookups), ordered or node.ordered
+            source_id = node.source_id
+            if node.lookups or node.ordered:
+                lookups, ordered = max(lookups, node.lookups), ordered or node.ordered
     timed = params[2] is not None if op == "source" else definition.kind == "step" and inputs[0].timed
     if op[0] == ".":
         stage, lookups, ordered = stage + lookups, 0, False
@@ -73,8 +75,22 @@ def make(op: str, inputs: tuple[Node, ...] = (), params: tuple[Any, ...] = ()) -
         raise GraphError(
             f"aggregates and lookups may be nested at most {MAX_STAGES} deep, since each waits for the last"
         )
-    facts = per_candidate, source_id, derived, stage, lookups, ordered, timed
-    return Node(id_, op, params, inputs, type_, *facts, len(encoded))
+    size = len(encoded)
+    return Node(
+        id_,
+        op,
+        params,
+        inputs,
+        type_,
+        per_candidate,
+        source_id,
+        derived,
+        stage,
+        lookups,
+        ordered,
+        timed,
+        size,
+    )
 
 
 def literal(value: Any) -> Node:

@@ -12,6 +12,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from f3l.base.cached import cached_property
 from f3l.base.limits import INT_MIN
 from f3l.graph import params as p
 
@@ -44,7 +45,7 @@ class Op:
     needs_order: bool = False  # refused on candidates; a function then takes its chain's origin first
     variant: Variant | None = None
 
-    @property
+    @cached_property
     def written(self) -> str:
         """Its name in the language."""
         return (self.variant.of if self.variant else self.name).lstrip(".")

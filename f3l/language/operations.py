@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 from f3l.base.durations import SECOND
@@ -51,7 +52,7 @@ class Operations:
 
     def node(self, op: str, inputs: tuple[Value, ...] = (), params: tuple[Any, ...] = ()) -> Node:
         """Raises `GraphError`."""
-        node = make(op, tuple([self.as_node(value) for value in inputs]), params)
+        node = make(op, tuple(map(self.as_node, inputs)), params)
         # A chain of `where` is one `and` that grows, at a cost that is quadratic until it is stopped.
         widest = node.inputs[1] if node.op == ".where" else node
         widest = widest.inputs[1] if widest.op == "of_candidate" else widest
@@ -61,9 +62,11 @@ class Operations:
 
     def as_node(self, value: Value) -> Node:
         """Raises `GraphError`."""
+        if isinstance(value, Node):
+            return value
         if isinstance(value, Lookup):
             raise GraphError(ONLY_A_COLUMN)
-        return value if isinstance(value, Node) else self._literal(_plain(value))
+        return self._literal(_plain(value))
 
     def constant(self, constant: Constant, passage: Passage, at: int) -> Value:
         known = self._known.get(constant.text)
@@ -231,6 +234,8 @@ def _bind(
     op: Op, call: Call, arguments: tuple[Value, ...], passage: Passage
 ) -> tuple[tuple[Value, ...], tuple[Any, ...]]:
     """Parts the arguments into the node's inputs and its parameters, and then any that its variant adds."""
+    if not (op.params or call.keywords):
+        return arguments, ()
     name = op.written
     more = _VARIANTS[op.name][1] if op.name in _VARIANTS else ()
     events = arguments[: call.is_method]
@@ -239,7 +244,7 @@ def _bind(
         for value, at in zip(arguments[len(events) :], call.starts, strict=True)
     ]
     unnamed = len(given) - len(call.keywords)
-    count = min(unnamed, _operand_count(op)) if op.params and op.signatures else unnamed
+    count = min(unnamed, _operand_count(op.name)) if op.params and op.signatures else unnamed
     if unnamed > count + len(op.params):
         raise Problem(f"{name} takes at most {argument_count(count + len(op.params))}", given[-1][1])
 
@@ -277,9 +282,10 @@ def _listed(names: list[str]) -> str:
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def _operand_count(op: Op) -> int:
+@cache
+def _operand_count(op: str) -> int:
     """In its first signature, which must have no map."""
-    operands = op.signatures[0].partition("->")[0].strip()
+    operands = OPS[op].signatures[0].partition("->")[0].strip()
     return operands.count(",") + 1 if operands else 0
 
 
@@ -356,7 +362,8 @@ def _over_items(op: Op, operand: Value, written: str) -> str | None:
     items = f"values({written})" if types.is_map(type_) else written
     aggregate = f".{name}(x{', ...' * any(param.default is REQUIRED for param in op.params)})"
     if operand.source_id is not None:
-        return f"for the items of all events, write .explode(x = {items}){aggregate}"
+        vectors = "only sum and mean take whole vectors; " * op.needs_time
+        return f"{vectors}for the items of all events, write .explode(x = {items}){aggregate}"
     return f"for its items, write each(x = {items}){aggregate}"
 
 
@@ -365,7 +372,9 @@ def _call_error(op: Op, inputs: tuple[Value, ...], error: GraphError, call: Call
         return str(error)
     operands = inputs[op.name.startswith(".") :]
     is_extreme = op.name in ("min", "max")
-    if len(operands) == 1 and (is_extreme or (op.kind == "aggregate" and _operand_count(op))):
+    if op.name == ".group_by" and len(operands) > 1:
+        return "group_by takes one key; for several, group by hash(a, b)"
+    if len(operands) == 1 and (is_extreme or (op.kind == "aggregate" and _operand_count(op.name))):
         written = _shortened(passage.argument_at(call.starts[0]))
         hint = _over_items(op, operands[0], written)
         if is_extreme and hint:

@@ -17,9 +17,9 @@ class Joins:
         self._found: dict[str, Value] = {}  # the rows of each source
 
     def column_of(self, aggregate: Node) -> Value | None:
-        """None for any other aggregate."""
+        """Of a `.newest`. None where it is anything else."""
         source, column = aggregate.inputs[0], aggregate.inputs[-1]
-        if (aggregate.op, source.op, column.op) != (".newest", "source", "column") or source.timed:
+        if (source.op, column.op) != ("source", "column") or source.timed:
             return None
         (read, keys), builder, numbers = self._sources[source.id], self._outer.builder, self._outer.numbers
         if not (frames := {key.frame for key in keys} - {SLOTS}):

@@ -60,15 +60,16 @@ class Placement:
 
     def add_aggregate(self, node: Node) -> Value:
         """Its value, as the request's scope sees it."""
-        if node.op == ".newest" and is_open(node.inputs[0]):  # each lookup finds its own
-            return self._outer.builder.null(node.type)
+        if node.op == ".newest":
+            if is_open(node.inputs[0]):  # each lookup finds its own
+                return self._outer.builder.null(node.type)
+            if value := self._joins.column_of(node):
+                return value
         chain = self.selections.of_aggregate(node)
         if chain.cut:
             self._note_lookups(node, chain)
         if node.op == ".rank":
             return lower_rank(self._outer, node, chain, self._requests())
-        if value := self._joins.column_of(node):
-            return value
         varying = self._varying[node.inputs[1].id] if len(node.inputs) > 1 else NOTHING
         return (self._for_rows if self._by_row else self._for_request)(node, chain, varying)
 
@@ -143,20 +144,23 @@ class Placement:
 
     def _for_request(self, node: Node, chain: Chain, varying: Varying) -> Value:
         """Once; as a group-by, where candidates only match; or else once for each distinct candidate."""
-        builder, is_looped = self._outer.builder, bool(varying or chain.varying)
+        is_looped = bool(varying or chain.varying)
         if is_looped and (varying or not self._matches_within_keys(chain)):
             chain = chain.unmatched(self._varying)
         scan = self._scan(
             node, chain, self._frame_of(unite([chain.varying, varying])) if is_looped else SLOTS
         )
-        if not chain.matches:
-            return self._add(scan, node, chain)
+        return self._matched(scan, node, chain) if chain.matches else self._add(scan, node, chain)
+
+    def _matched(self, scan: Scan, node: Node, chain: Chain) -> Value:
+        """As a group-by over the rows' values: all rows', or in a loop those of each lane."""
+        builder = self._outer.builder
         found = filter(None, (equality_of(condition, self._varying) for condition in chain.matches))
         matches = sorted(found, key=lambda match: match.of_row.id)
         rows = [it.of_row for it in matches]
         keys = tuple(builder.convert(self._outer.values[row.id], row.type, row.type) for row in rows)
         columns = tuple(scan.events(it.of_event, it.of_event.type) for it in matches)
-        frame = scan.distinct_in_lane(keys) if is_looped else builder.distinct(keys)
+        frame = builder.distinct(keys) if scan.frame is SLOTS else scan.distinct_in_lane(keys)
         return self._add(scan, node, chain, Match(frame, columns))
 
     def _matches_within_keys(self, chain: Chain) -> bool:
@@ -170,6 +174,8 @@ class Placement:
     def _for_rows(self, node: Node, chain: Chain, varying: Varying) -> Value:
         """A sweep over each key's rows, unless an event's part in the aggregate depends on the row in
         other ways than by its window, its arrival and equalities."""
+        if chain.cut:
+            return self._for_equal_rows(node, chain, varying)
         builder, chain = self._outer.builder, chain.unmatched(self._varying)
         if chain.source.op == "candidates":
             return self._add(self._scan(node, chain, builder.distinct(self._requests())), node, chain)
@@ -178,8 +184,8 @@ class Placement:
         if latest and not chain.conditions and window == (latest.chain.near, latest.chain.far):
             plain, limit = latest.chain.grouped_by(chain.group), latest.limit
         plain, equalities = plain.without_equalities(self._varying)
-        has_two_times = chain.clock and not chain.cut and (is_decayed(node) or source_of(node).arrived)
-        if varying or plain.varying or plain.latest or chain.cut or has_two_times:
+        has_two_times = chain.clock and (is_decayed(node) or source_of(node).arrived)
+        if varying or plain.varying or plain.latest or has_two_times:
             return self._add(self._scan(node, chain, ROWS), node, chain)
         scan = self._scan(node, chain, ROWS, is_sweep=True)
         columns = tuple(scan.events(it.of_event, it.of_event.type) for it in equalities)
@@ -191,6 +197,15 @@ class Placement:
             return value
         kernel, kind = ("ages", COLLECTION) if chain.group else ("seconds_between", FLOAT)
         return builder.apply(kernel, kind, value.node, self._outer.now, value)
+
+    def _for_equal_rows(self, node: Node, chain: Chain, varying: Varying) -> Value:
+        """A derived scan is never swept. Rows of one time and key, such as a group's, share it."""
+        chain = chain.unmatched(self._varying) if varying else chain
+        keyed = self.selections.sources.get(chain.source.id)
+        others = [self._outer.values[id_] for id_ in sorted(unite([chain.varying, varying]))]
+        frame = self._outer.builder.distinct((self._outer.now, *(keyed.keys if keyed else ()), *others))
+        scan = self._scan(node, chain, frame)
+        return self._matched(scan, node, chain) if chain.matches else self._add(scan, node, chain)
 
     def _requests(self) -> tuple[Value, ...]:
         """What tells the rows' requests apart."""

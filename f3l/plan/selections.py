@@ -56,8 +56,10 @@ class Selections:
         self.chains[node.id] = chain
 
     def of_aggregate(self, node: Node) -> Chain:
+        chain, last = self.chains[node.inputs[0].id], node.inputs[-1]
+        if not (chain.latest or chain.group or last.ordered or last.lookups):  # most aggregates
+            return chain
         events, *operands = node.inputs
-        chain = self.chains[events.id]
         if shared := self._in_host(node, chain):
             return shared
         # A loop over candidates then works on the few events that are kept, and not on all that are bound.
@@ -100,12 +102,12 @@ class Selections:
         elif step.op == ".session":  # it is short, so what follows need not go over all that is bound
             self.chains[step.id] = extend(chain, step, self._varying)
             return self._cut(step, ())
-        elif step.op == ".where" and needs_cut(step.inputs[1:]):
+        elif step.op == ".where" and ((condition := step.inputs[1]).ordered or condition.lookups):
             if shared := self._in_host(step, extend(chain, step, self._varying)):
                 return shared
             # Filtering first leaves fewer keys to look up. It would change the events' order, though.
-            conditions = conditions_of(step.inputs[1])
-            first = tuple([it for it in conditions if not it.derived and not step.inputs[1].ordered])
+            conditions = conditions_of(condition)
+            first = tuple([it for it in conditions if not it.derived and not condition.ordered])
             others = tuple([it for it in conditions if it not in first])
             return filtered(self._cut(events, others, first), others, self._varying)
         return extend(chain, step, self._varying)

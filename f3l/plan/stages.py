@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import nullcontext
 
 from f3l.base.limits import MAX_EXPLODED_ROWS
@@ -41,13 +40,15 @@ def emit_stages(
         pauses.append(Extern(f"{name}@{version}", operands, value.place(value.node, gives)))
         return len(pauses) - 1
 
-    def emit_those(is_due: Callable[[Value], bool]) -> None:
+    def emit_those(due: set[Value]) -> None:
         nonlocal pending
-        due, pending = [it for it in pending if is_due(it)], [it for it in pending if not is_due(it)]
-        emit_values(assembler, due, add_extern)
+        emit_values(assembler, [it for it in pending if it in due], add_extern)
+        pending = [it for it in pending if it not in due]
 
     def emit_below(depth: int) -> None:
-        emit_those(lambda value: value.depth < depth)
+        nonlocal pending
+        emit_values(assembler, [it for it in pending if it.depth < depth], add_extern)
+        pending = [it for it in pending if it.depth >= depth]
 
     def check(scanned: int) -> None:
         if meter and (checkpoint := meter.emit_check(len(pauses), scanned)):
@@ -59,7 +60,7 @@ def emit_stages(
             own = [it for it in keyed if it.read in chosen]
             keys = [key for it in own for key in it.keys]
             if meter:
-                emit_those(_beneath(keys, pending).__contains__)
+                emit_those(_beneath(keys, pending))
             else:
                 emit_below(max([stage * STAGE_DEPTH, *[key.depth for key in keys]]) + 1)
             pauses.append(_emit_fetch(assembler, reads, own, len(pauses)))

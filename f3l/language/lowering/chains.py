@@ -91,7 +91,7 @@ class Chains:
     def call(self, op: Op, call: Call, arguments: tuple[Value, ...], scope: Scope) -> Value:
         """Of a builtin that `is_of_chains`."""
         origin = scope.sources.pop() if call.is_method else None
-        if op.params == (NAMES,):
+        if op.params and op.params[0] is NAMES:
             return self._rows(op, call, arguments, scope)
         if not call.is_method:
             arguments = (_ordered_rows(op, call, scope), *arguments)
@@ -120,13 +120,12 @@ class Chains:
         return Lookup(source, tuple([values[column] for column in source.params[1]])) if is_lookup else source
 
     def _origin_of(self, events: Value, name: str, scope: Scope, at: int) -> Node:
+        if isinstance(events, Node) and events.source_id and events.type in types.SELECTIONS:
+            return self._operations.nodes[events.source_id]
         if isinstance(events, Lookup):
             raise Problem(hints.after_lookup(events, name), scope.position(at))
-        if type_of(events) not in types.SELECTIONS:
-            message = f"{quoted('.' + name)} must follow events, not {type_of(events)}"
-            raise Problem(message + hints.for_receiver(events, name, scope, at), scope.position(at))
-        assert isinstance(events, Node) and events.source_id is not None
-        return self._operations.nodes[events.source_id]
+        message = f"{quoted('.' + name)} must follow events, not {type_of(events)}"
+        raise Problem(message + hints.for_receiver(events, name, scope, at), scope.position(at))
 
     def _check_by(self, events: Value, origin: Node, scope: Scope, at: int) -> None:
         if origin.op in ("each", "candidates"):

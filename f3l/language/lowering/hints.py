@@ -46,6 +46,10 @@ _RESPELT = {
     "rank": "write candidates.rank(x)",
     "sessionize": "the current session is events.session(30m)",
     "date_trunc": 'write truncate(t, "day")',
+    **dict.fromkeys(("max_by", "argmax"), "write events.where(x == events.max(x)).last(y)"),
+    **dict.fromkeys(("min_by", "argmin"), "write events.where(x == events.min(x)).last(y)"),
+    "any": "write events.where(condition).count() > 0",
+    "get": "write coalesce(m[key], default)",
     "join": "look a column up, as in items.by(item = item).price",
 }
 _OF_A_LIST = {"count": "len({})", "first": "{}[0]", "last": "{}[-1]"}
@@ -128,6 +132,8 @@ def _over_items(name: str, value: Value, written: str) -> str:
     op = METHODS.get(name)
     if not _kind(value) or op is None or op.needs_time or name in _RESPELT:
         return ""
+    if op.needs_order and _kind(value) == "map":
+        return f"; a map has no newest entry, and values({written}) is in the order of its keys"
     items = _items(value, written)
     if name in _OF_A_LIST:
         return f"; write {_OF_A_LIST[name].format(items)}"

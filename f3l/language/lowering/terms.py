@@ -12,6 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from f3l.base.errors import GraphError
+from f3l.graph import types
 from f3l.graph.node import Node
 from f3l.graph.ops import Op
 from f3l.language.definitions import Definition
@@ -19,7 +20,7 @@ from f3l.language.diagnostics import Problem, Speller, quoted, suggestion
 from f3l.language.lexer import Position
 from f3l.language.lowering import hints
 from f3l.language.lowering.chains import Chains, is_of_chains
-from f3l.language.operations import METHODS, Operations, Value, argument_count, literal_value
+from f3l.language.operations import METHODS, Operations, Value, argument_count, type_of
 from f3l.language.schema import Schema
 from f3l.language.scopes import NOT_FOR_EACH_EVENT, Names, Scope, reads_event
 from f3l.language.syntax import (
@@ -129,8 +130,9 @@ class Lowering:
     def _comparison(self, term: Comparison, operands: tuple[Value, ...], scope: Scope) -> Value:
         passage = scope.passage
         operator = self.operations.operator
-        for i, (at, symbol) in enumerate(term.links):
-            if symbol in _NULL_TESTS and None in map(literal_value, operands[i : i + 2]):
+        has_null = types.NULL in map(type_of, operands)
+        for i, (at, symbol) in enumerate(term.links) if has_null else ():
+            if symbol in _NULL_TESTS and types.NULL in map(type_of, operands[i : i + 2]):
                 message = f"'{symbol}' with null gives null, never true or false; write {_NULL_TESTS[symbol]}"
                 self.warnings[scope.position(at)] = message
         if len(operands) == 2:

@@ -107,6 +107,8 @@ def extend(chain: Chain, step: Node, varying: dict[str, Varying]) -> Chain:
     operand = step.inputs[1]
     if step.op == ".group_by":
         return replace(chain, varying=unite([chain.varying, varying[operand.id]]), group=operand)
+    if not varying[operand.id]:
+        return replace(chain, conditions=chain.conditions + conditions_of(operand))
     return filtered(chain, conditions_of(operand), varying)
 
 
@@ -124,8 +126,6 @@ def is_plain(condition: Node) -> bool:
 
 def filtered(chain: Chain, conditions: tuple[Node, ...], varying: dict[str, Varying]) -> Chain:
     replace = msgspec.structs.replace
-    if not any(varying[it.id] for it in conditions):
-        return replace(chain, conditions=chain.conditions + conditions)
     matches = tuple(condition for condition in conditions if equality_of(condition, varying))
     others = tuple(condition for condition in conditions if condition not in matches)
     united = unite([chain.varying, *(varying[condition.id] for condition in others)])

@@ -29,8 +29,9 @@ class _ParquetColumn(Column):
         return ArrowColumn(self._read()).raw()
 
     def _read(self) -> pa.ChunkedArray:
+        # One of Arrow's threads could be the last to hold Python's bytes, and abort the process as it exits.
         with self._opener() as stream:
-            column = _parquet(stream).read([self._name]).select([self._name]).column(0)
+            column = _parquet(stream).read([self._name], use_threads=False).select([self._name]).column(0)
         column.validate(full=True)
         return column
 
@@ -69,7 +70,10 @@ def parquet_schema(file: LocalFile) -> pa.Schema:
 
 def read_arrow(file: LocalFile, data: bytes, is_stream: bool) -> Table:
     with file.reading():
-        reader = (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(pa.BufferReader(data))
+        options = pa.ipc.IpcReadOptions(use_threads=False)  # as for Parquet
+        reader = (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(
+            pa.BufferReader(data), options=options
+        )
         return _table(file, reader.read_all(), 0)
 
 
