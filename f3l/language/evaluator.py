@@ -15,7 +15,7 @@ from f3l.language.definitions import Definition
 from f3l.language.diagnostics import Problem
 from f3l.language.lexer import Position
 from f3l.language.lowering.terms import Lowering, Use
-from f3l.language.operations import Value
+from f3l.language.operations.values import Value
 from f3l.language.schema import Schema
 from f3l.language.scopes import Scope
 

@@ -7,7 +7,7 @@ from typing import Any
 from f3l.graph import types
 from f3l.graph.node import Node
 from f3l.language.diagnostics import Problem, quoted, suggestion
-from f3l.language.operations import Value, literal_value
+from f3l.language.operations.values import Value, literal_value
 from f3l.language.syntax import Annotation
 
 _WANTED = {

@@ -15,7 +15,7 @@ from f3l.graph.ops import Op
 from f3l.language.definitions import Definition, Definitions
 from f3l.language.diagnostics import Problem, Speller, quoted
 from f3l.language.lexer import Passage, Position
-from f3l.language.operations import FUNCTIONS, METHODS, Lookup, Value
+from f3l.language.operations.values import FUNCTIONS, METHODS, Lookup, Value
 from f3l.language.schema import Schema, label_of
 from f3l.language.syntax import Call, Extern, Source
 

@@ -35,9 +35,9 @@ def configs(*kinds):
     return sample.configs(*[getattr(sample, kind) for kind in kinds])
 
 
-def load_local(folder):
+def load_local(folder, name="local-1.json"):
     with lmdb.open(str(folder)) as environment, environment.begin(write=True) as transaction:
-        for key, value in golden("local-1.json").items():
+        for key, value in golden(name).items():
             transaction.put(b64decode(key), b64decode(value))
     return f3l.LocalStore(folder)
 
@@ -121,9 +121,8 @@ def test_values(store):
     assert engine.extract(REQUEST | {"user": 3}, at=moment(NOW))["added"] == 5
 
 
-@pytest.mark.slow
-def test_the_tiles_serve_every_summary(store, monkeypatch):
-    """If a summary's ID changed, its events would be read instead, and give the same value."""
+def levels_asked(store, monkeypatch):
+    """Gives a function that tells the letter and the branch's level of each item read, leaves aside."""
     medium, asked = access_of(store).medium, []
     look = medium.look
 
@@ -132,9 +131,16 @@ def test_the_tiles_serve_every_summary(store, monkeypatch):
         return look(looks, deadline)
 
     monkeypatch.setattr(medium, "look", noted)
+    return lambda: sorted((item[:1], item[17]) for item in asked if item[17])
+
+
+@pytest.mark.slow
+def test_the_tiles_serve_every_summary(store, monkeypatch):
+    """If a summary's ID changed, its events would be read instead, and give the same value."""
+    levels = levels_asked(store, monkeypatch)
     f3l.Engine(configs("SUMMARISED"), store=store).extract(REQUEST, at=moment(NOW), strict=True)
-    # An item's letter and its branch's level: the tiles of 8 sales, and under each of two keys of 33 ads.
-    assert sorted((item[:1], item[17]) for item in asked if item[17]) == [(b"s", 1), (b"s", 3), (b"s", 3)]
+    # The tiles of 8 sales, and under each of two keys of 33 ads.
+    assert levels() == [(b"s", 1), (b"s", 3), (b"s", 3)]
 
 
 @pytest.mark.slow

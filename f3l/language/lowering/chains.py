@@ -12,7 +12,10 @@ from f3l.graph.params import NAMES
 from f3l.graph.signatures import fits
 from f3l.language.diagnostics import Problem, Speller, quoted
 from f3l.language.lowering import hints
-from f3l.language.operations import METHODS, Lookup, Operations, Value, argument_count, events_hint, type_of
+from f3l.language.operations.arguments import argument_count
+from f3l.language.operations.messages import events_hint
+from f3l.language.operations.nodes import Operations
+from f3l.language.operations.values import METHODS, Lookup, Value, type_of
 from f3l.language.schema import Schema, label_of
 from f3l.language.scopes import Scope, reads_event
 from f3l.language.syntax import Call, Source

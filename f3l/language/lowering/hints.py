@@ -5,11 +5,11 @@ from __future__ import annotations
 from f3l.base.errors import TypeMismatch
 from f3l.graph import types
 from f3l.graph.ops import Op
-from f3l.graph.params import REQUIRED
 from f3l.graph.signatures import fits, resolve
 from f3l.language.diagnostics import quoted
 from f3l.language.lexer import RESERVED, name_of
-from f3l.language.operations import FUNCTIONS, METHODS, Lookup, Value, type_of
+from f3l.language.operations.messages import call_on_items, items_of
+from f3l.language.operations.values import FUNCTIONS, METHODS, Lookup, Value, type_of
 from f3l.language.scopes import Scope, reads_event
 from f3l.language.syntax import Call
 
@@ -134,11 +134,11 @@ def _over_items(name: str, value: Value, written: str) -> str:
         return ""
     if op.needs_order and _kind(value) == "map":
         return f"; a map has no newest entry, and values({written}) is in the order of its keys"
-    items = _items(value, written)
+    items = items_of(value, written)
     if name in _OF_A_LIST:
         return f"; write {_OF_A_LIST[name].format(items)}"
     rows = f"events.explode(x = {items})" if reads_event(value) else f"each(x = {items})"
-    return f"; write {rows}.{name}({_operands(op)})"
+    return f"; write {rows}{call_on_items(op)}"
 
 
 def _respelt(name: str) -> str:
@@ -153,19 +153,9 @@ def _takes(op: Op, type_: str) -> bool:
     return True
 
 
-def _operands(op: Op) -> str:
-    if op.kind == "step":
-        return "..."
-    return "x, ..." if any(param.default is REQUIRED for param in op.params) else "x"
-
-
 def _kind(value: Value) -> str:
     return "list" if types.is_list(type_of(value)) else "map" if types.is_map(type_of(value)) else ""
 
 
 def _placeholder(value: Value) -> str:
     return "m" if _kind(value) == "map" else "xs"
-
-
-def _items(value: Value, written: str) -> str:
-    return f"values({written})" if _kind(value) == "map" else written

@@ -20,7 +20,9 @@ from f3l.language.diagnostics import Problem, Speller, quoted, suggestion
 from f3l.language.lexer import Position
 from f3l.language.lowering import hints
 from f3l.language.lowering.chains import Chains, is_of_chains
-from f3l.language.operations import METHODS, Operations, Value, argument_count, type_of
+from f3l.language.operations.arguments import argument_count
+from f3l.language.operations.nodes import Operations
+from f3l.language.operations.values import METHODS, Value, type_of
 from f3l.language.schema import Schema
 from f3l.language.scopes import NOT_FOR_EACH_EVENT, Names, Scope, reads_event
 from f3l.language.syntax import (

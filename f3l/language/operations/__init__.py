@@ -1,0 +1,1 @@
+"""Operators and builtins: their arguments, their nodes, and what is said where they are misused."""
