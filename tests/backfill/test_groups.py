@@ -74,7 +74,7 @@ def test_features_that_need_no_group_ignore_it():
         pa.DictionaryArray.from_arrays([0, 1, 2], ["a", "b", "a"]),
         pa.DictionaryArray.from_arrays([0, 1, 0], pa.array(["a", "b"], pa.string_view())),  # as from Polars
         pa.RunEndEncodedArray.from_arrays([1, 2, 3], ["a", "b", "a"]),
-        pa.array([1, 2, 1], pa.decimal32(5, 2)),
+        pa.array([1, 2, 1], getattr(pa, "decimal32", pa.decimal128)(5, 2)),  # new in pyarrow 19
         np.array([1, 2, 1], "datetime64[ns]"),
     ],
     ids=["float", "bool", "bytes", "unsigned", "view", "dictionary", "views", "runs", "decimal", "time"],
