@@ -15,6 +15,7 @@ from f3l.base.words import listed, show
 from f3l.graph import types
 from f3l.graph.node import Node, in_dependency_order
 from f3l.runtime.catalog import Catalog
+from f3l.tables.convert.arrays import cast_view
 from f3l.tables.intake import Table
 from f3l.tables.mismatch import Mismatch, refusing
 
@@ -86,7 +87,7 @@ def _comparable(values: pa.Array) -> pa.Array:
         return pc.add(values.cast(pa.float64()), 0.0)  # -0.0 is 0.0
     if pa.types.is_decimal(values.type) and values.type.bit_width < 128:
         return values.cast(pa.decimal128(values.type.precision, values.type.scale))
-    return values.cast(_WITHOUT_VIEWS.get(values.type, values.type))
+    return cast_view(values, _WITHOUT_VIEWS[values.type]) if values.type in _WITHOUT_VIEWS else values
 
 
 def unfit_for_groups(table: Table, name: str) -> InputError:

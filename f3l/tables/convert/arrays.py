@@ -56,6 +56,12 @@ def all_match(text: pa.Array, pattern: str) -> bool:
     return bool(pc.all(pc.match_substring_regex(text, pattern), min_count=0).as_py())
 
 
+def cast_view(array: pa.Array, type_: pa.DataType) -> pa.Array:
+    """Texts or bytes that may be views, which older Arrow can't cast."""
+    cast = try_cast(array, type_)
+    return pa.array(array.to_pylist(), type_) if cast is None else cast
+
+
 def try_cast(array: pa.Array, type_: pa.DataType) -> pa.Array | None:
     try:
         # Arrow goes on through a column after a failure, at microseconds for each: ask for little first.
@@ -87,8 +93,7 @@ def _decoded(array: pa.Array) -> pa.Array:
     if isinstance(array, pa.RunEndEncodedArray):
         return _decoded(pc.run_end_decode(array))
     if isinstance(array, pa.StringArray | pa.StringViewArray):
-        cast = try_cast(array, STR)  # older Arrow can't cast a view
-        return pa.array(array.to_pylist(), STR) if cast is None else cast
+        return cast_view(array, STR)
     if pa.types.is_floating(array.type):
         numbers = array.to_numpy(zero_copy_only=False).astype(np.float64, copy=False)
         return pa.array(numbers, FLOAT, from_pandas=True)
