@@ -90,3 +90,7 @@ def list_behind(events: Node, column: str) -> Node | None:
     while (found := lists_of(events).get(column)) is None and events.op[0] == ".":
         events = events.inputs[0]
     return found
+
+
+def has_computed_key(node: Node) -> bool:
+    return node.op == "source" and not is_open(node) and any(key.op == "key" for key in node.inputs)

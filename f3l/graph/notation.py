@@ -10,7 +10,7 @@ from typing import Any
 
 from f3l.base.durations import SECOND, duration
 from f3l.graph.analysis import source_of
-from f3l.graph.node import Node, is_open
+from f3l.graph.node import Node, has_computed_key, is_open
 from f3l.graph.ops import OPS
 from f3l.graph.params import REQUIRED
 
@@ -94,10 +94,6 @@ def unwrapped(node: Node) -> Node:
 def written_operands(node: Node) -> list[Node]:
     """Its inputs, but for those that nobody writes: a column's origin, or the open source of a lookup."""
     return [unwrapped(it) for it in node.inputs[_WRITTEN.get(node.op, slice(None))]]
-
-
-def has_computed_key(node: Node) -> bool:
-    return node.op == "source" and not is_open(node) and any(key.op == "key" for key in node.inputs)
 
 
 def bare(node: Node, text: str) -> str:

@@ -7,7 +7,7 @@ from typing import cast
 
 from f3l.graph import types
 from f3l.graph.analysis import source_of
-from f3l.graph.node import Node, in_dependency_order, is_open
+from f3l.graph.node import Node, has_computed_key, in_dependency_order, is_open
 from f3l.plan.joins import Joins
 from f3l.plan.ranks import lower_rank
 from f3l.plan.scan.chains import (
@@ -20,7 +20,6 @@ from f3l.plan.scan.chains import (
 )
 from f3l.plan.scan.growth import Growth
 from f3l.plan.scan.origins import CutScan, Keyed, RowScan, SourceScan
-from f3l.plan.scan.recipes import has_computed_key
 from f3l.plan.scan.scan import KeyLists, Lowered, Match, Scan, Setting
 from f3l.plan.scan.statistics import is_age, is_decayed
 from f3l.plan.scan.summaries import Summaries, Thresholds

@@ -10,7 +10,7 @@ from typing import Any
 from f3l.base.words import printable
 from f3l.graph import notation
 from f3l.graph.analysis import source_of
-from f3l.graph.node import Node
+from f3l.graph.node import Node, has_computed_key
 from f3l.graph.notation import ELIDED
 from f3l.graph.ops import OPS
 
@@ -36,7 +36,7 @@ def labels_of(nodes: Sequence[Node]) -> dict[str, str]:
         operands = {operand.id: as_operand[operand.id] for operand in node.inputs}
         events = operands[node.inputs[0].id] if node.op.startswith(".") else ""
         text = notation.expression(node, operands, ambiguous)
-        is_declared = node.op == "source" and not notation.has_computed_key(node)
+        is_declared = node.op == "source" and not has_computed_key(node)
         is_whole = events != ELIDED and len(text) <= _LONGEST_OPERAND
         own = notation.bare(node, text[len(events) :])
         label = notation.source(node, operands) if is_declared else own

@@ -10,11 +10,10 @@ from f3l._engine.core import type_of
 from f3l.base.turns import in_turns
 from f3l.graph import types
 from f3l.graph.analysis import source_of
-from f3l.graph.node import Node, root_of
+from f3l.graph.node import Node, has_computed_key, root_of
 from f3l.plan.budget.formulas import Gauge
 from f3l.plan.budget.listings import Listings
 from f3l.plan.lowering import PlanLowering
-from f3l.plan.scan.recipes import has_computed_key
 from f3l.plan.schedule import emit_values, indices
 from f3l.plan.values import ALWAYS_READY, EVENTS, FLOAT, ROWS, SLOTS, Builder, Frame, Value, signed
 

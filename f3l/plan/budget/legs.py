@@ -10,10 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from f3l.graph.node import Node, lists_of
-from f3l.plan.scan.chains import conditions_of
-from f3l.plan.scan.growth import needs_cut, sides_of
-
-_AFTER_AN_ORIGIN = ("column", "position", "previous", "lookup", "of_candidate")
+from f3l.plan.scan.chains import conditions_of, operands_of, sides_of
+from f3l.plan.scan.growth import needs_cut
 
 
 @dataclass
@@ -67,13 +65,6 @@ def legs_of(aggregate: Node, reads_candidate: Callable[[Node], bool]) -> list[Le
         for leg in legs if are_all else [last]:
             leg.is_repeated = True
     return legs
-
-
-def operands_of(part: Node) -> tuple[Node, ...]:
-    """Those of an expression over events that are values for the same events, or for all of them."""
-    if part.op == "of_candidate":
-        return ()
-    return part.inputs[1:] if part.op in _AFTER_AN_ORIGIN else part.inputs
 
 
 def parts_of(expressions: Sequence[Node]) -> Iterator[Node]:

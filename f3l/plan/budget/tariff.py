@@ -25,7 +25,7 @@ from f3l.plan.budget.formulas import (
     product,
     total,
 )
-from f3l.plan.budget.legs import Leg, legs_of, operands_of, parts_of
+from f3l.plan.budget.legs import Leg, legs_of, parts_of
 from f3l.plan.budget.rates import (
     KEEPS_K,
     SCALAR,
@@ -40,6 +40,7 @@ from f3l.plan.budget.rates import (
     lists_added,
     of_function,
 )
+from f3l.plan.scan.chains import operands_of
 from f3l.plan.scan.growth import MOST_VARIANTS, Growth
 
 MOST_WEIGHT = 512  # the bytes for each event up to which an aggregate may pass as constant

@@ -11,6 +11,7 @@ from f3l.plan.inputs import Read
 # The largest parts of an expression that read no event and differ from row to row, by ID.
 Varying = dict[str, Node]
 NOTHING: Varying = {}
+_AFTER_AN_ORIGIN = ("column", "position", "previous", "lookup", "of_candidate")
 
 
 class Latest(msgspec.Struct, eq=False, gc=False):
@@ -134,10 +135,21 @@ def filtered(chain: Chain, conditions: tuple[Node, ...], varying: dict[str, Vary
     )
 
 
-def equality_of(condition: Node, varying: dict[str, Varying]) -> Equality | None:
+def sides_of(condition: Node) -> Equality | None:
+    """Of an `==` of one type, of which only one side reads the event."""
     if condition.op != "equal" or condition.inputs[0].type != condition.inputs[1].type:
         return None
     of_row, of_event = sorted(condition.inputs, key=lambda side: side.source_id is not None)
-    if of_row.source_id is None and varying[of_row.id] and of_event.source_id and not varying[of_event.id]:
-        return Equality(of_event, of_row)
-    return None
+    return Equality(of_event, of_row) if of_event.source_id and not of_row.source_id else None
+
+
+def equality_of(condition: Node, varying: dict[str, Varying]) -> Equality | None:
+    sides = sides_of(condition)
+    return sides if sides and varying[sides.of_row.id] and not varying[sides.of_event.id] else None
+
+
+def operands_of(part: Node) -> tuple[Node, ...]:
+    """Those of an expression over events that are values for the same events, or for all of them."""
+    if part.op == "of_candidate":
+        return ()
+    return part.inputs[1:] if part.op in _AFTER_AN_ORIGIN else part.inputs

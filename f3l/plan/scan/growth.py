@@ -11,7 +11,7 @@ from f3l.base.turns import in_turns
 from f3l.graph.analysis import source_of
 from f3l.graph.maker import make
 from f3l.graph.node import Node, is_open
-from f3l.plan.scan.chains import Equality, clock_of, conditions_of
+from f3l.plan.scan.chains import Equality, clock_of, conditions_of, sides_of
 from f3l.plan.scan.statistics import is_age, is_decayed, merges
 
 MOST_VARIANTS = 256  # of one expression that a key's summaries are split by
@@ -117,14 +117,6 @@ class Growth:
             else:
                 return Selected(obstacle="its filter depends on the request, other than by == of one type")
         return replace(before, conditions=tuple(conditions), equalities=tuple(equalities))
-
-
-def sides_of(condition: Node) -> Equality | None:
-    """Of an `==` of one type, of which only one side reads the event."""
-    if condition.op != "equal" or condition.inputs[0].type != condition.inputs[1].type:
-        return None
-    of_row, of_event = sorted(condition.inputs, key=lambda side: side.source_id is not None)
-    return Equality(of_event, of_row) if of_event.source_id and not of_row.source_id else None
 
 
 def needs_cut(operands: Iterable[Node]) -> bool:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from f3l.graph.maker import make
-from f3l.graph.node import Node, root_of
+from f3l.graph.node import Node, has_computed_key, root_of
 from f3l.plan.scan.chains import Equality
 from f3l.plan.scan.growth import Selected
 
@@ -57,10 +57,6 @@ class Recipes:
             is_same = all(new.id == old.id for new, old in zip(inputs, top.inputs, strict=False))
             made[stack.pop().id] = top if is_same else make(top.op, inputs, top.params)
         return made[node.id]
-
-
-def has_computed_key(source: Node) -> bool:
-    return any(key.op == "key" for key in source.inputs)
 
 
 def has_costly_key(source: Node) -> bool:

@@ -10,7 +10,7 @@ import msgspec
 
 from f3l.graph.node import Node
 from f3l.plan.scalars import lower_scalar
-from f3l.plan.scan.chains import Chain, Latest
+from f3l.plan.scan.chains import Chain, Latest, operands_of
 from f3l.plan.scan.classes import Membership, Test, test_of
 from f3l.plan.scan.statistics import Measure, measure_of
 from f3l.plan.values import EVENTS, INT, ROWS, SLOTS, STAGE_DEPTH, Builder, Frame, Value
@@ -165,7 +165,7 @@ class Scan:
             elif part.op == "column":
                 value = self.column(part.param("name"), part.param("type"), number)
             elif part.op in _OWN:
-                value = self._own_value(part, number, [self._values[it.id] for it in _operands_of(part)])
+                value = self._own_value(part, number, [self._values[it.id] for it in operands_of(part)])
             else:
                 operands = [self._values[operand.id] for operand in part.inputs]
                 inputs = [self._outer.numbers[operand.id] for operand in part.inputs]
@@ -183,7 +183,8 @@ class Scan:
         stack = [node]
         while stack:
             top = stack[-1]
-            missing = [operand for operand in _operands_of(top) if operand.id not in self._values]
+            operands = operands_of(top) if top.source_id else ()
+            missing = [operand for operand in operands if operand.id not in self._values]
             if missing:
                 stack += missing
             elif stack.pop().id not in self._values:
@@ -216,10 +217,3 @@ class Scan:
     def _term(self, id_: str, tested: tuple[Value, Test]) -> Term:
         self.terms[id_] = Term(len(self.terms), tested)
         return self.terms[id_]
-
-
-def _operands_of(node: Node) -> tuple[Node, ...]:
-    """Those whose values the scan needs, to work out the node's."""
-    if node.source_id is None or node.op in ("column", "of_candidate"):
-        return ()
-    return node.inputs[node.op in _OWN :]

@@ -12,13 +12,13 @@ import msgspec
 from f3l._engine.core import type_of
 from f3l.base.turns import in_turns
 from f3l.graph import types
-from f3l.graph.node import Node
+from f3l.graph.node import Node, has_computed_key
 from f3l.plan.inputs import Outline
 from f3l.plan.scan.binds import bind_source
 from f3l.plan.scan.chains import NOTHING, Chain
 from f3l.plan.scan.growth import MOST_JOINT_VARIANTS, MOST_VARIANTS, Selected
 from f3l.plan.scan.origins import Keyed, SourceScan
-from f3l.plan.scan.recipes import Recipes, has_computed_key
+from f3l.plan.scan.recipes import Recipes
 from f3l.plan.scan.registers import Registers
 from f3l.plan.scan.scan import Lowered, Setting, Term
 from f3l.plan.scan.statistics import Measure, is_age, measure_of
